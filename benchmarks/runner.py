@@ -1,0 +1,132 @@
+"""Runs jobs on every core, resumes after a kill, and leaves one result file a job."""
+
+import hashlib
+import json
+import multiprocessing
+import os
+import platform
+import subprocess
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import FIRST_COMPLETED, ProcessPoolExecutor, wait
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+
+import torch as th
+from tqdm import tqdm
+
+ROOT = Path(__file__).parent.parent
+
+
+@dataclass
+class Job:
+    """One run: ``task(run, **settings)`` returns its measurements.
+
+    :param name: Its path under the results and cache folders.
+    :param needs: The jobs whose files it reads, by the role that they play.
+    """
+
+    name: str
+    task: Callable[..., dict]
+    settings: dict
+    seed: int = 0
+    needs: dict[str, "Job"] = field(default_factory=dict)
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes with its settings or those of anything upstream, so that a stale result is never reused."""
+        upstream = {role: job.fingerprint for role, job in self.needs.items()}
+        return hashlib.sha256(json.dumps([self.settings, self.seed, upstream], sort_keys=True).encode()).hexdigest()[:16]
+
+
+@dataclass
+class Run:
+    """What a task may know besides its settings."""
+
+    seed: int
+    folder: Path
+    inputs: dict[str, Path]
+    demos: Path | None
+
+
+def read_result(path: Path, job: Job) -> dict | None:
+    """The result in ``path``, if it is that of ``job`` as it is now defined."""
+    result = json.loads(path.read_text()) if path.exists() else {}
+    return result if result.get("fingerprint") == job.fingerprint else None
+
+
+def _write_result(path: Path, result: dict) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lines = ",\n".join(f" {json.dumps(key)}: {json.dumps(value)}" for key, value in result.items())
+    partial = path.with_name(path.name + ".partial")
+    partial.write_text(f"{{\n{lines}\n}}\n")
+    partial.replace(path)
+
+
+def _commit() -> str:
+    def git(*arguments):
+        return subprocess.run(["git", *arguments], cwd=ROOT, capture_output=True, text=True).stdout.strip()
+
+    edited = git("status", "--porcelain", "--", "*.py")
+    return (git("rev-parse", "--short=12", "HEAD") or "unknown") + ("-dirty" if edited else "")
+
+
+def _execute(job: Job, cache: Path, demos: Path | None, commit: str) -> None:
+    th.set_num_threads(1)
+    folder = cache / job.name
+    folder.mkdir(parents=True, exist_ok=True)
+    run = Run(job.seed, folder, {role: cache / need.name for role, need in job.needs.items()}, demos)
+    start = time.process_time()
+    measurements = job.task(run, **job.settings)
+    packages = ("stable_baselines3", "gymnasium", "torch", "numpy", "mujoco")
+    result = {
+        "name": job.name,
+        "fingerprint": job.fingerprint,
+        "seed": job.seed,
+        "settings": job.settings,
+        "needs": {role: need.name for role, need in job.needs.items()},
+        "commit": commit,
+        "versions": {"python": platform.python_version(), **{package: version(package) for package in packages}},
+        "cpu_seconds": round(time.process_time() - start, 1),
+        **measurements,
+    }
+    _write_result(folder / "result.json", result)
+
+
+def run_jobs(jobs: Iterable[Job], cache: Path, results: Path, demos: Path | None, workers: int | None) -> None:
+    """Run whatever of ``jobs`` and their needs is not in ``cache``, and copy every result to ``results``."""
+    waiting: dict[str, Job] = {}
+    finished: set[str] = set()
+
+    def publish(job):
+        result = read_result(cache / job.name / "result.json", job)
+        if result:
+            _write_result(results / f"{job.name}.json", result)
+            finished.add(job.name)
+        return result
+
+    def plan(job):
+        if not publish(job):
+            for need in job.needs.values():
+                plan(need)
+            waiting[job.name] = job
+
+    for job in jobs:
+        plan(job)
+    workers, commit, running = workers or os.cpu_count(), _commit(), {}
+    with (
+        ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool,
+        tqdm(total=len(waiting), unit="run") as progress,
+    ):
+        while waiting or running:
+            ready = [job for job in waiting.values() if all(need.name in finished for need in job.needs.values())]
+            for job in ready[: workers - len(running)]:
+                running[pool.submit(_execute, job, cache, demos, commit)] = waiting.pop(job.name)
+            progress.set_postfix_str(", ".join(job.name for job in running.values()))
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                future.result()
+                result = publish(running.pop(future))
+                headline = {key: result[key] for key in ("return", "sampled_return", "cpu_seconds") if key in result}
+                progress.write(f"{result['name']}: {headline}")
+                progress.update()

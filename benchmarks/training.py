@@ -1,0 +1,91 @@
+"""The task behind most benchmarks: train one policy, then evaluate the final one on the true reward."""
+
+import copy
+import time
+
+import gymnasium as gym
+import numpy as np
+import stable_baselines3 as sb3
+import torch as th
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.noise import NormalActionNoise
+from stable_baselines3.common.utils import LinearSchedule
+from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor, VecNormalize
+
+import sb3_adversarial.envs  # noqa: F401
+
+EVALUATION_SEED = 10_000
+CURVE_POINTS = 40
+
+
+def make_env(env, n_envs, seed):
+    """``env`` is an id, or ``{"id": ..., **keyword arguments}``."""
+    spec = env if isinstance(env, dict) else {"id": env}
+    vec_env = VecMonitor(DummyVecEnv([lambda: gym.make(**spec, disable_env_checker=True)] * n_envs))
+    vec_env.seed(seed)
+    return vec_env
+
+
+def make_model(vec_env, seed, algorithm, n_envs=None, normalize=False, final_learning_rate=None, **kwargs):
+    """Build an SB3 model from plain JSON settings."""
+    kwargs = copy.deepcopy(kwargs)
+    policy_kwargs = kwargs.setdefault("policy_kwargs", {})
+    policy_kwargs["optimizer_kwargs"] = {"fused": True, **({"eps": 1e-5} if algorithm == "PPO" else {})}
+    if "activation_fn" in policy_kwargs:
+        policy_kwargs["activation_fn"] = getattr(th.nn, policy_kwargs["activation_fn"])
+    if final_learning_rate is not None:
+        kwargs["learning_rate"] = LinearSchedule(kwargs["learning_rate"], final_learning_rate, 1.0)
+    if "action_noise" in kwargs:
+        shape = vec_env.action_space.shape
+        kwargs["action_noise"] = NormalActionNoise(np.zeros(shape), np.full(shape, kwargs["action_noise"]))
+    if normalize:
+        vec_env = VecNormalize(vec_env, gamma=kwargs.get("gamma", 0.99))
+    return getattr(sb3, algorithm)("MlpPolicy", vec_env, seed=seed, device="cpu", **kwargs)
+
+
+def evaluate(model, env, episodes, deterministic=True):
+    """Mean true return on reset seeds that training never uses."""
+    vec_env = make_env(env, min(episodes, 10), EVALUATION_SEED)
+    if (statistics := model.get_vec_normalize_env()) is not None:
+        vec_env = VecNormalize(vec_env, training=False, norm_reward=False)
+        vec_env.obs_rms = statistics.obs_rms
+    return round(float(evaluate_policy(model, vec_env, episodes, deterministic=deterministic)[0]), 2)
+
+
+class Curve(BaseCallback):
+    """The mean true return of the training episodes that ended in each stretch of the run."""
+
+    def __init__(self, steps):
+        super().__init__()
+        self.interval = max(steps // CURVE_POINTS, 1)
+        self.points = {"steps": [], "seconds": [], "return": []}
+        self._returns = []
+        self._start = time.process_time()
+
+    def _on_step(self):
+        if self.locals["dones"].any():
+            self._returns += [info["episode"]["r"] for info in self.locals["infos"] if "episode" in info]
+            last_point = self.points["steps"][-1] if self.points["steps"] else 0
+            if self.num_timesteps - last_point >= self.interval:
+                self.points["steps"].append(self.num_timesteps)
+                self.points["seconds"].append(round(time.process_time() - self._start, 1))
+                self.points["return"].append(round(float(np.mean(self._returns)), 1))
+                self._returns = []
+        return True
+
+
+def train(run, env, learner, steps, episodes=20):
+    """Reinforcement learning on the environment's own reward."""
+    model = make_model(make_env(env, learner["n_envs"], run.seed), run.seed, **learner)
+    curve = Curve(steps)
+    model.learn(steps, callback=curve)
+    model.save(run.folder / "model.zip")
+    if (statistics := model.get_vec_normalize_env()) is not None:
+        statistics.save(run.folder / "vecnormalize.pkl")
+    return {
+        "steps": model.num_timesteps,
+        "return": evaluate(model, env, episodes),
+        "sampled_return": evaluate(model, env, episodes, deterministic=False),
+        "curve": curve.points,
+    }
