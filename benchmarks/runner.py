@@ -37,7 +37,9 @@ class Job:
     def fingerprint(self) -> str:
         """Changes with its settings or those of anything upstream, so that a stale result is never reused."""
         upstream = {role: job.fingerprint for role, job in self.needs.items()}
-        return hashlib.sha256(json.dumps([self.settings, self.seed, upstream], sort_keys=True).encode()).hexdigest()[:16]
+        return hashlib.sha256(json.dumps([self.settings, self.seed, upstream], sort_keys=True).encode()).hexdigest()[
+            :16
+        ]
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """The task behind most benchmarks: train one policy, then evaluate the final one on the true reward."""
 
 import copy
+import json
 import time
 
 import gymnasium as gym
@@ -14,6 +15,7 @@ from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor, VecNormalize
 
 import sb3_adversarial.envs  # noqa: F401
+from sb3_adversarial import Demonstrations, TrainDiscriminatorCallback, VecLearnedReward, behavior_clone
 
 EVALUATION_SEED = 10_000
 CURVE_POINTS = 40
@@ -75,17 +77,74 @@ class Curve(BaseCallback):
         return True
 
 
-def train(run, env, learner, steps, episodes=20):
-    """Reinforcement learning on the environment's own reward."""
-    model = make_model(make_env(env, learner["n_envs"], run.seed), run.seed, **learner)
-    curve = Curve(steps)
-    model.learn(steps, callback=curve)
+def load_model(folder, env):
+    """A model that ``train`` saved, on a fresh copy of ``env`` with its own observation statistics."""
+    vec_env = make_env(env, 1, 0)
+    if (folder / "vecnormalize.pkl").exists():
+        vec_env = VecNormalize.load(folder / "vecnormalize.pkl", vec_env)
+    algorithm = json.loads((folder / "result.json").read_text())["settings"]["learner"]["algorithm"]
+    return getattr(sb3, algorithm).load(folder / "model.zip", vec_env, device="cpu")
+
+
+def load_demonstrations(run, file=None, episodes=None, actions=True):
+    """From a file under ``--demos``, or from the job that plays the role "demonstrations"."""
+    if file is not None and run.demos is None:
+        raise SystemExit(f"This benchmark reads {file}. Pass the folder that holds it as --demos PATH.")
+    path = run.inputs["demonstrations"] / "demonstrations.npz" if file is None else run.demos / file
+    demonstrations = Demonstrations.load(path, **({} if actions else {"actions": False}))
+    return demonstrations if episodes is None else demonstrations.select(slice(episodes))
+
+
+def evaluations(model, env, episodes):
+    return {
+        "return": evaluate(model, env, episodes),
+        "sampled_return": evaluate(model, env, episodes, deterministic=False),
+    }
+
+
+def train(run, env, learner, steps, episodes=20, callback=None, demonstrations=None, cloning=None):
+    """Train on the environment's reward; or with ``callback``, by imitation; or on the reward of the job "reward"."""
+    vec_env = make_env(env, learner["n_envs"], run.seed)
+    if "reward" in run.inputs:
+        vec_env = VecLearnedReward(vec_env, run.inputs["reward"] / "reward.zip", learner.get("gamma", 0.99))
+    model = make_model(vec_env, run.seed, **learner)
+    curve, imitation, measurements = Curve(steps), [], {}
+    if callback is not None:
+        expert = load_demonstrations(run, **demonstrations or {})
+        imitation = [TrainDiscriminatorCallback(demonstrations=expert, **callback)]
+    if cloning is not None:
+        behavior_clone(model, expert, **cloning)
+        measurements["cloned_return"] = evaluate(model, env, episodes)
+    model.learn(steps, callback=[*imitation, curve])
     model.save(run.folder / "model.zip")
     if (statistics := model.get_vec_normalize_env()) is not None:
         statistics.save(run.folder / "vecnormalize.pkl")
+    if imitation:
+        imitation[0].reward.save(run.folder / "reward.zip")
+        measurements["discriminator_loss"] = round(imitation[0].metrics["loss"], 3)
+    return {"steps": model.num_timesteps, **evaluations(model, env, episodes), **measurements, "curve": curve.points}
+
+
+def move_policy(run, env, episodes=20):
+    """Evaluate the policy of the job "policy" in ``env``, with no further training."""
+    return evaluations(load_model(run.inputs["policy"], env), env, episodes)
+
+
+def record(run, env, episodes):
+    """Sampled demonstrations from each job that this one needs, and the return of a uniformly random policy."""
+    parts = [
+        Demonstrations.record(
+            load_model(folder, env), make_env(env, 10, 0), episodes, 1000 * index, deterministic=False
+        )
+        for index, folder in enumerate(run.inputs.values(), 1)
+    ]
+    expert = Demonstrations.join(parts)
+    expert.save(run.folder / "demonstrations.npz")
+    vec_env = make_env(env, 10, 0)
+    vec_env.action_space.seed(0)
+    random = Demonstrations.record(lambda _: vec_env.action_space.sample(), vec_env, episodes, EVALUATION_SEED)
     return {
-        "steps": model.num_timesteps,
-        "return": evaluate(model, env, episodes),
-        "sampled_return": evaluate(model, env, episodes, deterministic=False),
-        "curve": curve.points,
+        "episodes": expert.n_episodes,
+        "return": round(expert.returns.mean(), 2),
+        "random_return": round(random.returns.mean(), 2),
     }

@@ -6,7 +6,14 @@ from benchmarks.training import train
 MAZE, SHIFTED_MAZE = "sb3_adversarial/PointMazeRight-v0", "sb3_adversarial/PointMazeLeft-v0"
 ANT, DISABLED_ANT = "sb3_adversarial/Ant-v0", "sb3_adversarial/DisabledAnt-v0"
 
-PENDULUM_PPO = {"algorithm": "PPO", "n_envs": 8, "n_steps": 256, "batch_size": 256, "learning_rate": 1e-3, "gamma": 0.95}
+PENDULUM_PPO = {
+    "algorithm": "PPO",
+    "n_envs": 8,
+    "n_steps": 256,
+    "batch_size": 256,
+    "learning_rate": 1e-3,
+    "gamma": 0.95,
+}
 MAZE_PPO = {
     "algorithm": "PPO",
     "n_envs": 20,
@@ -28,7 +35,17 @@ LOCOMOTION_PPO = {
     "gae_lambda": 0.9,
     "policy_kwargs": {"log_std_init": -0.7},
 }
-SWIMMER_PPO = {**LOCOMOTION_PPO, "gamma": 0.9999, "gae_lambda": 0.98, "n_steps": 500, "n_envs": 8, "batch_size": 500}
+SWIMMER_PPO = {
+    **LOCOMOTION_PPO,
+    "gamma": 0.9999,
+    "gae_lambda": 0.98,
+    "n_steps": 1000,
+    "n_envs": 4,
+    "batch_size": 250,
+    "policy_kwargs": {"log_std_init": 0.0},
+    "learning_rate": 6e-4,
+    "final_learning_rate": 2e-4,
+}
 
 
 def true_reward(name, env, learner, steps, seed):

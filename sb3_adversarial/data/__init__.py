@@ -1,0 +1,1 @@
+"""Transitions, demonstrations and files. Nothing here knows about training."""

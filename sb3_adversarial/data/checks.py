@@ -1,0 +1,147 @@
+"""Demonstrations against an environment: errors for what is certainly wrong, messages for what is suspicious."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from sb3_adversarial.data.episodes import Episodes
+from sb3_adversarial.data.observations import Obs, leaves, map_obs, row_shapes, space_shapes
+from sb3_adversarial.data.spaces import is_image, value_range
+
+# Fewer rows say nothing about a column's spread.
+_ENOUGH_ROWS = 50
+
+
+def _reshaped(values: np.ndarray, space: Any) -> np.ndarray | None:
+    """A view of ``values`` with the shape of ``space``, if they differ only in channel order or in axes of length 1."""
+    candidates = [values]
+    if is_image(space) and values.ndim == 4:
+        candidates += [np.moveaxis(values, 1, -1), np.moveaxis(values, -1, 1)]
+    for candidate in candidates:
+        if [size for size in candidate.shape[1:] if size != 1] == [size for size in space.shape if size != 1]:
+            return candidate.reshape(len(candidate), *space.shape)
+    return None
+
+
+def fits(observations: Obs, space: spaces.Space) -> bool:
+    parts, subspaces = leaves(observations), leaves(space)
+    return parts.keys() == subspaces.keys() and all(_reshaped(parts[key], subspaces[key]) is not None for key in parts)
+
+
+def _require_valid_values(name: str, values: np.ndarray, space: Any) -> np.ndarray:
+    if isinstance(space, spaces.Box) and not is_image(space):
+        return values
+    if is_image(space):
+        if values.dtype == np.uint8:
+            return values
+        if values.min() < 0 or values.max() > 255 or (values.dtype.kind == "f" and (values % 1).any()):
+            raise ValueError(f"The demonstrations' {name} are not whole numbers from 0 to 255. Give raw uint8 images.")
+        return values.astype(np.uint8)
+    low, high = value_range(space)
+    wrong = (values < low) | (values > high) | (values != np.rint(values))
+    if wrong.any():
+        row = np.argwhere(wrong)[0][0]
+        raise ValueError(
+            f"The demonstrations' {name} hold {values[row]} in row {row}, which is not in {space}. Check that they "
+            f"come from this environment, and count from {np.min(low)}."
+        )
+    return values.astype(np.int64, copy=False)
+
+
+def _is_one_hot(actions: np.ndarray) -> bool:
+    if actions.ndim != 2 or actions.shape[1] < 2:
+        return False
+    return bool(((actions == 0) | (actions == 1)).all() and (actions.sum(axis=1) == 1).all())
+
+
+def _outside(values: np.ndarray, space: spaces.Box) -> np.ndarray:
+    low, high = space.low.astype(float), space.high.astype(float)
+    slack = 1e-4 * np.maximum(1, np.abs(values).max(axis=0))
+    return np.flatnonzero((values.min(axis=0) < low - slack) | (values.max(axis=0) > high + slack))
+
+
+def _observation_doubts(name: str, values: np.ndarray, space: Any, normalized_env: bool) -> list[str]:
+    if not isinstance(space, spaces.Box) or is_image(space):
+        return []
+    doubts = []
+    outside, enough = _outside(values, space), len(values) >= _ENOUGH_ROWS
+    varies = values.min(axis=0) != values.max(axis=0)
+    sample = values[:: max(len(values) // 10_000, 1)]
+    standard = (np.abs(sample.mean(axis=0)) < 0.2) & (np.abs(sample.std(axis=0) - 1) < 0.2)
+    standard = enough and varies.any() and (standard | ~varies).all()
+    if (standard and (normalized_env or len(outside))) or (normalized_env and len(outside) and abs(sample).max() <= 10):
+        doubts.append(
+            f"The demonstrations' {name} look normalised already. Give raw ones, as the environment returns them "
+            "inside VecNormalize; Demonstrations.record does."
+        )
+    elif len(outside):
+        doubts.append(
+            f"The demonstrations' {name} leave the observation space in columns {outside[:10].tolist()}. Check the "
+            "units, the column order, and that they are not normalised."
+        )
+    if enough and not varies.all():
+        doubts.append(
+            f"The demonstrations' {name} are constant in columns {np.flatnonzero(~varies)[:10].tolist()}. If the "
+            "environment varies them, the discriminator wins on that alone: leave them out with its features option."
+        )
+    return doubts
+
+
+def _action_doubts(actions: np.ndarray, space: Any) -> list[str]:
+    if not isinstance(space, spaces.Box):
+        return []
+    if len(actions) >= _ENOUGH_ROWS and _is_one_hot(actions):
+        return [f"The demonstrations' actions look one-hot, but the action space is {space}."]
+    outside = _outside(actions, space)
+    reach = max(np.abs(space.low).max(), np.abs(space.high).max())
+    fills_unit_range = len(actions) >= _ENOUGH_ROWS and np.abs(actions).max() > 0.95 and 1.2 < reach < np.inf
+    if np.abs(actions).max() <= 1 + 1e-6 and (fills_unit_range or len(outside)):
+        return [
+            f"The demonstrations' actions look scaled to [-1, 1], but the action space is {space}. Give them in the "
+            "environment's units; a replay buffer needs Demonstrations.load, which unscales them."
+        ]
+    if len(outside):
+        return [
+            f"The demonstrations' actions leave {space} in columns {outside[:10].tolist()}, and will be clipped as "
+            "SB3 clips them. If the expert did not overshoot, check their units."
+        ]
+    return []
+
+
+def _conform_actions(actions: np.ndarray, space: Any) -> tuple[np.ndarray, list[str]]:
+    doubts = []
+    if isinstance(space, spaces.Discrete) and actions.shape[1:] == (space.n,) and _is_one_hot(actions):
+        actions = actions.argmax(axis=1) + space.start
+        doubts.append("The demonstrations' actions look one-hot, and were read as the position of the 1.")
+    reshaped = _reshaped(actions, space)
+    if reshaped is None:
+        raise ValueError(
+            f"The demonstrations' actions have shape {actions.shape[1:]}, but the action space {space} has shape "
+            f"{space.shape}. Use demonstrations from this environment, or pick the right columns with actions=[...]."
+        )
+    return _require_valid_values("actions", reshaped, space), doubts + _action_doubts(reshaped, space)
+
+
+def conform(
+    episodes: Episodes, observation_space: spaces.Space, action_space: spaces.Space, normalized_env: bool
+) -> tuple[Episodes, list[str]]:
+    """The episodes in the shapes of the spaces, and what is suspicious about them."""
+    if not fits(episodes.observations, observation_space):
+        raise ValueError(
+            f"The demonstrations' observations have shape {row_shapes(episodes.observations)}, but the environment's "
+            f"have shape {space_shapes(observation_space)}. Use demonstrations from this environment, with the same "
+            "wrappers, or pick the right keys or columns with the hint observations=..."
+        )
+    doubts: list[str] = []
+    checked = {}
+    for key, values in leaves(map_obs(_reshaped, episodes.observations, observation_space)).items():
+        name, space = f"observations[{key!r}]" if key else "observations", leaves(observation_space)[key]
+        checked[key] = _require_valid_values(name, values, space)
+        doubts += _observation_doubts(name, values, space, normalized_env)
+    actions = episodes.actions
+    if actions is not None:
+        actions, action_doubts = _conform_actions(actions, action_space)
+        doubts += action_doubts
+    return replace(episodes, observations=checked.get("", checked), actions=actions), doubts

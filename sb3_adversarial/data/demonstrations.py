@@ -1,0 +1,251 @@
+"""Expert episodes: making, inspecting, reshaping and saving them."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from sb3_adversarial import options
+from sb3_adversarial.data import recording
+from sb3_adversarial.data.archive import PathLike
+from sb3_adversarial.data.contexts import as_contexts
+from sb3_adversarial.data.episodes import Episodes, infer_terminations, join_episodes
+from sb3_adversarial.data.expert import ExpertData, as_vec_env
+from sb3_adversarial.data.formats import minari_dataset, native, read_source
+from sb3_adversarial.data.hints import Hints
+from sb3_adversarial.data.observations import leaves, map_obs, take
+from sb3_adversarial.data.steps import Steps, leaked_resets
+from sb3_adversarial.data.transitions import Transitions
+
+
+class Demonstrations:
+    """Expert episodes, as the environment sees them. Make them with ``load``, ``from_arrays`` or ``record``.
+
+    No method changes them in place.
+    """
+
+    def __init__(self, episodes: Episodes, source_format: str = "arrays"):
+        if not isinstance(episodes, Episodes):
+            raise TypeError("Use Demonstrations.load, Demonstrations.from_arrays or Demonstrations.record.")
+        self._episodes, self._format = episodes, source_format
+
+    @classmethod
+    def load(cls, source: Any, **hints: Any) -> "Demonstrations":
+        """Read any supported format, recognised by its content.
+
+        :param source: A file, a folder, a list of either, a mapping of arrays, a Minari dataset or its id, an SB3
+            replay buffer, or objects with ``.obs`` and ``.acts``.
+        :param hints: What the source cannot say for itself; ``docs/demonstrations.md`` lists them.
+        """
+        if isinstance(source, Demonstrations) and not hints:
+            return source
+        return cls(*read_source(source, Hints.from_keywords(hints)))
+
+    @classmethod
+    def from_arrays(
+        cls,
+        observations: Any,
+        actions: Any = None,
+        *,
+        next_observations: Any = None,
+        terminals: Any = None,
+        timeouts: Any = None,
+        episode_starts: Any = None,
+        rewards: Any = None,
+        action_masks: Any = None,
+        contexts: Any = None,
+    ) -> "Demonstrations":
+        """From flat arrays with one row a step. Observations may be a dict of such arrays.
+
+        :param terminals: True where a step ended the task.
+        :param timeouts: True where a step ended its episode without ending the task.
+        :param contexts: A label or vector a step, constant within each episode.
+        """
+        steps = Steps(
+            observations,
+            actions,
+            next_observations,
+            rewards,
+            terminals,
+            timeouts,
+            episode_starts=episode_starts,
+            action_masks=action_masks,
+            contexts=contexts,
+        )
+        # Copies, so that the caller's arrays can be reused.
+        copied = {name: map_obs(np.array, getattr(steps, name)) for name in ("actions", "rewards")}
+        episodes = replace(infer_terminations(steps.to_episodes()), **copied)
+        if next_observations is None:
+            episodes = replace(episodes, observations=map_obs(np.array, episodes.observations))
+        if leaked := leaked_resets(episodes).sum():
+            episodes = episodes.noting(
+                f"In {leaked} episodes the last next observation equals the following episode's first. If the "
+                "environment had already reset, use info['terminal_observation'] there."
+            )
+        return cls(episodes)
+
+    @classmethod
+    def record(
+        cls, policy: Any, env: Any, n_episodes: int, seed: int | None = None, *, deterministic: bool = True
+    ) -> "Demonstrations":
+        """Run a policy for whole episodes.
+
+        :param policy: An SB3 model, which brings its VecNormalize along, or a function from one observation to one action.
+        :param env: A Gymnasium environment, its id, or a vector environment.
+        :param deterministic: Whether a model takes its most likely action, or samples one.
+        """
+        n_episodes = options.integer("n_episodes", n_episodes, 1)
+        return cls(recording.record(policy, env, n_episodes, seed, deterministic), "recording")
+
+    @classmethod
+    def join(cls, parts: Iterable["Demonstrations"]) -> "Demonstrations":
+        """The episodes of all ``parts``, in order."""
+        return cls(join_episodes([part._episodes for part in parts]), "joined")
+
+    def save(self, path: PathLike) -> None:
+        """Write one versioned .npz file, at exactly ``path``."""
+        native.write(path, self._episodes)
+
+    def to_minari(self, dataset_id: str, env: Any) -> Any:
+        """Create a local Minari dataset for ``env``, an environment or its id, and return it."""
+        return minari_dataset.write(self._episodes, dataset_id, env)
+
+    def __len__(self) -> int:
+        """The number of rows in ``transitions()``."""
+        return len(self._transition_rows())
+
+    @property
+    def n_episodes(self) -> int:
+        return len(self._episodes.lengths)
+
+    @property
+    def episode_lengths(self) -> np.ndarray:
+        return self._episodes.lengths.copy()
+
+    @property
+    def returns(self) -> np.ndarray | None:
+        """The sum of each episode's rewards, or ``None`` if that is unknown."""
+        episodes = self._episodes
+        if episodes.rewards is None or not episodes.marked:
+            return None
+        return np.add.reduceat(episodes.rewards.astype(float), episodes.first_steps)
+
+    @property
+    def contexts(self) -> np.ndarray | None:
+        """The label or vector of each episode."""
+        return map_obs(np.copy, self._episodes.contexts)
+
+    def transitions(self) -> Transitions:
+        """Each step whose next observation is known. Where episode ends are unmarked: every step, with no ``next_obs``."""
+        episodes, rows = self._episodes, self._transition_rows()
+        obs_rows = episodes.obs_rows()[rows]
+        return Transitions(
+            obs=take(episodes.observations, obs_rows),
+            actions=take(episodes.actions, rows),
+            next_obs=take(episodes.observations, obs_rows + 1) if episodes.marked else None,
+            terminated=episodes.at_last_steps(episodes.terminated)[rows],
+            rewards=take(episodes.rewards, rows),
+            action_masks=take(episodes.action_masks, rows),
+        )
+
+    def select(self, episodes: int | slice | Sequence[int] | np.ndarray) -> "Demonstrations":
+        """Some episodes, by index, slice, list of indices or boolean mask."""
+        self._episodes.require_marked("Selecting episodes")
+        chosen = np.arange(self.n_episodes)[episodes].reshape(-1)  # type: ignore[index]
+        if len(chosen) == 0:
+            raise ValueError(f"The selection holds none of the {self.n_episodes} episodes.")
+        return self._with(self._episodes.select(chosen))
+
+    def split(self, fraction: float, seed: int | None = 0) -> tuple["Demonstrations", "Demonstrations"]:
+        """Deal whole episodes at random into a part of about ``fraction`` and the rest. Neither is empty."""
+        self._episodes.require_marked("Splitting")
+        if self.n_episodes < 2:
+            raise ValueError("Splitting needs at least two episodes.")
+        count = np.clip(round(options.number("fraction", fraction, 0, 1) * self.n_episodes), 1, self.n_episodes - 1)
+        chosen = np.random.default_rng(seed).permutation(self.n_episodes) < count
+        return self.select(chosen), self.select(~chosen)
+
+    def subsample(self, n_transitions: int, seed: int | None = 0) -> "Demonstrations":
+        """Train on only ``n_transitions`` random transitions. Episode lengths and returns stay as they are."""
+        rows, count = self._transition_rows(), options.integer("n_transitions", n_transitions, 1)
+        if count > len(rows):
+            raise ValueError(f"n_transitions={count} is more than the {len(rows)} that there are.")
+        used = np.zeros(self._episodes.n_steps, bool)
+        used[np.random.default_rng(seed).choice(rows, count, replace=False)] = True
+        return self._with(replace(self._episodes, used=used))
+
+    def filter_by_return(self, minimum: float = -np.inf, maximum: float = np.inf) -> "Demonstrations":
+        """The episodes whose return is within the bounds, inclusive."""
+        self._episodes.require_marked("Filtering by return")
+        if (returns := self.returns) is None:
+            raise ValueError("Filtering by return needs rewards, and these demonstrations have none.")
+        if not (kept := (minimum <= returns) & (returns <= maximum)).any():
+            raise ValueError(
+                f"No return is in [{minimum}, {maximum}]: they span [{returns.min():g}, {returns.max():g}]."
+            )
+        return self.select(kept)
+
+    def with_contexts(self, contexts: Any) -> "Demonstrations":
+        """Give each episode a label or a vector. A single label goes to all of them."""
+        contexts = [contexts] * self.n_episodes if np.isscalar(contexts) else contexts
+        return self._with(replace(self._episodes, contexts=as_contexts(contexts)))
+
+    def check(self, env: Any) -> list[str]:
+        """Raise ``ValueError`` if they cannot be from ``env``; warn of, and return, whatever is suspicious."""
+        expert = ExpertData(self._episodes, as_vec_env(env))
+        expert.warn()
+        return expert.doubts
+
+    def summary(self) -> str:
+        """The format, episodes, shapes and returns, and whatever was inferred in loading."""
+        episodes, lengths = self._episodes, self._episodes.lengths
+        ends = (
+            f"{self.n_episodes} ({episodes.terminated.sum()} terminated), of {lengths.min()} to {lengths.max()} steps"
+            if episodes.marked
+            else "not marked, so nothing that needs next observations will work"
+        )
+        lines = {"format": self._format, "episodes": ends, "transitions": str(len(self))}
+        for name in ("observations", "actions"):
+            for key, part in leaves(getattr(episodes, name)).items():
+                lines[f"{name}[{key!r}]" if key else name] = (
+                    "none" if part is None else f"{part.shape[1:]} {part.dtype}"
+                )
+        if (returns := self.returns) is not None:
+            lines["returns"] = (
+                f"{returns.mean():.1f} ± {returns.std():.1f}, from {returns.min():.1f} to {returns.max():.1f}"
+            )
+        if episodes.contexts is not None:
+            lines["contexts"] = f"{len(np.unique(episodes.contexts, axis=0))} different"
+        notes = list(episodes.notes)
+        if episodes.marked and (missing := (~episodes.has_final).sum()):
+            notes.append(f"{missing} episodes have no final observation, so their last step is not a whole transition.")
+        return "\n".join([f"{name}: {value}" for name, value in lines.items()] + [f"note: {note}" for note in notes])
+
+    __str__ = summary
+
+    def __repr__(self) -> str:
+        return f"<Demonstrations: {self.n_episodes} episodes, {len(self)} transitions>"
+
+    def _with(self, episodes: Episodes) -> "Demonstrations":
+        return type(self)(episodes, self._format)
+
+    def _transition_rows(self) -> np.ndarray:
+        episodes = self._episodes
+        return np.flatnonzero(episodes.used_steps() & (episodes.has_next() | (not episodes.marked)))
+
+    def _fingerprint(self) -> str:
+        episodes, digest = self._episodes, hashlib.sha256()
+        observations = [part for _, part in sorted(leaves(episodes.observations).items())]
+        for array in (
+            *observations,
+            episodes.actions,
+            episodes.lengths,
+            episodes.terminated,
+            episodes.used,
+            episodes.contexts,
+        ):
+            for start in range(0, 0 if array is None else len(array), 1024):
+                digest.update(array[start : start + 1024].tobytes())
+        return digest.hexdigest()

@@ -1,0 +1,192 @@
+"""How demonstrations are held: whole episodes, end to end in flat arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from sb3_adversarial.data.observations import Obs, concatenate, leaves, n_rows, row_shapes, take
+
+STEP_COLUMNS = ("actions", "rewards", "action_masks", "used")
+EPISODE_COLUMNS = ("lengths", "has_final", "terminated", "inferred", "contexts")
+
+
+def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """``arange(start, start + length)`` for each pair, joined."""
+    return np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
+
+
+def require_finite(name: str, values: Obs) -> None:
+    for key, part in leaves(values).items():
+        label = f"{name}[{key!r}]" if key else name
+        if part.dtype.kind not in "biuf":
+            raise ValueError(f"The {label} must be numbers, in rows of one shape, but have dtype {part.dtype}.")
+        if part.dtype.kind == "f" and not np.isfinite(part).all():
+            row = np.argwhere(~np.isfinite(part))[0][0]
+            raise ValueError(f"The {label} hold NaN or infinity, first in row {row}. Repair or remove that episode.")
+
+
+@dataclass(frozen=True, eq=False)
+class Episodes:
+    """An episode of T steps has T + 1 observations, or T where the last was not recorded.
+
+    :param lengths: The steps of each episode.
+    :param has_final: Whether the observation after its last step is there.
+    :param terminated: Whether it ended the task, and was not timed out or cut off.
+    :param inferred: Whether ``terminated`` is a guess from its length.
+    :param settled: Whether that guess has been made. It must not be made again on a subset of the episodes.
+    :param used: The steps that subsampling has kept; ``None`` for all.
+    :param marked: False where the source does not say where episodes end, so that no row has a known successor.
+    :param notes: What was inferred, for the user to read.
+    """
+
+    observations: Obs
+    lengths: np.ndarray
+    has_final: np.ndarray
+    terminated: np.ndarray
+    inferred: np.ndarray
+    actions: Any = None
+    rewards: Any = None
+    action_masks: Any = None
+    used: Any = None
+    contexts: Any = None
+    marked: bool = True
+    settled: bool = False
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if len(self.lengths) == 0 or (self.lengths <= 0).any():
+            raise ValueError("The demonstrations are empty, or hold an empty episode. Each needs at least one step.")
+        expected = {"observations": self.n_steps + int(self.has_final.sum())}
+        expected |= dict.fromkeys(STEP_COLUMNS, self.n_steps) | dict.fromkeys(EPISODE_COLUMNS, len(self.lengths))
+        for name, rows in expected.items():
+            for part in leaves(getattr(self, name)).values():
+                if part is not None and len(part) != rows:
+                    raise ValueError(
+                        f"{len(self.lengths)} episodes with {self.n_steps} steps in all need {rows} rows of {name}, "
+                        f"but there are {len(part)}."
+                    )
+
+    @property
+    def n_steps(self) -> int:
+        return int(self.lengths.sum())
+
+    @property
+    def first_steps(self) -> np.ndarray:
+        return np.cumsum(self.lengths) - self.lengths
+
+    @property
+    def obs_lengths(self) -> np.ndarray:
+        return self.lengths + self.has_final
+
+    @property
+    def first_obs_rows(self) -> np.ndarray:
+        return np.cumsum(self.obs_lengths) - self.obs_lengths
+
+    def obs_rows(self) -> np.ndarray:
+        """For each step, the row of its observation. Its successor, if known, is the next row."""
+        return ranges(self.first_obs_rows, self.lengths)
+
+    def at_last_steps(self, flags: np.ndarray) -> np.ndarray:
+        """Spread one flag an episode over the steps: set at its last step only."""
+        spread = np.zeros(self.n_steps, bool)
+        spread[np.cumsum(self.lengths) - 1] = flags
+        return spread
+
+    def used_steps(self) -> np.ndarray:
+        return np.ones(self.n_steps, bool) if self.used is None else self.used
+
+    def has_next(self) -> np.ndarray:
+        return ~self.at_last_steps(~self.has_final) & self.marked
+
+    def checked(self) -> "Episodes":
+        for name in ("observations", "actions", "rewards"):
+            if getattr(self, name) is not None:
+                require_finite(name, getattr(self, name))
+        return self
+
+    def noting(self, note: str) -> "Episodes":
+        return replace(self, notes=(*self.notes, note))
+
+    def require_marked(self, purpose: str) -> None:
+        if not self.marked:
+            raise ValueError(
+                f"{purpose} needs to know where episodes end, and these demonstrations do not say. Give "
+                "Demonstrations.load a hint such as episode_length=200 or episode_ids='episode', or give "
+                "from_arrays episode_starts, terminals, timeouts or next_observations."
+            )
+
+    def gather(self, obs_rows: np.ndarray, steps: np.ndarray, episodes: Any, **changes: Any) -> "Episodes":
+        """New episodes from the given rows of each kind of column."""
+        columns = {name: take(getattr(self, name), steps) for name in STEP_COLUMNS}
+        columns |= {name: take(getattr(self, name), episodes) for name in EPISODE_COLUMNS}
+        return replace(self, observations=take(self.observations, obs_rows), **columns | changes)
+
+    def select(self, episodes: np.ndarray) -> "Episodes":
+        obs_rows = ranges(self.first_obs_rows[episodes], self.obs_lengths[episodes])
+        return self.gather(obs_rows, ranges(self.first_steps[episodes], self.lengths[episodes]), episodes)
+
+    def with_time_limit(self, time_limit: int) -> "Episodes":
+        """Correct guessed terminations, now that the environment's time limit is known."""
+        # Without actions, T + 1 rows count as T + 1 steps, so ">=" and not "==".
+        return replace(self, terminated=self.terminated & ~(self.inferred & (self.lengths >= time_limit)))
+
+
+def join_episodes(parts: Sequence[Episodes]) -> Episodes:
+    if not parts:
+        raise ValueError("The demonstrations are empty: there are no episodes.")
+    if len(parts) == 1:
+        return parts[0]
+    first = parts[0]
+    for number, part in enumerate(parts):
+        for name in ("observations", "actions", "contexts"):
+            expected, found = row_shapes(getattr(first, name)), row_shapes(getattr(part, name))
+            if expected != found:
+                raise ValueError(f"Cannot join: {name} have shape {expected} in part 0 but {found} in part {number}.")
+        if part.marked != first.marked:
+            part.require_marked(f"Joining part {number} with marked episodes")
+            first.require_marked("Joining part 0 with marked episodes")
+    notes = [note for part in parts for note in part.notes]
+    columns = {}
+    for name in ("observations", *STEP_COLUMNS, *EPISODE_COLUMNS):
+        values = [getattr(part, name) for part in parts]
+        present = sum(value is not None for value in values)
+        if name == "used" and present:
+            columns[name] = np.concatenate([part.used_steps() for part in parts])
+        elif present == len(parts):
+            columns[name] = concatenate(values)
+        elif present:
+            notes.append(f"Only some parts have {name}, so they were left out.")
+    settled = all(part.settled or not part.inferred.any() for part in parts)
+    return Episodes(**columns, marked=first.marked, settled=settled, notes=tuple(dict.fromkeys(notes)))
+
+
+def one_episode(observations: Obs, terminated: bool | None, **columns: Any) -> Episodes:
+    """An episode from its own arrays, with or without the final observation.
+
+    :param terminated: ``None`` if the source cannot tell a termination from a time-out.
+    :param columns: Any of ``actions``, ``rewards`` and ``action_masks``.
+    """
+    rows = n_rows(observations)
+    steps = next((len(column) for column in columns.values() if column is not None), max(rows - 1, 1))
+    if rows not in (steps, steps + 1):
+        raise ValueError(f"An episode of {steps} steps needs {steps + 1} (or {steps}) observations, not {rows}.")
+    flags = [np.array([flag]) for flag in (rows > steps, bool(terminated), terminated is None)]
+    return Episodes(observations, np.array([steps]), flags[0], flags[1], flags[2], **columns)
+
+
+def infer_terminations(episodes: Episodes, time_limit: int | None = None) -> Episodes:
+    """Settle ambiguous ends: a time-out at the limit, or at a greatest length that several episodes share."""
+    if not episodes.inferred.any() or (episodes.settled and time_limit is None):
+        return episodes
+    longest = episodes.lengths == episodes.lengths.max()
+    timed_out = longest & (longest.sum() > 1)
+    if time_limit is not None:
+        timed_out = episodes.lengths >= time_limit
+    terminated = np.where(episodes.inferred, ~timed_out, episodes.terminated)
+    return replace(episodes, terminated=terminated, settled=True).noting(
+        f"The source does not tell terminations from time-outs. By their lengths, "
+        f"{(episodes.inferred & timed_out).sum()} episodes timed out and {(episodes.inferred & ~timed_out).sum()} "
+        "terminated. Override with time_limit=N, ends='timeout' or ends='terminated'."
+    )

@@ -1,0 +1,86 @@
+"""Minari datasets, read and written through the ``minari`` package."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sb3_adversarial.data.archive import naming_damage, require_within_limit
+from sb3_adversarial.data.episodes import Episodes, join_episodes, one_episode
+from sb3_adversarial.data.expert import ExpertData, as_vec_env
+from sb3_adversarial.data.hints import Hints
+from sb3_adversarial.data.observations import leaves, map_obs
+from sb3_adversarial.data.spaces import require_supported
+from sb3_adversarial.extras import import_extra
+
+NAME = "Minari"
+
+
+def _data_folder(path: Path) -> Path | None:
+    for folder in (path / "data", path, *([path.parent] if path.name == "main_data.hdf5" else [])):
+        if (folder / "metadata.json").is_file() and ((folder / "main_data.hdf5").exists() or (folder / "0").is_dir()):
+            return folder
+    return None
+
+
+def matches(source: Any) -> bool:
+    if isinstance(source, str):
+        return re.fullmatch(r"\w[\w\-/]*-v\d+", source) is not None and not os.path.exists(source)
+    return _data_folder(source) is not None if isinstance(source, Path) else hasattr(source, "iterate_episodes")
+
+
+def read(source: Any, hints: Hints) -> Episodes:
+    dataset = source
+    if isinstance(source, str | Path):
+        minari = import_extra("minari", "minari", f"Reading the Minari dataset {source}")
+        with naming_damage(source, ValueError, KeyError, AssertionError):
+            dataset = (
+                minari.load_dataset(source) if isinstance(source, str) else minari.MinariDataset(_data_folder(source))
+            )
+    require_supported(dataset.observation_space, dataset.action_space)
+    spaces = [*leaves(dataset.observation_space).values(), dataset.action_space]
+    step_bytes = sum(int(np.prod(space.shape)) * space.dtype.itemsize for space in spaces)
+    require_within_limit(source, int(dataset.total_steps) * step_bytes, hints.max_bytes)
+    with naming_damage(source, KeyError, ValueError, RuntimeError):
+        recorded = list(dataset.iterate_episodes())
+    return join_episodes(
+        [
+            one_episode(
+                map_obs(np.asarray, e.observations), bool(e.terminations[-1]), actions=e.actions, rewards=e.rewards
+            )
+            for e in recorded
+        ]
+    )
+
+
+def write(episodes: Episodes, dataset_id: str, env: Any) -> Any:
+    minari = import_extra("minari", "minari", "Exporting to Minari")
+    episodes.require_marked("Exporting to Minari")
+    if episodes.actions is None or episodes.rewards is None or episodes.used is not None:
+        raise ValueError("Minari holds whole episodes with actions and rewards, and these lack some or are subsampled.")
+    vec_env: Any = as_vec_env(env)
+    episodes = ExpertData(episodes, vec_env).episodes
+    buffers = []
+    for index in range(len(episodes.lengths)):
+        episode = episodes.select(np.array([index]))
+        # Without its final observation, an episode is cut off a step early.
+        steps = int(episode.obs_lengths[0]) - 1
+        is_last = np.arange(steps) == steps - 1
+        terminated = bool(episode.terminated[0] and episode.has_final[0])
+        if steps:
+            buffer = minari.data_collector.EpisodeBuffer(
+                observations=map_obs(
+                    lambda part, space: part.astype(space.dtype), episode.observations, vec_env.observation_space
+                ),
+                actions=episode.actions[:steps].astype(vec_env.action_space.dtype),
+                rewards=episode.rewards[:steps],
+                terminations=is_last & terminated,
+                truncations=is_last & (not terminated),
+                infos={},
+            )
+            buffers.append(buffer)
+    spaces = {"observation_space": vec_env.observation_space, "action_space": vec_env.action_space}
+    spec = vec_env.get_attr("spec", [0])[0]
+    return minari.create_dataset_from_buffers(dataset_id, buffers, env=spec, jpeg_encoding=False, **spaces)

@@ -1,0 +1,28 @@
+"""What ``Demonstrations.save`` writes."""
+
+import zipfile
+from pathlib import Path
+from typing import Any
+
+from sb3_adversarial.data.archive import DESCRIPTION, PathLike, naming_damage, read_archive, write_archive
+from sb3_adversarial.data.episodes import Episodes
+from sb3_adversarial.data.hints import Hints
+
+NAME = "sb3_adversarial"
+
+
+def matches(source: Any) -> bool:
+    if not (isinstance(source, Path) and source.is_file() and zipfile.is_zipfile(source)):
+        return False
+    with naming_damage(source), zipfile.ZipFile(source) as archive:
+        return f"{DESCRIPTION}.npy" in archive.namelist()
+
+
+def read(source: Path, hints: Hints) -> Episodes:
+    content = read_archive(source, "demonstrations", hints.max_bytes)
+    with naming_damage(source, KeyError, TypeError, AttributeError):
+        return Episodes(**content | {"notes": tuple(content["notes"])})
+
+
+def write(path: PathLike, episodes: Episodes) -> None:
+    write_archive(path, "demonstrations", vars(episodes))

@@ -1,0 +1,136 @@
+"""CSV, TSV and other text tables, a row a step. Read in chunks, so that the text is never all in memory."""
+
+import csv
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from sb3_adversarial.data.archive import naming_damage
+from sb3_adversarial.data.formats import cells
+from sb3_adversarial.data.formats.columns import Columns, plain_name
+from sb3_adversarial.data.formats.table_layout import Layout, Row, layout_of, rows, trimmed
+from sb3_adversarial.data.hints import Hints
+
+_CHUNK_ROWS = 4096
+
+
+class _Column:
+    """Keeps its first bad cell to itself until it is read: a column of remarks may hold anything."""
+
+    def __init__(self, path: Path, name: str, position: int, decimal: str):
+        self._path, self._title, self._decimal = path, f"{name!r} (number {position + 1})", decimal
+        self._chunks: list[np.ndarray] = []
+        self._texts: list[np.ndarray] | None = None
+        self.error: str | None = None
+        self._blank: str | None = None
+
+    def add(self, texts: Sequence[str], line_numbers: Sequence[int]) -> None:
+        if self.error is None:
+            values = self._plain_numbers(texts)
+            values = self._any_values(texts, line_numbers) if values is None else values
+            if values is not None:
+                self._chunks.append(values)
+            elif not self._chunks and not cells.is_value(texts[0]):
+                self._texts = []
+        if self._texts is not None:
+            self._texts.append(np.char.strip(np.array(texts)))
+            if self._blank is None and (blank := self._texts[-1] == "").any():
+                self._blank = f"{self._at(line_numbers[blank.argmax()])} is missing."
+
+    def numbers(self) -> np.ndarray:
+        if self.error is not None:
+            raise ValueError(self.error)
+        values = np.concatenate(self._chunks)
+        self._chunks = [values]
+        return values.astype(np.int64) if (values % 1 == 0).all() and np.abs(values).max() < 2**53 else values
+
+    def labels(self) -> np.ndarray:
+        if self._blank is not None:
+            raise ValueError(self._blank)
+        return self.numbers() if self._texts is None else np.concatenate(self._texts)
+
+    def _at(self, line_number: int) -> str:
+        return f"{self._path}, row {line_number}, column {self._title}"
+
+    def _plain_numbers(self, texts: Sequence[str]) -> np.ndarray | None:
+        if self._decimal == ",":
+            if "." in (joined := "\0".join(texts)):
+                return None
+            texts = joined.replace(",", ".").split("\0")
+        try:
+            values = np.fromiter(map(float, texts), float, len(texts))
+        except ValueError:
+            return None
+        return values if np.isfinite(values).all() and (not self._chunks or self._chunks[0].ndim == 1) else None
+
+    def _any_values(self, texts: Sequence[str], line_numbers: Sequence[int]) -> np.ndarray | None:
+        known: dict[str, object] = {}
+        shape = self._chunks[0].shape[1:] if self._chunks else None
+        for text, line_number in zip(texts, line_numbers, strict=True):
+            if text in known:
+                continue
+            try:
+                known[text] = value = cells.value(text, self._decimal)
+            except ValueError:
+                problem = f"holds {text.strip()!r}, which is not a number" if text.strip() else "is missing"
+                self.error = f"{self._at(line_number)} {problem}. Repair it, or remove that episode."
+                return None
+            found = (len(value),) if isinstance(value, list) else ()
+            if found != (shape := found if shape is None else shape):
+                self.error = (
+                    f"{self._at(line_number)} holds {text.strip()!r}, unlike the shape {shape} of the rows above."
+                )
+                return None
+        return np.array([known[text] for text in texts])
+
+
+def looks_like_one(path: Path) -> bool:
+    try:
+        return layout_of(path, Hints({})).header is not None
+    except ValueError:
+        return False
+
+
+def _fitted(chunk: list[Row], layout: Layout, path: Path) -> list[Row]:
+    """Rows of the table's width. A header that comes again, where files were joined, is dropped."""
+    fitted, header = [], layout.header
+    for line_number, row in chunk:
+        if row[0].startswith("#") or (header and row[0].strip() == header[0] and trimmed(row) == header):
+            continue
+        if len(row) != layout.width:
+            row = trimmed(row)
+            # Between spaces, a missing cell would move all that follow it.
+            if len(row) > layout.width or (len(row) < layout.width and layout.delimiter == " "):
+                raise ValueError(
+                    f"{path}, row {line_number}, has {len(row)} cells, but the table has {layout.width} columns."
+                )
+            row = row + [""] * (layout.width - len(row))
+        fitted.append((line_number, row))
+    return fitted
+
+
+def read_columns(path: Path, hints: Hints) -> Columns:
+    layout = layout_of(path, hints)
+    names = layout.header or [f"column {position}" for position in range(layout.width)]
+    columns = [_Column(path, name, position, layout.decimal) for position, name in enumerate(names)]
+    with naming_damage(path, csv.Error), path.open(encoding=layout.encoding, errors="replace") as file:
+        data = (row for row in rows(file, layout.delimiter) if row[0] >= layout.first_line)
+        while chunk := list(islice(data, _CHUNK_ROWS)):
+            if chunk := _fitted(chunk, layout, path):
+                line_numbers, texts = zip(*chunk, strict=True)
+                for column, column_texts in zip(columns, zip(*texts, strict=True), strict=True):
+                    column.add(column_texts, line_numbers)
+    by_name = dict(zip(names, columns, strict=True))
+    plain = list(map(plain_name, names))
+    for name, column in by_name.items():
+        if name and plain.count(plain_name(name)) > 1:
+            column.error = f"{path} has more than one column named {name!r}. Rename one."
+    return Columns(
+        {name: column.numbers for name, column in by_name.items()},
+        "table",
+        is_table=True,
+        labels={name: column.labels for name, column in by_name.items()},
+        has_names=layout.header is not None,
+    )

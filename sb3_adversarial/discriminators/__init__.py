@@ -1,0 +1,1 @@
+"""Discriminators and their training: plain torch, no SB3 models."""

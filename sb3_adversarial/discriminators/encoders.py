@@ -1,0 +1,135 @@
+"""The one path from raw values to network inputs, for expert and policy alike."""
+
+import copy
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch as th
+from gymnasium import spaces
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, CombinedExtractor, FlattenExtractor, NatureCNN
+from torch import nn
+
+from sb3_adversarial import options
+from sb3_adversarial.data.observations import Obs, leaves, map_obs, map_space, stack
+from sb3_adversarial.data.spaces import is_channels_last, is_image, reshaped_box, value_range
+from sb3_adversarial.discriminators.networks import RunningStandardizer
+
+_SMALLEST_CNN_SIDE = 36
+
+
+class ValueEncoder(nn.Module):
+    """Standardises a Box, one-hots discrete values, and keeps an image as uint8 with its channels first."""
+
+    device_marker: th.Tensor
+
+    def __init__(self, space: Any, normalize: bool):
+        super().__init__()
+        self.space = space
+        self.is_image = is_image(space)
+        self.is_categorical = isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
+        self.shape = space.shape or (1,)
+        self.size = math.prod(self.shape)
+        if self.is_categorical:
+            low, high = (np.ravel(bound) for bound in value_range(space))
+            counts = high - low + 1
+            self.size, self.offsets = int(counts.sum()), np.cumsum(counts) - counts - low
+        standardize = normalize and isinstance(space, spaces.Box) and not self.is_image
+        self.standardizer = RunningStandardizer(self.shape) if standardize else None
+        self.register_buffer("device_marker", th.zeros(()), persistent=False)
+
+    def update_statistics(self, values: np.ndarray) -> None:
+        if self.standardizer is not None:
+            self.standardizer.update(self._tensor(values, np.float32))
+
+    def forward(self, values: np.ndarray) -> th.Tensor:
+        if self.is_image:
+            images = self._tensor(values, np.uint8)
+            return images.permute(0, 3, 1, 2) if is_channels_last(self.space) else images
+        if self.is_categorical:
+            columns = self._tensor(values.reshape(len(values), -1) + self.offsets, np.int64).flatten(1)
+            return th.zeros(len(values), self.size, device=columns.device).scatter_(1, columns, 1.0)
+        floats = self._tensor(values, np.float32)
+        return floats if self.standardizer is None else self.standardizer(floats)
+
+    def _tensor(self, values: np.ndarray, dtype: Any) -> th.Tensor:
+        array = np.require(values, dtype, ["C", "W"]).reshape(len(values), *self.shape)
+        return th.from_numpy(array).to(self.device_marker.device)
+
+
+class ObservationSelector:
+    """The part of an observation that the discriminator may see: some Dict keys, some columns, or a function of it."""
+
+    def __init__(self, space: Any, obs_keys: Sequence[str] | None, features: Callable | Sequence[int] | None):
+        self.obs_keys, self.features, self.space = obs_keys, features, space
+        if obs_keys is not None:
+            if not isinstance(space, spaces.Dict) or isinstance(obs_keys, str) or not obs_keys:
+                raise ValueError(f"obs_keys takes a list of keys of a Dict space; got {obs_keys!r} for {space}.")
+            options.require_known("observation key", obs_keys, list(space.keys()))
+            self.space = spaces.Dict({key: space[key] for key in obs_keys})
+        if features is not None:
+            try:
+                space = copy.deepcopy(space)
+                space.seed(0)
+                with np.errstate(all="ignore"):
+                    sample = self(stack([space.sample() for _ in range(7)]))
+            except (IndexError, TypeError, KeyError, ValueError, AttributeError) as error:
+                raise ValueError(
+                    f"features must be a list of columns or a function of a batch of observations from {space}, "
+                    f"but trying it raised {error!r}."
+                ) from error
+            if sample.ndim != 2 or len(sample) != 7:
+                raise ValueError(f"features must map n observations to shape (n, k), but 7 gave {sample.shape}.")
+            self.space = spaces.Box(-np.inf, np.inf, sample.shape[1:])
+
+    def __call__(self, obs: Obs) -> Obs:
+        if obs is None:
+            return None
+        if self.obs_keys is not None:
+            obs = {key: obs[key] for key in self.obs_keys}
+        if self.features is None:
+            return obs
+        selected = self.features(obs) if callable(self.features) else obs.reshape(len(obs), -1)[:, list(self.features)]
+        return np.asarray(selected, np.float32)
+
+
+def _default_extractor(space: spaces.Space) -> tuple[type[BaseFeaturesExtractor], spaces.Space]:
+    def flatten_small_image(part: Any) -> spaces.Space:
+        too_small = is_image(part) and min(part.shape[1:]) < _SMALLEST_CNN_SIDE
+        return spaces.Box(0.0, 1.0, part.shape) if too_small else part
+
+    space = map_space(flatten_small_image, space)
+    if isinstance(space, spaces.Dict):
+        return CombinedExtractor, space
+    return NatureCNN if is_image(space) else FlattenExtractor, space
+
+
+class ObservationEncoder(nn.Module):
+    """``prepare`` does the fixed work, once a round; ``forward`` runs the features extractor, once a step."""
+
+    def __init__(self, space: Any, normalize: bool, extractor_class: Any, extractor_kwargs: dict[str, Any] | None):
+        super().__init__()
+        self.keys = list(space.keys()) if isinstance(space, spaces.Dict) else None
+        self.parts: Any = nn.ModuleList(ValueEncoder(part, normalize) for part in leaves(space).values())
+        extractor_space = map_space(
+            lambda part: reshaped_box(part, lambda x: x.transpose(2, 0, 1)) if is_channels_last(part) else part, space
+        )
+        if extractor_class is None:
+            extractor_class, extractor_space = _default_extractor(extractor_space)
+        elif not (isinstance(extractor_class, type) and issubclass(extractor_class, BaseFeaturesExtractor)):
+            raise ValueError(f"features_extractor_class must subclass BaseFeaturesExtractor, not {extractor_class!r}.")
+        self.extractor = extractor_class(extractor_space, **(extractor_kwargs or {}))
+        self.size = int(self.extractor.features_dim)
+
+    def update_statistics(self, obs: Obs) -> None:
+        map_obs(lambda encoder, part: encoder.update_statistics(part), self._encoders(), obs)
+
+    def prepare(self, obs: Obs) -> Obs:
+        return map_obs(lambda encoder, part: encoder(part), self._encoders(), obs)
+
+    def forward(self, prepared: Obs) -> th.Tensor:
+        return self.extractor(map_obs(lambda part: part / 255 if part.dtype == th.uint8 else part, prepared))
+
+    def _encoders(self) -> Any:
+        return self.parts[0] if self.keys is None else dict(zip(self.keys, self.parts, strict=True))

@@ -1,0 +1,64 @@
+"""Building blocks of a discriminator."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch as th
+from stable_baselines3.common.torch_layers import create_mlp
+from torch import nn
+
+from sb3_adversarial import options
+
+ACTIVATIONS = {name.lower(): getattr(nn, name) for name in nn.modules.activation.__all__}
+
+
+def activation_class(value: Any) -> type[nn.Module]:
+    """Takes a class, or a name such as ``"tanh"`` or ``"nn.Tanh"``."""
+    if isinstance(value, type) and issubclass(value, nn.Module):
+        return value
+    name = str(value).rpartition(".")[2].lower()
+    options.require_known("activation_fn", [name], ACTIVATIONS)
+    return ACTIVATIONS[name]
+
+
+def layer_sizes(name: str, value: Any) -> list[int]:
+    if not isinstance(value, list | tuple):
+        raise ValueError(f"{name} must be a list of layer sizes such as [64, 64], not {value!r}.")
+    return [options.integer(f"Each size in {name}", size, 1) for size in value]
+
+
+def scalar_mlp(
+    n_inputs: int, net_arch: Sequence[int], activation_fn: type[nn.Module], spectral_norm: bool
+) -> nn.Sequential:
+    """Maps ``(n, n_inputs)`` to ``(n,)``."""
+    layers = create_mlp(n_inputs, 1, list(net_arch), activation_fn)
+    if spectral_norm:
+        layers = [nn.utils.parametrizations.spectral_norm(x) if isinstance(x, nn.Linear) else x for x in layers]
+    return nn.Sequential(*layers, nn.Flatten(0))
+
+
+class RunningStandardizer(nn.Module):
+    """Standardises by the mean and variance of all that ``update`` has seen."""
+
+    mean: th.Tensor
+    variance: th.Tensor
+    count: th.Tensor
+
+    def __init__(self, shape: Sequence[int]):
+        super().__init__()
+        self.register_buffer("mean", th.zeros(tuple(shape)))
+        self.register_buffer("variance", th.ones(tuple(shape)))
+        self.register_buffer("count", th.zeros(()))
+
+    def update(self, values: th.Tensor) -> None:
+        mean = values.mean(dim=0)
+        variance = (values - mean).square_().mean(dim=0)
+        self.count += len(values)
+        weight, shift = len(values) / self.count, mean - self.mean
+        self.mean += weight * shift
+        self.variance.copy_((1 - weight) * (self.variance + weight * shift**2) + weight * variance)
+
+    def forward(self, values: th.Tensor) -> th.Tensor:
+        # The floor keeps the rounding noise of a constant column from being blown up into a signal.
+        deviation = self.variance.sqrt() + 1e-4 * self.mean.abs() + 1e-7
+        return (values - self.mean).div_(deviation).clamp_(-10, 10)

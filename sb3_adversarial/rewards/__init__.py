@@ -1,0 +1,1 @@
+"""The exported reward, its wrappers, and distances between rewards."""

@@ -1,0 +1,141 @@
+"""A learned reward that lives on without its demonstrations or its policy."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch as th
+from gymnasium import spaces
+from stable_baselines3.common.utils import get_device
+
+from sb3_adversarial.data.archive import PathLike, read_archive, write_archive
+from sb3_adversarial.data.observations import Obs, leaves, n_rows, space_shapes
+from sb3_adversarial.data.spaces import is_image, value_range
+from sb3_adversarial.data.transitions import Transitions
+from sb3_adversarial.discriminators.airl import AIRL
+from sb3_adversarial.discriminators.base import INPUTS, Discriminator
+from sb3_adversarial.discriminators.blueprint import Blueprint, naming_load_errors
+from sb3_adversarial.discriminators.training import arrays_to_tensors, tensors_to_arrays, termination_reward
+
+_VALUES_PER_PASS = 2**23
+
+
+class LearnedReward:
+    """A frozen reward function of raw NumPy values. Get one from ``callback.reward`` or ``LearnedReward.load``.
+
+    For AIRL it is the unshaped g; for the others, what the policy was paid before any scaling.
+    """
+
+    def __init__(self, blueprint: Blueprint, discriminator: Discriminator, absorbing: bool, shaped: bool = False):
+        self._blueprint, self._absorbing, self._shaped = blueprint, absorbing, shaped
+        self._discriminator = copy.deepcopy(discriminator).eval().requires_grad_(False)
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The arguments that it depends on."""
+        return tuple(filter(self._discriminator._uses, INPUTS)) if self._shaped else self._discriminator.inputs
+
+    @property
+    def observation_space(self) -> spaces.Space:
+        return self._blueprint.observation_space
+
+    @property
+    def action_space(self) -> spaces.Space:
+        return self._blueprint.action_space
+
+    @property
+    def gamma(self) -> float:
+        """The discount that it was learned with."""
+        return self._blueprint.gamma
+
+    def termination_reward(self, gamma: float | None = None) -> float:
+        """What a terminating step earns on top, for a learner with discount ``gamma``; 0 if that was not learned."""
+        if not self._absorbing:
+            return 0.0
+        gamma = self.gamma if gamma is None else gamma
+        if not 0 <= gamma < 1:
+            raise ValueError(f"The reward for terminating needs 0 <= gamma < 1, not {gamma}.")
+        return termination_reward(float(self._discriminator.absorbing_reward()), gamma)
+
+    def shaped(self) -> "LearnedReward":
+        """AIRL's ``f = g + γ h(s′) − h(s)``: quicker to learn from, but tied to the dynamics it was learned in."""
+        if not isinstance(self._discriminator, AIRL):
+            raise ValueError(f"Only AIRL has a shaped form; this reward is from {type(self._discriminator).__name__}.")
+        return LearnedReward(self._blueprint, self._discriminator, self._absorbing, shaped=True)
+
+    def __call__(self, obs: Obs = None, action: Any = None, next_obs: Obs = None, *, terminated: Any = False) -> Any:
+        """A float for one step, or ``(n,)`` for a batch. Arguments that it does not depend on are ignored.
+
+        :param terminated: Read only by the shaped form, whose potential is 0 after a termination.
+        """
+        given = {"obs": obs, "action": action, "next_obs": next_obs}
+        batches, sizes = {}, {}
+        for name in self.inputs:
+            if given[name] is None:
+                raise ValueError(f"This reward depends on {', '.join(self.inputs)}, but {name} was not given.")
+            batches[name], sizes[name] = self._as_batch(name, given[name])
+        if len(set(sizes.values())) > 1:
+            raise ValueError(f"Give one step, or batches of one length; the lengths are {sizes} (None is one step).")
+        count = n_rows(next(iter(batches.values())))
+        flags = np.broadcast_to(terminated, count)
+        steps = Transitions(batches.get("obs"), batches.get("action"), batches.get("next_obs"), flags)
+        row_size = sum(int(np.prod(part.shape)) for part in leaves(self.observation_space).values())
+        size, rewards = max(_VALUES_PER_PASS // row_size, 1), np.empty(count, np.float32)
+        discriminator: Any = self._discriminator
+        function = discriminator.shaped_reward if self._shaped else discriminator.exported_reward
+        with th.no_grad():
+            for rows in (slice(start, start + size) for start in range(0, count, size)):
+                rewards[rows] = function(discriminator.encode(steps.take(rows))).cpu().numpy()
+        return float(rewards[0]) if None in sizes.values() else rewards
+
+    def save(self, path: PathLike) -> None:
+        """Write one versioned file, which holds no code."""
+        content = {
+            "blueprint": self._blueprint.to_data(),
+            "weights": tensors_to_arrays(self._discriminator.state_dict()),
+            "absorbing": self._absorbing,
+            "shaped": self._shaped,
+        }
+        write_archive(path, "reward", content)
+
+    @classmethod
+    def load(
+        cls, path: PathLike, device: th.device | str = "cpu", custom_objects: Mapping[str, Any] | None = None
+    ) -> "LearnedReward":
+        """:param custom_objects: Your own functions and classes that it was made with, by option name."""
+        content = read_archive(path, "reward")
+        with naming_load_errors(path):
+            blueprint = Blueprint.from_data(content["blueprint"], custom_objects or {})
+            discriminator = blueprint.rebuild()
+            discriminator.load_state_dict(arrays_to_tensors(content["weights"]))
+            absorbing, shaped = content["absorbing"], content["shaped"]
+        return cls(blueprint, discriminator.to(get_device(device)), absorbing, shaped)
+
+    def __repr__(self) -> str:
+        return f"<LearnedReward of ({', '.join(self.inputs)}) from {type(self._discriminator).__name__}>"
+
+    def _as_batch(self, name: str, value: Any) -> tuple[Obs, int | None]:
+        """The value as a batch, and its length; ``None`` for a single one."""
+        space = self.action_space if name == "action" else self.observation_space
+        parts, batch, sizes = leaves(value), {}, set()
+        for key, subspace in leaves(space).items():
+            if key not in parts:
+                if key and key not in (self._discriminator.selector.obs_keys or [key]):
+                    continue
+                raise ValueError(
+                    f"{name} must have shape {space_shapes(space)}, but has keys {list(filter(None, parts))}."
+                )
+            part = np.asarray(parts[key])
+            is_single = part.shape == subspace.shape
+            if not is_single and (part.shape[1:] or (1,)) != (subspace.shape or (1,)):
+                raise ValueError(f"{name} must have shape {subspace.shape}, or be a batch of those, not {part.shape}.")
+            batch[key] = part.reshape(-1, *subspace.shape)
+            if not isinstance(subspace, spaces.Box) or (is_image(subspace) and part.dtype != np.uint8):
+                low, high = value_range(subspace)
+                if ((batch[key] < low) | (batch[key] > high) | (batch[key] % 1 != 0)).any():
+                    raise ValueError(f"{name} holds values that are not in {subspace}. Give raw ones.")
+            sizes.add(None if is_single else len(batch[key]))
+        if len(sizes) > 1:
+            raise ValueError(f"The parts of {name} differ in length: {sizes}.")
+        return batch.get("", batch), sizes.pop()

@@ -1,0 +1,97 @@
+"""Environments that pay a learned reward."""
+
+import os
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+
+from sb3_adversarial.data.archive import PathLike
+from sb3_adversarial.data.coordinates import Coordinates
+from sb3_adversarial.data.observations import Obs, map_obs, put
+from sb3_adversarial.data.spaces import same_layout
+from sb3_adversarial.rewards.learned import LearnedReward
+
+
+def _matching(reward: Any, observation_space: spaces.Space, action_space: spaces.Space) -> LearnedReward:
+    reward = LearnedReward.load(reward) if isinstance(reward, str | os.PathLike) else reward
+    if not isinstance(reward, LearnedReward):
+        raise ValueError(f"reward must be a LearnedReward or the path of one, not {reward!r}.")
+    pairs = {"observation": (reward.observation_space, observation_space)}
+    if "action" in reward.inputs:
+        pairs["action"] = (reward.action_space, action_space)
+    for role, (learned_in, found) in pairs.items():
+        if not same_layout(learned_in, found):
+            raise ValueError(
+                f"The reward was learned with the {role} space {learned_in}, but this environment has {found}. "
+                "Wrap the environment as it was wrapped in training."
+            )
+    return reward
+
+
+class VecLearnedReward(VecEnvWrapper):
+    """Pays ``reward`` instead of the environment's own, which goes to ``info["original_reward"]``.
+
+    :param reward: A ``LearnedReward``, or its path.
+    :param gamma: The new learner's discount, for the reward of terminating. By default the one it was learned with.
+    """
+
+    def __init__(self, vec_env: VecEnv, reward: LearnedReward | PathLike, gamma: float | None = None):
+        if not isinstance(vec_env, VecEnv):
+            raise ValueError("VecLearnedReward wraps a VecEnv. For a single environment, use LearnedRewardWrapper.")
+        super().__init__(vec_env)
+        self._coordinates = Coordinates(vec_env)
+        self.learned_reward = _matching(reward, self._coordinates.observation_space, vec_env.action_space)
+        self._termination_reward = self.learned_reward.termination_reward(gamma)
+
+    def reset(self) -> Obs:
+        obs = self.venv.reset()
+        self._raw_obs = self._coordinates.current(obs)
+        return obs
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self._actions = actions
+        self.venv.step_async(actions)
+
+    def step_wait(self) -> Any:
+        obs, original_rewards, dones, infos = self.venv.step_wait()
+        previous, self._raw_obs = self._raw_obs, self._coordinates.after_step(obs, self._raw_obs, dones)
+        next_obs, terminated = map_obs(np.copy, self._raw_obs), np.zeros(self.num_envs, bool)
+        for index in np.flatnonzero(dones):
+            terminated[index] = not infos[index].get("TimeLimit.truncated", False)
+            if "next_obs" in self.learned_reward.inputs:
+                if "terminal_observation" not in infos[index]:
+                    raise ValueError("This reward needs info['terminal_observation'], which the VecEnv does not give.")
+                put(
+                    next_obs, [index], self._coordinates.terminal(infos[index]["terminal_observation"], previous, index)
+                )
+        for info, original in zip(infos, original_rewards, strict=True):
+            info["original_reward"] = float(original)
+        rewards = self.learned_reward(previous, self._actions, next_obs, terminated=terminated)
+        return obs, (rewards + terminated * self._termination_reward).astype(np.float32), dones, infos
+
+
+class LearnedRewardWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
+    """``VecLearnedReward`` for a single Gymnasium environment."""
+
+    def __init__(self, env: gym.Env, reward: LearnedReward | PathLike, gamma: float | None = None):
+        if isinstance(env, VecEnv):
+            raise ValueError("LearnedRewardWrapper wraps a single environment. For a VecEnv, use VecLearnedReward.")
+        gym.utils.RecordConstructorArgs.__init__(self, reward=reward, gamma=gamma, _disable_deepcopy=True)
+        super().__init__(env)
+        self.learned_reward = _matching(reward, env.observation_space, env.action_space)
+        self._termination_reward = self.learned_reward.termination_reward(gamma)
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        obs, info = self.env.reset(seed=seed, options=options)
+        self._obs = map_obs(np.array, obs)
+        return obs, info
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        obs, original, terminated, truncated, info = self.env.step(action)
+        reward = self.learned_reward(self._obs, action, obs, terminated=terminated)
+        self._obs = map_obs(np.array, obs)
+        reward += self._termination_reward if terminated else 0.0
+        return obs, reward, terminated, truncated, {**info, "original_reward": original}
