@@ -88,16 +88,23 @@ class Demonstrations:
 
     @classmethod
     def record(
-        cls, policy: Any, env: Any, n_episodes: int, seed: int | None = None, *, deterministic: bool = True
+        cls,
+        policy: Any,
+        env: Any,
+        n_episodes: int,
+        seed: int | None = None,
+        *,
+        deterministic: bool = True,
+        progress_bar: bool = False,
     ) -> "Demonstrations":
         """Run a policy for whole episodes.
 
-        :param policy: An SB3 model, which brings its VecNormalize along, or a function from one observation to one action.
+        :param policy: An SB3 model, which brings its VecNormalize along, or a function of one observation.
         :param env: A Gymnasium environment, its id, or a vector environment.
         :param deterministic: Whether a model takes its most likely action, or samples one.
         """
         n_episodes = options.integer("n_episodes", n_episodes, 1)
-        return cls(recording.record(policy, env, n_episodes, seed, deterministic), "recording")
+        return cls(recording.record(policy, env, n_episodes, seed, deterministic, progress_bar), "recording")
 
     @classmethod
     def join(cls, parts: Iterable["Demonstrations"]) -> "Demonstrations":
@@ -138,7 +145,7 @@ class Demonstrations:
         return map_obs(np.copy, self._episodes.contexts)
 
     def transitions(self) -> Transitions:
-        """Each step whose next observation is known. Where episode ends are unmarked: every step, with no ``next_obs``."""
+        """Each step whose next observation is known. With unmarked episode ends: all, with no ``next_obs``."""
         episodes, rows = self._episodes, self._transition_rows()
         obs_rows = episodes.obs_rows()[rows]
         return Transitions(

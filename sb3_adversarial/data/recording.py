@@ -16,6 +16,7 @@ from sb3_adversarial.data.episodes import Episodes, join_episodes, one_episode
 from sb3_adversarial.data.expert import as_vec_env
 from sb3_adversarial.data.observations import Obs, map_obs, space_shapes, stack, take
 from sb3_adversarial.data.spaces import require_supported
+from sb3_adversarial.progress import ProgressBar
 
 
 class _GymnasiumVector:
@@ -107,7 +108,7 @@ def _undisturbed(env: Any, seed: int | None) -> Iterator[None]:
                 normalizer.training = was_training
 
 
-def play(policy: Any, env: Any, n_episodes: int, seed: int | None, deterministic: bool) -> Iterator[Episodes]:
+def _play(policy: Any, env: Any, n_episodes: int, seed: int | None, deterministic: bool) -> Iterator[Episodes]:
     """Yield episodes as they end. Each environment has a fixed quota, or short episodes would be favoured."""
     made_here = isinstance(env, str)
     env = _GymnasiumVector(env) if isinstance(env, gym.vector.VectorEnv) else as_vec_env(env)
@@ -140,5 +141,13 @@ def play(policy: Any, env: Any, n_episodes: int, seed: int | None, deterministic
         env.close()
 
 
-def record(policy: Any, env: Any, n_episodes: int, seed: int | None, deterministic: bool) -> Episodes:
-    return join_episodes(list(play(policy, env, n_episodes, seed, deterministic))).checked()
+def record(
+    policy: Any, env: Any, n_episodes: int, seed: int | None, deterministic: bool, progress_bar: bool
+) -> Episodes:
+    episodes, bar = [], ProgressBar("Playing", n_episodes)
+    for episode in _play(policy, env, n_episodes, seed, deterministic):
+        episodes.append(episode)
+        if progress_bar:
+            bar.update(len(episodes), f"{len(episodes)} episodes")
+    bar.close()
+    return join_episodes(episodes).checked()

@@ -1,7 +1,6 @@
 """Behaviour cloning of an SB3 model's own policy, as a warm start."""
 
 import math
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +18,7 @@ from sb3_adversarial.data.observations import leaves
 from sb3_adversarial.discriminators.training import own_torch_random
 from sb3_adversarial.generators import generator_class
 from sb3_adversarial.generators.density import PolicyDensity, has_density, is_recurrent, require_valid_masks
+from sb3_adversarial.progress import ProgressBar
 
 _ROWS_PER_PASS = 2048
 _ENOUGH_EPISODES_TO_HOLD_OUT = 10
@@ -60,6 +60,7 @@ def behavior_clone(
     loss_of = _loss_function(model, expert, coordinates)
     optimizer = th.optim.Adam(policy.parameters(), learning_rate)
     history: dict[str, list[float]] = {"train_loss": [], "validation_loss": []}
+    bar = ProgressBar("Cloning", epochs)
     was_training, best, best_epoch = policy.training, _copy_weights(policy), 0
     try:
         with own_torch_random(rng, model.device):
@@ -77,12 +78,11 @@ def behavior_clone(
                     best, best_epoch = _copy_weights(policy), epoch
                 if progress_bar:
                     losses = ", ".join(f"{name} {values[-1]:.4f}" for name, values in history.items() if values)
-                    print(f"\rCloning, epoch {epoch + 1}/{epochs}: {losses}", end="", file=sys.stderr, flush=True)
+                    bar.update(epoch + 1, losses)
                 if epoch - best_epoch >= patience:
                     break
     finally:
-        if progress_bar:
-            print(file=sys.stderr)
+        bar.close()
         policy.load_state_dict(best)
         policy.zero_grad()
         policy.set_training_mode(was_training)

@@ -83,7 +83,7 @@ def _columns_of_array(array: np.ndarray, hints: Hints) -> tuple[dict[str, Any], 
     if chosen or ("actions" not in hints.columns and whole[..., -1].all() and not whole.all()):
         raise ValueError(
             f"Found one array of shape {array.shape}, and cannot tell which of its columns are what. Say which, for "
-            f"example observations={positions[:-1]}, actions={len(positions) - 1}; or pass actions=False for states only."
+            f"example observations={positions[:-1]}, actions={len(positions) - 1}; or actions=False for states only."
         )
     return {"observations": array}, [
         "The array was read as states only. If not, pass observations=[...], actions=[...]."

@@ -37,11 +37,13 @@ def _vector(text: str) -> list[float]:
 
 def value(text: str, decimal: str) -> Any:
     """A float, or a list of them. Raises ``ValueError`` for anything else."""
-    text = _WRAPPERS.sub("", text).strip()
+    text = text.strip()
+    if re.fullmatch(r"\([\d.]+\)|\(\d+,\d+\)" if decimal == "," else r"\([\d.]+\)", text):
+        raise ValueError(text)  # A spreadsheet's negative number, or a vector of one?
+    text = _WRAPPERS.sub("", text)
+    if re.fullmatch(r"\([^\s,\[]+\)", text):
+        return number(text[1:-1], ".")
     is_bracketed = text[:1] + text[-1:] in ("[]", "()")
-    if text[:1] == "(" and is_bracketed and not re.search(r"[\s,\[]", text):
-        if not text[1:2].isdigit() or decimal == ".":
-            return number(text[1:-1], decimal)
     if is_bracketed or re.search(r"\d\.\d*,?\s+[-+]?\d", text):
         return _vector(text)
     return number(text, decimal)

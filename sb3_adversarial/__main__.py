@@ -1,0 +1,5 @@
+import sys
+
+from sb3_adversarial.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,64 @@
+"""The ``record``, ``inspect`` and ``evaluate`` commands."""
+
+import argparse
+import math
+import warnings
+
+from sb3_adversarial import Demonstrations
+from sb3_adversarial.cli.models import load_model, make_env, mean_return, normalized_score, random_return
+from sb3_adversarial.cli.run_folder import RunFolder
+from stable_baselines3.common.vec_env import VecEnv
+
+
+def _play(arguments: argparse.Namespace) -> tuple[Demonstrations, VecEnv, RunFolder | None]:
+    run = RunFolder(arguments.model) if arguments.model.is_dir() else None
+    if arguments.env is not None:
+        env = make_env(arguments.env, arguments.env_arg)
+    elif run is not None:
+        env = run.make_env()
+    else:
+        raise ValueError("A model file does not name its environment. Pass --env ID.")
+    model = run.model(env) if run else load_model(arguments.model, env, arguments.algo, arguments.vecnormalize)
+    played = Demonstrations.record(
+        model, env, arguments.episodes, arguments.seed, deterministic=not arguments.stochastic, progress_bar=True
+    )
+    return played, env, run
+
+
+def record(arguments: argparse.Namespace) -> None:
+    """Record demonstrations from an SB3 model."""
+    if arguments.out.exists():
+        raise FileExistsError(f"{arguments.out} already exists. Remove it, or choose another --out.")
+    demonstrations = _play(arguments)[0]
+    demonstrations.save(arguments.out)
+    print(f"{demonstrations.summary()}\nSaved to {arguments.out}")
+
+
+def inspect(arguments: argparse.Namespace) -> None:
+    """Describe demonstrations, and with --env, check them against an environment."""
+    demonstrations = Demonstrations.load(arguments.file, **dict(arguments.hint or {}))
+    print(demonstrations.summary())
+    if arguments.env is not None:
+        env = make_env(arguments.env, arguments.env_arg)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            doubts = demonstrations.check(env)
+        print("\n".join(f"suspicious: {doubt}" for doubt in doubts) or f"check: they fit {arguments.env}")
+
+
+def evaluate(arguments: argparse.Namespace) -> None:
+    """Measure a model's true return and, where the expert's is known, its normalised score."""
+    expert = None if arguments.demos is None else Demonstrations.load(arguments.demos)
+    played, env, run = _play(arguments)
+    returns = played.returns
+    assert returns is not None
+    print(f"return: {returns.mean():.1f} ± {returns.std():.1f} over {played.n_episodes} episodes")
+    if expert is None and run is not None and arguments.env in (None, run.settings["env"]):
+        expert = run.demonstrations()
+    if expert is None or expert.returns is None:
+        print("normalised score: unknown; it needs --demos with rewards")
+        return
+    random = random_return(env, arguments.episodes, arguments.seed)
+    score = normalized_score(returns.mean(), random, mean_return(expert))
+    print(f"expert: {mean_return(expert):.1f}\nrandom: {random:.1f}")
+    print(f"normalised score: {'unknown; the expert does not beat random' if math.isnan(score) else f'{score:.2f}'}")

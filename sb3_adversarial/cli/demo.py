@@ -1,0 +1,29 @@
+"""The ``demo`` command."""
+
+import argparse
+from importlib.resources import as_file, files
+
+import torch as th
+from stable_baselines3 import PPO
+
+from sb3_adversarial import Demonstrations, TrainDiscriminatorCallback
+from sb3_adversarial.cli.models import TrainingProgress, make_env, mean_return, random_return
+from sb3_adversarial.cli.train import QUICK_PPO
+
+_ENV, _STEPS, _EPISODES = "CartPole-v1", 61_440, 20
+
+
+def demo(arguments: argparse.Namespace) -> None:
+    """Learn to balance a pole with AIRL, from demonstrations that ship with the package."""
+    th.set_num_threads(1)  # Networks this small are slower on more.
+    with as_file(files("sb3_adversarial.cli") / "cartpole.npz") as path:
+        expert = Demonstrations.load(path)
+    print(
+        f"AIRL on {_ENV}, from {expert.n_episodes} demonstrations. The policy never sees the true reward.", flush=True
+    )
+    model = PPO("MlpPolicy", make_env(_ENV, {}, 8), seed=arguments.seed, device="cpu", **QUICK_PPO)
+    model.learn(_STEPS, callback=[TrainDiscriminatorCallback("AIRL", expert), TrainingProgress(_STEPS)])
+    env = make_env(_ENV, {}, 10)
+    print(f"random return:  {random_return(env, _EPISODES):6.1f}")
+    print(f"learned return: {mean_return(Demonstrations.record(model, env, _EPISODES, seed=10_000)):6.1f}")
+    print(f"expert return:  {mean_return(expert):6.1f}")

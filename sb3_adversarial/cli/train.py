@@ -1,0 +1,168 @@
+"""The ``train`` command."""
+
+import argparse
+import itertools
+import re
+import shlex
+import shutil
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.logger import configure
+from stable_baselines3.common.vec_env import VecNormalize
+
+from sb3_adversarial import Demonstrations, TrainDiscriminatorCallback, behavior_clone, checkpoints
+from sb3_adversarial.cli.models import TrainingProgress, algorithm_class, make_env, policy_name
+from sb3_adversarial.cli.run_folder import CALLBACK_NAME, RunFolder
+from sb3_adversarial.data.archive import atomic_write
+from sb3_adversarial.discriminators.networks import activation_class
+
+DEFAULTS: dict[str, Any] = {
+    "env": None,
+    "demos": None,
+    "steps": 100_000,
+    "algo": "PPO",
+    "discriminator": "GAIL",
+    "n_envs": None,
+    "normalize": False,
+    "clone": False,
+    "save_freq": 20_000,
+    "seed": 0,
+    **{name: {} for name in ("env_arg", "hint", "model_arg", "callback_arg", "discriminator_arg")},
+}
+#: With 8 environments, the configuration of the classic-control benchmark.
+QUICK_PPO: dict[str, Any] = {"n_steps": 256, "batch_size": 256, "learning_rate": 1e-3, "gamma": 0.95}
+_CLONING_WARMUP_SHARE = 0.1
+
+
+def train(arguments: argparse.Namespace) -> None:
+    """Imitate demonstrations, into a run folder. Ctrl-C saves, and --resume goes on."""
+    given = {name: value for name in DEFAULTS if (value := getattr(arguments, name)) is not None}
+    given = {name: dict(value) if isinstance(value, list) else value for name, value in given.items()}
+    if arguments.resume is not None:
+        run = _reopen(arguments.out if arguments.resume is True else arguments.resume, given)
+        _learn(run, *(_restore(run) if any(run.checkpoints.glob("checkpoint_*")) else _start(run)))
+        return
+    if not {"env", "demos"} <= given.keys():
+        raise ValueError("train needs --env and --demos, or --resume RUN.")
+    settings = DEFAULTS | given
+    settings["n_envs"] = settings["n_envs"] or (8 if settings["algo"] == "PPO" else 1)
+    path = arguments.out or _free_path(settings)
+    if path.exists() and (path.is_file() or any(path.iterdir())):
+        raise FileExistsError(f"{path} already exists, and a run is never overwritten. Use --resume, or another --out.")
+    run = RunFolder.create(path, settings, Demonstrations.load(settings["demos"], **settings["hint"]))
+    model = None
+    try:
+        model, callback = _start(run)
+        _learn(run, model, callback)
+    except Exception:
+        if model is None or model.num_timesteps == 0:  # Refused at the start: leave the name free for the next try.
+            shutil.rmtree(path)
+        raise
+
+
+def _free_path(settings: dict[str, Any]) -> Path:
+    stem = re.sub(r"[^\w.-]", "_", f"{settings['env']}_{settings['discriminator']}")
+    return next(path for number in itertools.count(1) if not (path := Path("runs") / f"{stem}_{number}").exists())
+
+
+def _reopen(path: Path | None, given: dict[str, Any]) -> RunFolder:
+    if path is None:
+        raise ValueError("Say which run to go on with: --resume RUN.")
+    run = RunFolder(path)
+    if changed := [name for name, value in given.items() if name != "steps" and value != run.settings[name]]:
+        raise ValueError(
+            f"A resumed run keeps its settings; only --steps can change, not --{changed[0].replace('_', '-')}."
+        )
+    run.settings |= given
+    RunFolder.write_settings(path, run.settings)
+    return run
+
+
+def _start(run: RunFolder) -> tuple[Any, TrainDiscriminatorCallback]:
+    settings, demonstrations = run.settings, run.demonstrations()
+    env = make_env(settings["env"], settings["env_arg"], settings["n_envs"], settings["seed"])
+    kwargs = (QUICK_PPO if settings["algo"] == "PPO" else {}) | settings["model_arg"]
+    kwargs["policy_kwargs"] = dict(kwargs.get("policy_kwargs", {}))
+    if "activation_fn" in kwargs["policy_kwargs"]:
+        kwargs["policy_kwargs"]["activation_fn"] = activation_class(kwargs["policy_kwargs"]["activation_fn"])
+    policy = kwargs.pop("policy", policy_name(settings["algo"], env.observation_space))
+    warmup = {"warmup_steps": int(_CLONING_WARMUP_SHARE * settings["steps"])}
+    try:
+        env = VecNormalize(env, norm_reward=False) if settings["normalize"] else env
+        model = algorithm_class(settings["algo"])(policy, env, seed=settings["seed"], **kwargs)
+        callback = TrainDiscriminatorCallback(
+            settings["discriminator"],
+            demonstrations,
+            discriminator_kwargs=settings["discriminator_arg"],
+            name=CALLBACK_NAME,
+            save_path=run.checkpoints,
+            save_freq=settings["save_freq"],
+            **(warmup if settings["clone"] and "DQN" not in settings["algo"] else {}) | settings["callback_arg"],
+        )
+    except (TypeError, AssertionError) as error:  # SB3 asserts on a user's mistakes.
+        raise ValueError(f"Cannot set up {settings['algo']} on {settings['env']}: {error}") from error
+    if settings["clone"]:
+        behavior_clone(model, demonstrations, progress_bar=True)
+    return model, callback
+
+
+def _restore(run: RunFolder) -> tuple[Any, TrainDiscriminatorCallback]:
+    latest = checkpoints.latest_checkpoint(run.checkpoints)
+    model = run.model(run.make_env(run.settings["n_envs"]))
+    # Otherwise every resumed run would replay the first one's start states.
+    model.set_random_seed((run.settings["seed"] + model.num_timesteps) % 2**31)
+    if (latest / checkpoints.REPLAY_BUFFER).exists():
+        model.load_replay_buffer(latest / checkpoints.REPLAY_BUFFER)
+    replacements = {"save_path": run.checkpoints, **run.own_code()}
+    callback_file = latest / checkpoints.callback_file(CALLBACK_NAME)
+    return model, TrainDiscriminatorCallback.load(callback_file, run.demonstrations(), replacements)
+
+
+class _StopOnSignal(BaseCallback):
+    """Stops between two steps, so that what is saved is not halfway through an update."""
+
+    requested = False
+
+    def _on_step(self) -> bool:
+        return not self.requested
+
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        def request(*_: Any) -> None:
+            if self.requested:  # A second Ctrl-C means now.
+                raise KeyboardInterrupt
+            self.requested = True
+
+        previous = {number: signal.signal(number, request) for number in (signal.SIGINT, signal.SIGTERM)}
+        try:
+            yield
+        finally:
+            for number, handler in previous.items():
+                signal.signal(number, handler)
+
+
+def _learn(run: RunFolder, model: Any, callback: TrainDiscriminatorCallback) -> None:
+    steps, stop = run.settings["steps"], _StopOnSignal()
+    if model.num_timesteps < steps:
+        model.set_logger(configure(str(run.new_log_folder()), ["csv"]))
+        progress = TrainingProgress(steps)
+        try:
+            with stop.listening():
+                model.learn(steps - model.num_timesteps, [callback, progress, stop], reset_num_timesteps=False)
+        finally:
+            progress.bar.close()
+            model.logger.close()
+    if stop.requested:
+        raise KeyboardInterrupt(f"Saved. Go on with: sb3-adversarial train --resume {shlex.quote(str(run.path))}")
+    latest = checkpoints.latest_checkpoint(run.checkpoints)
+    finals = {checkpoints.MODEL: "model.zip", checkpoints.reward_file(CALLBACK_NAME): "reward.zip"}
+    for source, target in (finals | {checkpoints.VEC_NORMALIZE: checkpoints.VEC_NORMALIZE}).items():
+        if (latest / source).exists():
+            with atomic_write(run.path / target) as file:
+                file.write((latest / source).read_bytes())
+    print(f"Trained for {model.num_timesteps} steps. The model and the reward are in {run.path}")
