@@ -1,13 +1,56 @@
+"""Runs benchmark suites, and regenerates the tables and figures in the docs from their results."""
+
 import argparse
+import importlib
 from pathlib import Path
 
-from benchmarks.runner import ROOT, run_jobs
-from benchmarks.suites import paper
+from benchmarks.runner import ROOT, read_result, run_jobs, shrunk, with_needs
+from benchmarks.tables import fill_in
+
+SUITES = ("classic", "paper", "off_policy", "recipes", "loading")
+
+
+def published(folder, jobs):
+    """The results of the jobs as they are defined now, and the names of those that have none."""
+    found = {job.name: read_result(folder / f"{job.name}.json", job) for job in with_needs(jobs)}
+    return {name: result for name, result in found.items() if result}, [name for name in found if not found[name]]
+
+
+def main(argv=None):
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("suite", choices=SUITES)
+    parser.add_argument("--only", nargs="+", default=[""], metavar="TEXT", help="the runs whose names hold this text")
+    parser.add_argument("--demos", type=Path, help="the folder of expert data")
+    parser.add_argument("--workers", type=int, help="default: one a core")
+    parser.add_argument("--report-only", action="store_true", help="run nothing; use the results that are there")
+    parser.add_argument("--no-report", action="store_true", help="leave the docs as they are")
+    parser.add_argument(
+        "--smoke", action="store_true", help="tiny runs that prove only that it works, kept in the cache"
+    )
+    parser.add_argument("--cache", type=Path, default=ROOT / ".cache/benchmarks", help="models and finished runs")
+    parser.add_argument("--results", type=Path, default=ROOT / "benchmarks/results")
+    arguments = parser.parse_args(argv)
+    suite = importlib.import_module(f"benchmarks.suites.{arguments.suite}")
+    jobs, cache, results, figures = list(suite.jobs()), arguments.cache, arguments.results, ROOT / "docs/images"
+    if arguments.smoke:
+        jobs = [shrunk(job) for job in jobs if job.seed == 0]
+        cache, results, figures = (cache / "smoke" / name for name in ("runs", "results", "images"))
+    if not arguments.report_only:
+        if not (chosen := [job for job in jobs if any(text in job.name for text in arguments.only)]):
+            parser.error(f"no run's name holds {arguments.only}; one is {jobs[0].name}")
+        run_jobs(chosen, cache, results, arguments.demos, arguments.workers)
+    if arguments.no_report:
+        return
+    found, missing = published(results, jobs)
+    if missing:
+        print(f"The tables are left as they are, because {len(missing)} runs have no result, such as {missing[0]}.")
+        return
+    figures.mkdir(parents=True, exist_ok=True)
+    tables = suite.report(found, figures)
+    print(*tables.values(), sep="\n\n")
+    for page in () if arguments.smoke else (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        page.write_text(fill_in(page.read_text(encoding="utf-8"), tables), encoding="utf-8")
+
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser()
-    parser.add_argument("--cache", type=Path, default=ROOT / ".cache/benchmarks")
-    parser.add_argument("--results", type=Path, default=ROOT / "benchmarks/results")
-    parser.add_argument("--workers", type=int)
-    arguments = parser.parse_args()
-    run_jobs(paper.jobs(), arguments.cache, arguments.results, None, arguments.workers)
+    main()

@@ -7,9 +7,9 @@ import os
 import platform
 import subprocess
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, ProcessPoolExecutor, wait
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -17,6 +17,7 @@ import torch as th
 from tqdm import tqdm
 
 ROOT = Path(__file__).parent.parent
+_SMOKE = {"steps": 64, "episodes": 1, "rounds": 20}
 
 
 @dataclass
@@ -50,6 +51,23 @@ class Run:
     folder: Path
     inputs: dict[str, Path]
     demos: Path | None
+
+
+def with_needs(jobs: Iterable[Job]) -> Iterator[Job]:
+    for job in jobs:
+        yield from with_needs(job.needs.values())
+        yield job
+
+
+def shrunk(job: Job) -> Job:
+    """The same code path, in a few seconds."""
+    settings = job.settings | {key: min(job.settings[key], most) for key, most in _SMOKE.items() if key in job.settings}
+    if "learner" in settings:
+        on_policy = (
+            {"n_steps": 32, "batch_size": 32, "n_epochs": 1} if settings["learner"]["algorithm"] == "PPO" else {}
+        )
+        settings["learner"] = settings["learner"] | {"n_envs": 1} | on_policy
+    return replace(job, settings=settings, needs={role: shrunk(need) for role, need in job.needs.items()})
 
 
 def read_result(path: Path, job: Job) -> dict | None:

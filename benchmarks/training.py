@@ -134,7 +134,7 @@ def record(run, env, episodes):
     """Sampled demonstrations from each job that this one needs, and the return of a uniformly random policy."""
     parts = [
         Demonstrations.record(
-            load_model(folder, env), make_env(env, 10, 0), episodes, 1000 * index, deterministic=False
+            load_model(folder, env), make_env(env, min(episodes, 10), 0), episodes, 1000 * index, deterministic=False
         )
         for index, folder in enumerate(run.inputs.values(), 1)
     ]

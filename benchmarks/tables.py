@@ -1,0 +1,56 @@
+"""Turns results into the Markdown tables that stand in the docs."""
+
+import re
+from collections import defaultdict
+
+import numpy as np
+
+from benchmarks.suites.common import score
+
+
+def by_experiment(results, prefix):
+    """The results under ``prefix``, grouped by their name without the seed."""
+    groups = defaultdict(list)
+    for name, result in results.items():
+        if name.startswith(prefix):
+            groups[name.removeprefix(prefix).rpartition("-")[0]].append(result)
+    return dict(groups)
+
+
+def spread(values, digits=2):
+    """Mean ± sample standard deviation."""
+    deviation = np.std(values, ddof=1) if len(values) > 1 else 0
+    return f"{np.mean(values):.{digits}f} ± {deviation:.{digits}f}"
+
+
+def each(values, digits=2):
+    return ", ".join(f"{value:.{digits}f}" for value in values)
+
+
+def markdown(header, rows):
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+
+
+def score_table(results, prefix):
+    rows = [
+        [
+            name,
+            f"{runs[0]['steps']:,}",
+            spread([score(run) for run in runs]),
+            each(map(score, runs)),
+            spread([score(run, "sampled_return") for run in runs]),
+            f"{np.mean([run['cpu_seconds'] for run in runs]):.0f}",
+        ]
+        for name, runs in by_experiment(results, prefix).items()
+    ]
+    return markdown(["Run", "Steps", "Score", "Each seed", "Score, sampling actions", "CPU seconds"], rows)
+
+
+def fill_in(text, tables):
+    """Replace what stands between ``<!-- table: NAME -->`` and ``<!-- end -->``."""
+
+    def block(match):
+        return f"<!-- table: {match[1]} -->\n{tables[match[1]]}\n<!-- end -->" if match[1] in tables else match[0]
+
+    return re.sub(r"<!-- table: ([\w-]+) -->\n.*?<!-- end -->", block, text, flags=re.DOTALL)

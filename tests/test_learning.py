@@ -1,0 +1,153 @@
+"""Policies really learn, in seconds, without the environment's reward."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium import spaces
+from torch import nn
+
+from sb3_adversarial import Demonstrations, Discriminator, TrainDiscriminatorCallback
+from tests.tasks import DISCRETE_ONLY, Exit, Line, Match, algorithm, mean_return, quick_ppo, vec
+
+
+def unpaid(env_class, n_envs=8, **kwargs):
+    return vec(lambda: gym.wrappers.TransformReward(env_class(**kwargs), lambda _: 0.0), n_envs)
+
+
+class OwnDiscriminator(Discriminator):
+    def __init__(self, *args, width=16, **kwargs):
+        super().__init__(*args, **kwargs)
+        self.network = nn.Sequential(nn.Linear(self.n_inputs, width), nn.Tanh(), nn.Linear(width, 1), nn.Flatten(0))
+
+    def reward(self, output):
+        return output.sigmoid()
+
+
+@pytest.mark.parametrize("continuous", [False, True])
+@pytest.mark.parametrize("kind", ["AIRL", "GAIL", OwnDiscriminator])
+def test_ppo(kind, continuous):
+    callback = TrainDiscriminatorCallback(kind, Match.demonstrations(continuous=continuous))
+    model = quick_ppo(unpaid(Match, continuous=continuous)).learn(3000, callback=callback)
+    assert mean_return(model, Match(continuous), deterministic=False) > 0.8
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [("A2C", "AIRL"), ("A2C", "GAIL"), ("TRPO", "AIRL"), ("MaskablePPO", "AIRL"), ("RecurrentPPO", "AIRL")],
+)
+def test_other_on_policy_algorithms(name, kind):
+    kwargs = {"n_steps": 16, "gamma": 0.5, "learning_rate": 5e-3, "seed": 0, "device": "cpu"}
+    kwargs |= {"batch_size": 128, "n_epochs": 4} if "PPO" in name else {}
+    recurrent = {"policy_kwargs": {"lstm_hidden_size": 16}} if name == "RecurrentPPO" else {}
+    model = algorithm(name)("MlpLstmPolicy" if recurrent else "MlpPolicy", unpaid(Match), **kwargs, **recurrent)
+    model.learn(2500, callback=TrainDiscriminatorCallback(kind, Match.demonstrations(), gradient_steps=3))
+    assert mean_return(model, Match(), deterministic=False) > 0.8
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("SAC", "AIRL"),
+        ("SAC", "GAIL"),
+        ("TD3", "GAIL"),
+        ("DDPG", "GAIL"),
+        ("DQN", "GAIL"),
+        ("TQC", "AIRL"),
+        ("CrossQ", "AIRL"),
+        ("QRDQN", "GAIL"),
+    ],
+)
+def test_off_policy_algorithms(name, kind):
+    continuous = name not in DISCRETE_ONLY
+    kwargs = {"learning_rate": 3e-3, "gamma": 0.3, "batch_size": 64, "train_freq": 1, "learning_starts": 300, "seed": 0}
+    model = algorithm(name)(
+        "MlpPolicy", unpaid(Match, 4, continuous=continuous), policy_kwargs={"net_arch": [32, 32]}, **kwargs
+    )
+    model.learn(
+        1000, callback=TrainDiscriminatorCallback(kind, Match.demonstrations(continuous=continuous), train_freq=100)
+    )
+    assert mean_return(model, Match(continuous)) > 0.99
+
+
+def test_dict_observations():
+    model = quick_ppo(unpaid(Match, form="dict"), "MultiInputPolicy")
+    model.learn(3000, callback=TrainDiscriminatorCallback("AIRL", Match.demonstrations(form="dict")))
+    assert mean_return(model, Match(form="dict"), deterministic=False) > 0.8
+
+
+def test_images():
+    small = {"features_extractor_kwargs": {"features_dim": 16}}
+    model = quick_ppo(unpaid(Match, form="image"), "CnnPolicy", learning_rate=1e-3, n_steps=16, policy_kwargs=small)
+    callback = TrainDiscriminatorCallback(
+        "GAIL", Match.demonstrations(form="image"), batch_size=32, discriminator_kwargs=small
+    )
+    model.learn(2000, callback=callback)
+    assert mean_return(model, Match(form="image"), deterministic=False) > 0.8
+
+
+def episode_length_after(kind, expert_action, **kwargs):
+    expert = Demonstrations.record(lambda _: expert_action, Exit(), 10)
+    model = quick_ppo(unpaid(Exit)).learn(5000, callback=TrainDiscriminatorCallback(kind, expert, **kwargs))
+    return mean_return(model, Exit(), deterministic=False)
+
+
+@pytest.mark.parametrize("kind", ["AIRL", "GAIL", "AMP"])
+def test_ending_early_and_surviving(kind):
+    assert episode_length_after(kind, expert_action=1) < 4.5
+    assert episode_length_after(kind, expert_action=0) > 16
+
+
+def test_it_is_the_absorbing_state_that_removes_a_rewards_bias():
+    always_positive = {"discriminator_kwargs": {"reward": "-log(1-D)", "inputs": ["obs"]}}
+    assert episode_length_after("GAIL", 1, **always_positive) < 5
+    assert episode_length_after("GAIL", 1, absorbing=False, **always_positive) > 8
+
+
+@pytest.mark.parametrize("kind", ["GAIL", "AMP"])
+def test_states_alone(kind):
+    callback = TrainDiscriminatorCallback(kind, Demonstrations.load(Line.demonstrations(), actions=False))
+    model = quick_ppo(unpaid(Line)).learn(6000, callback=callback)
+    assert callback.reward.inputs == ("obs", "next_obs")
+    assert mean_return(model, Line()) == pytest.approx(3, abs=0.7)
+
+
+def test_demonstrations_that_hold_only_features():
+    # The expert's distance from the origin; nothing else of the state was captured.
+    steps = Line.demonstrations().transitions()
+    expert = Demonstrations.from_arrays(np.abs(steps.obs[:, :1]), episode_starts=np.arange(len(steps)) % 10 == 0)
+    callback = TrainDiscriminatorCallback(
+        "AMP", expert, discriminator_kwargs={"features": lambda obs: np.abs(obs[:, :1])}
+    )
+    model = quick_ppo(unpaid(Line)).learn(6000, callback=callback)
+    final = Demonstrations.record(model, Line(), 20, seed=0).transitions().next_obs[9::10, 0]
+    assert np.abs(final).mean() == pytest.approx(3, abs=0.7)
+
+
+class TwoSwitches(gym.Env):
+    observation_space, action_space = spaces.MultiBinary(2), spaces.MultiBinary(2)
+
+    def reset(self, *, seed=None, options=None):
+        self.time = 0
+        return np.zeros(2, np.int8), {}
+
+    def step(self, action):
+        self.time += 1
+        return np.int8(action), float(np.all(action)) / 10, False, self.time == 10, {}
+
+
+def test_two_discriminators_teach_what_neither_can_alone():
+    def learned(switches):
+        callbacks = [
+            TrainDiscriminatorCallback(
+                "GAIL",
+                Demonstrations.record(lambda _, switch=switch: np.eye(2)[switch], TwoSwitches(), 2),
+                discriminator_kwargs={"features": [switch], "inputs": ["next_obs"]},
+                name=f"switch_{switch}",
+            )
+            for switch in switches
+        ]
+        return mean_return(
+            quick_ppo(unpaid(TwoSwitches)).learn(3000, callback=callbacks), TwoSwitches(), deterministic=False
+        )
+
+    assert learned([0, 1]) > 0.85 and learned([0]) < 0.7
