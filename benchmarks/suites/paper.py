@@ -1,19 +1,12 @@
 """The AIRL paper's experiments."""
 
 from benchmarks.runner import Job
-from benchmarks.training import train
+from benchmarks.suites.common import CLASSIC_PPO, LOCOMOTION_PPO
+from benchmarks.training import record, train
 
 MAZE, SHIFTED_MAZE = "sb3_adversarial/PointMazeRight-v0", "sb3_adversarial/PointMazeLeft-v0"
 ANT, DISABLED_ANT = "sb3_adversarial/Ant-v0", "sb3_adversarial/DisabledAnt-v0"
 
-PENDULUM_PPO = {
-    "algorithm": "PPO",
-    "n_envs": 8,
-    "n_steps": 256,
-    "batch_size": 256,
-    "learning_rate": 1e-3,
-    "gamma": 0.95,
-}
 MAZE_PPO = {
     "algorithm": "PPO",
     "n_envs": 20,
@@ -23,19 +16,7 @@ MAZE_PPO = {
     "learning_rate": 1e-3,
     "ent_coef": 0.01,
 }
-LOCOMOTION_PPO = {
-    "algorithm": "PPO",
-    "n_envs": 16,
-    "normalize": True,
-    "n_steps": 256,
-    "batch_size": 512,
-    "learning_rate": 7e-4,
-    "final_learning_rate": 1e-4,
-    "gamma": 0.97,
-    "gae_lambda": 0.9,
-    "policy_kwargs": {"log_std_init": -0.7},
-}
-SWIMMER_PPO = {
+SWIMMER_EXPERT_PPO = {
     **LOCOMOTION_PPO,
     "gamma": 0.9999,
     "gae_lambda": 0.98,
@@ -46,21 +27,26 @@ SWIMMER_PPO = {
     "learning_rate": 6e-4,
     "final_learning_rate": 2e-4,
 }
+SWIMMER_PPO = {**LOCOMOTION_PPO, "gamma": 0.99, "gae_lambda": 0.95}
 
 
 def true_reward(name, env, learner, steps, seed):
     return Job(f"{name}-{seed}", train, {"env": env, "learner": learner, "steps": steps}, seed)
 
 
+def demonstrations(task, env, learner, steps, n_experts=1):
+    experts = {f"expert {i}": true_reward(f"experts/{task}", env, learner, steps, 100 + i) for i in range(n_experts)}
+    return Job(f"demonstrations/{task}", record, {"env": env, "episodes": 50 if n_experts == 1 else 20}, needs=experts)
+
+
+DEMONSTRATIONS = {
+    "maze": demonstrations("maze", MAZE, MAZE_PPO, 300_000),
+    "pendulum": demonstrations("pendulum", "Pendulum-v1", CLASSIC_PPO, 300_000),
+    "ant": demonstrations("ant", ANT, LOCOMOTION_PPO, 700_000, n_experts=4),
+    "swimmer": demonstrations("swimmer", "Swimmer-v5", SWIMMER_EXPERT_PPO, 600_000),
+    "halfcheetah": demonstrations("halfcheetah", "HalfCheetah-v5", LOCOMOTION_PPO, 400_000),
+}
+
+
 def jobs():
-    yield true_reward("experts/ant", ANT, LOCOMOTION_PPO, 700_000, 100)
-    yield true_reward("experts/maze", MAZE, MAZE_PPO, 300_000, 100)
-    yield true_reward("experts/pendulum", "Pendulum-v1", PENDULUM_PPO, 300_000, 100)
-    yield true_reward("experts/halfcheetah", "HalfCheetah-v5", LOCOMOTION_PPO, 700_000, 100)
-    yield true_reward("experts/swimmer", "Swimmer-v5", SWIMMER_PPO, 600_000, 100)
-    for seed in range(3):
-        yield true_reward("ant/true-reward", DISABLED_ANT, LOCOMOTION_PPO, 500_000, seed)
-    for seed in range(5):
-        yield true_reward("maze/true-reward", SHIFTED_MAZE, MAZE_PPO, 300_000, seed)
-    for seed in (101, 102, 103):
-        yield true_reward("experts/ant", ANT, LOCOMOTION_PPO, 700_000, seed)
+    yield from DEMONSTRATIONS.values()
