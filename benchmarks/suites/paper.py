@@ -2,6 +2,7 @@
 
 from benchmarks.runner import Job
 from benchmarks.suites.common import CLASSIC_PPO, LOCOMOTION_PPO
+from benchmarks.tabular import learn_and_transfer
 from benchmarks.training import record, train
 
 MAZE, SHIFTED_MAZE = "sb3_adversarial/PointMazeRight-v0", "sb3_adversarial/PointMazeLeft-v0"
@@ -48,5 +49,33 @@ DEMONSTRATIONS = {
 }
 
 
+#: The learner, the steps and the number of seeds with which each task is imitated.
+IMITATION = {
+    "maze": (MAZE_PPO, 300_000, 5),
+    "pendulum": (CLASSIC_PPO, 160_000, 5),
+    "ant": (LOCOMOTION_PPO, 600_000, 3),
+    "swimmer": (SWIMMER_PPO, 300_000, 3),
+    "halfcheetah": (LOCOMOTION_PPO, 800_000, 3),
+}
+METHODS = {
+    "gail": {"discriminator": "GAIL"},
+    "airl": {"discriminator": "AIRL"},
+    "state-only": {"discriminator": "AIRL", "discriminator_kwargs": {"inputs": ["obs"]}},
+}
+
+
+def imitate(task, method, seed):
+    learner, steps, _ = IMITATION[task]
+    callback = METHODS[method] | {"gradient_steps": 20}
+    settings = {"env": DEMONSTRATIONS[task].settings["env"], "learner": learner, "steps": steps, "callback": callback}
+    return Job(
+        f"{task}/{method}-{seed}", train, settings | {"episodes": 50}, seed, {"demonstrations": DEMONSTRATIONS[task]}
+    )
+
+
 def jobs():
-    yield from DEMONSTRATIONS.values()
+    for name, inputs in (("state-only", ["obs"]), ("airl", ["obs", "action"])):
+        for seed in range(5):
+            yield Job(f"tabular/{name}-{seed}", learn_and_transfer, {"inputs": inputs, "rounds": 500}, seed)
+    for task, (*_, seeds) in IMITATION.items():
+        yield from (imitate(task, method, seed) for method in METHODS for seed in range(seeds))
