@@ -178,7 +178,7 @@ class TrainDiscriminatorCallback(BaseCallback):
         transitions = self._pairing.read(source, rows, self.discriminator.pays_log_prob)
         rewards = self._adversary.trainer.rewards(transitions)
         if self._settings.absorbing and transitions.terminated.any():
-            bonus = termination_reward(float(self.discriminator.absorbing_reward()), self.model.gamma)
+            bonus = termination_reward(float(self.discriminator.absorbing_reward()), self.discriminator.gamma)
             rewards = rewards + transitions.terminated * bonus
         return self._scheduled("reward_weight") / self._reward_scale * rewards
 
@@ -318,7 +318,7 @@ class TrainDiscriminatorCallback(BaseCallback):
     # Small parts
 
     @property
-    def parent(self) -> Any:  # type: ignore[override]
+    def parent(self) -> Any:
         return self._parent
 
     @parent.setter

@@ -55,7 +55,7 @@ class CheckpointWriter:
     def require_writable(save_path: PathLike) -> None:
         try:
             Path(save_path).mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=save_path).close()
+            tempfile.TemporaryFile(dir=str(save_path)).close()
         except OSError as error:
             raise ValueError(
                 f"save_path={str(save_path)!r} must be a folder that can be written to ({error})."

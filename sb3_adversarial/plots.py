@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from sb3_adversarial.data.demonstrations import Demonstrations
-from sb3_adversarial.data.observations import Obs, as_batch, leaves, map_obs
+from sb3_adversarial.data.observations import Obs, as_batch, leaves, take
 from sb3_adversarial.data.transitions import Transitions
 from sb3_adversarial.extras import import_extra
 from sb3_adversarial.rewards.learned import LearnedReward
@@ -152,9 +152,7 @@ def plot_reward_map(
         ticks.append(np.linspace(seen.min() - margin, seen.max() + margin, _MAP_CELLS))
     grid, values = np.meshgrid(*ticks), np.zeros((_MAP_CELLS, _MAP_CELLS))
     for row in np.linspace(0, len(columns[0][0][1]) - 1, _MAP_SAMPLES).astype(int):
-        steps = {
-            name: map_obs(lambda part, row=row: part[[row] * values.size], parts) for name, parts in sides[0].items()
-        }  # type: ignore[misc]
+        steps = {name: take(parts, np.full(values.size, row)) for name, parts in sides[0].items()}
         for (key, index), coordinates in zip((cells[dim] for dim in dims), grid, strict=True):
             shift = coordinates.ravel() - leaves(steps["obs"])[key].reshape(values.size, -1)[:, index]
             for obs in (steps["obs"], steps["next_obs"]):

@@ -9,6 +9,7 @@ import stable_baselines3 as sb3
 import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from sb3_adversarial import Demonstrations, Discriminator, TrainDiscriminatorCallback
@@ -23,6 +24,16 @@ def algorithm(name):
     return getattr(sb3, name, None) or getattr(pytest.importorskip("sb3_contrib"), name)
 
 
+class FlatParts(BaseFeaturesExtractor):
+    """SB3's own extractor for a Dict gives images a CNN, which tiny ones do not fit."""
+
+    def __init__(self, observation_space):
+        super().__init__(observation_space, spaces.flatdim(observation_space))
+
+    def forward(self, obs):
+        return th.cat([part.flatten(1) for part in obs.values()], dim=1)
+
+
 def tiny_model(name, env, **overrides):
     """Just large enough to exercise every step of the algorithm."""
     kwargs = {"policy_kwargs": {"net_arch": [8]}, "seed": 0, "device": "cpu"}
@@ -33,6 +44,8 @@ def tiny_model(name, env, **overrides):
         kwargs |= {"n_epochs": 1} if "PPO" in name else {"n_critic_updates": 1} if name == "TRPO" else {}
     if name == "RecurrentPPO":
         kwargs["policy_kwargs"]["lstm_hidden_size"] = 8
+    if isinstance(env.observation_space, spaces.Dict):
+        kwargs["policy_kwargs"]["features_extractor_class"] = FlatParts
     kwargs["policy_kwargs"] |= overrides.pop("policy_kwargs", {})
     kind = "MultiInput" if isinstance(env.observation_space, spaces.Dict) else "Mlp"
     return algorithm(name)(f"{kind}{'Lstm' * (name == 'RecurrentPPO')}Policy", env, **kwargs | overrides)

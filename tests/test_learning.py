@@ -15,9 +15,9 @@ def unpaid(env_class, n_envs=8, **kwargs):
 
 
 class OwnDiscriminator(Discriminator):
-    def __init__(self, *args, width=16, **kwargs):
+    def __init__(self, *args, width=64, **kwargs):
         super().__init__(*args, **kwargs)
-        self.network = nn.Sequential(nn.Linear(self.n_inputs, width), nn.Tanh(), nn.Linear(width, 1), nn.Flatten(0))
+        self.network = nn.Sequential(nn.Linear(self.n_inputs, width), nn.ReLU(), nn.Linear(width, 1), nn.Flatten(0))
 
     def reward(self, output):
         return output.sigmoid()
@@ -81,7 +81,7 @@ def test_images():
     callback = TrainDiscriminatorCallback(
         "GAIL", Match.demonstrations(form="image"), batch_size=32, discriminator_kwargs=small
     )
-    model.learn(2000, callback=callback)
+    model.learn(3500, callback=callback)
     assert mean_return(model, Match(form="image"), deterministic=False) > 0.8
 
 
@@ -146,8 +146,9 @@ def test_two_discriminators_teach_what_neither_can_alone():
             )
             for switch in switches
         ]
-        return mean_return(
-            quick_ppo(unpaid(TwoSwitches)).learn(3000, callback=callbacks), TwoSwitches(), deterministic=False
-        )
+        # The entropy bonus keeps a switch that nobody rewards from drifting to one side.
+        model = quick_ppo(unpaid(TwoSwitches), ent_coef=0.05).learn(3000, callback=callbacks)
+        return mean_return(model, TwoSwitches(), deterministic=False)
 
-    assert learned([0, 1]) > 0.85 and learned([0]) < 0.7
+    assert learned([0, 1]) > 0.85
+    assert learned([0]) < 0.7

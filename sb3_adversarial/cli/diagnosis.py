@@ -40,8 +40,8 @@ def diagnose(log: Mapping[str, np.ndarray], score: float, gaps: dict[str, float]
     accuracy = (expert.mean() + policy.mean()) / 2 if len(expert) else np.nan
     if accuracy > 0.97:
         reasons.append(
-            f"The discriminator is right {accuracy:.0%} of the time, so the policy gets little to climb. Check that the "
-            "demonstrations are raw and from this environment, then raise gradient_penalty."
+            f"The discriminator is right {accuracy:.0%} of the time, so the policy gets little to climb. Check that "
+            "the demonstrations are raw and from this environment, then raise gradient_penalty."
         )
     elif accuracy < 0.58:
         reasons.append(

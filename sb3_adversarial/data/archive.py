@@ -18,6 +18,7 @@ from sb3_adversarial.version import __version__
 DESCRIPTION = "sb3_adversarial"
 FORMAT_VERSIONS = {"demonstrations": 1, "reward": 1, "callback": 1}
 MAX_BYTES = 64 * 2**30
+_DAMAGE: tuple[type[Exception], ...] = (zipfile.BadZipFile, zlib.error, EOFError, OSError, NotImplementedError)
 
 PathLike = str | os.PathLike
 
@@ -45,7 +46,7 @@ def naming_damage(path: PathLike, *also: type[Exception]) -> Iterator[None]:
         yield
     except (FileNotFoundError, PermissionError, IsADirectoryError):
         raise
-    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, NotImplementedError, *also) as error:
+    except _DAMAGE + also as error:
         raise ValueError(f"{path} is damaged or cut off ({error}). Copy or write it again.") from error
 
 

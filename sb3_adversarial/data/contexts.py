@@ -68,7 +68,7 @@ class ContextWrapper(gym.Wrapper):
         low, high = (np.full(code.size, bound, np.float32) for bound in ((0, 1) if code.labels else (-np.inf, np.inf)))
         if isinstance(space, spaces.Box) and flat:
             bounds = (np.append(space.low, low).astype(space.dtype), np.append(space.high, high).astype(space.dtype))
-            self.observation_space = spaces.Box(*bounds, dtype=space.dtype)  # type: ignore[arg-type]
+            self.observation_space = spaces.Box(*bounds, dtype=space.dtype)
         else:
             parts = dict(space.items()) if isinstance(space, spaces.Dict) else {"observation": space}
             self.observation_space = spaces.Dict({**parts, "context": spaces.Box(low, high)})

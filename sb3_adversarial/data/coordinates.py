@@ -126,7 +126,7 @@ class Coordinates:
         self.stacks_normalized = self.normalizer is not None
         if self.normalizer is None:
             self._exact_source = None
-        return stacked[""] if "" in stacked else spaces.Dict(stacked)
+        return stacked[""] if "" in stacked else spaces.Dict({**stacked})
 
     def untranspose(self, obs: Obs) -> Obs:
         return _on_keys(_channels_last, obs, self._transposed)
@@ -160,7 +160,7 @@ class Coordinates:
             return self.stacking.push(previous, self._original_frame(), dones)
         return self._original_frame()
 
-    def terminal(self, seen: Obs, previous: Obs, index: int) -> Obs:
+    def terminal(self, seen: Obs, previous: Obs, index: int | np.integer) -> Obs:
         """The raw form of ``infos[index]["terminal_observation"]``, as a batch of one."""
         seen = self.untranspose(stack([seen]))
         if self.normalizer is None:

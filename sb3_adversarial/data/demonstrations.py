@@ -160,7 +160,7 @@ class Demonstrations:
     def select(self, episodes: int | slice | Sequence[int] | np.ndarray) -> "Demonstrations":
         """Some episodes, by index, slice, list of indices or boolean mask."""
         self._episodes.require_marked("Selecting episodes")
-        chosen = np.arange(self.n_episodes)[episodes].reshape(-1)  # type: ignore[index]
+        chosen = np.arange(self.n_episodes)[episodes].reshape(-1)
         if len(chosen) == 0:
             raise ValueError(f"The selection holds none of the {self.n_episodes} episodes.")
         return self._with(self._episodes.select(chosen))

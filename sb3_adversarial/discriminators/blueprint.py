@@ -49,7 +49,7 @@ def resolve_kwargs(discriminator_class: type[Discriminator], kwargs: Any) -> dic
     return kwargs
 
 
-def _subclasses(base: type) -> Iterator[type]:
+def _subclasses(base: Any) -> Iterator[type]:
     yield base
     for subclass in base.__subclasses__():
         yield from _subclasses(subclass)

@@ -106,7 +106,7 @@ class Generator(ABC):
 def total_reward(
     learned: list[np.ndarray], payments: list[Payment], env_rewards: Callable[[], np.ndarray]
 ) -> np.ndarray:
-    total = np.sum(learned, axis=0, dtype=np.float64)
+    total: Any = np.sum(learned, axis=0, dtype=np.float64)
     # Not even multiplied by zero: the environment's reward may be NaN.
     if env_weight := sum(payment.env_weight for payment in payments):
         total = total + env_weight * env_rewards().astype(np.float64)

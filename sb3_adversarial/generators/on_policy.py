@@ -40,7 +40,9 @@ class OnPolicyGenerator(Generator):
                 self._raw_obs = previous._raw_obs
             else:
                 self._raw_obs = self.coordinates.current(last_obs)
-        self._observations, self._actions, self._env_rewards = [self._raw_obs], [], []
+        self._observations = [self._raw_obs]
+        self._actions: list[np.ndarray] = []
+        self._env_rewards: list[np.ndarray] = []
         self._ends: list[tuple[int, int, Obs, bool, float]] = []
         self._rollout: Transitions | None = None
 

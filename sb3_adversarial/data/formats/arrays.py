@@ -94,7 +94,7 @@ def _is_batched(columns: dict[str, Any], hints: Hints) -> bool:
     """Whether the arrays are ``(episodes, steps, ...)``, and not ``(steps, ...)``."""
     if hints.batched is not None:
         return hints.batched
-    observations = next(iter(leaves(columns["observations"]).values()), ())
+    observations: Any = next(iter(leaves(columns["observations"]).values()), ())
     if np.isscalar(observations) or getattr(observations, "ndim", 1) == 0 or not len(observations):
         return False
     first = observations[0]
@@ -181,7 +181,7 @@ def _with_final_observations(columns: dict[str, Any], hints: Hints) -> Episodes:
 def _episode_starts(steps: Steps, step_numbers: Any, env_ids: Any, hints: Hints) -> np.ndarray | None:
     """All that says where episodes start, apart from end flags and episode ids."""
     count = n_rows(steps.observations)
-    marks = [steps.episode_starts, hints.episode_starts(count)]
+    marks: list[Any] = [steps.episode_starts, hints.episode_starts(count)]
     for name, ids in (("episode", steps.episode_ids), ("environment", env_ids)):
         if ids is not None and len(ids) == count and (ids[1:] != ids[:-1]).sum() >= len(np.unique(ids)):
             raise ValueError(

@@ -21,7 +21,8 @@ def matches(source: Any) -> bool:
 def read(source: Path, hints: Hints) -> Episodes:
     content = read_archive(source, "demonstrations", hints.max_bytes)
     with naming_damage(source, KeyError, TypeError, AttributeError):
-        return Episodes(**content | {"notes": tuple(content["notes"])})
+        content["notes"] = tuple(content["notes"])
+        return Episodes(**content)
 
 
 def write(path: PathLike, episodes: Episodes) -> None:

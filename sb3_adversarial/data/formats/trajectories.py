@@ -35,7 +35,7 @@ def read(source: Any, hints: Hints) -> Episodes:
     )
 
 
-def episode(observations: Any, actions: Any, rewards: Any, terminal: bool) -> Episodes:
+def episode(observations: Any, actions: Any, rewards: Any, terminal: Any) -> Episodes:
     """``terminal`` is true at a time-out too, and false only for an episode that was cut off."""
     columns = {"actions": as_arrays("acts", actions), "rewards": None if rewards is None else np.asarray(rewards)}
     return one_episode(_observations(observations), None if terminal else False, **columns)

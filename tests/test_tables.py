@@ -1,0 +1,111 @@
+"""Tables as people save them give the same result as a clean one."""
+
+import re
+
+import numpy as np
+import pytest
+
+from sb3_adversarial import Demonstrations
+from tests.episodes import FLAT, IDS, assert_is_the_sample
+
+HEADER = ["episode", "obs_0", "obs_1", "obs_2", "action_0", "action_1", "reward"]
+ROWS = [
+    [str(episode), *map(str, obs), *map(str, action), str(reward)]
+    for episode, obs, action, reward in zip(IDS, FLAT["observations"], FLAT["actions"], FLAT["rewards"], strict=True)
+]
+
+
+def text(header=HEADER, rows=ROWS, separator=","):
+    return "".join(separator.join(row) + "\n" for row in [header, *rows])
+
+
+def vectors(form):
+    rows = [[row[0], form(row[1:4]), form(row[4:6]), row[6]] for row in ROWS]
+    return text(["episode", "obs", "action", "reward"], rows)
+
+
+CLEAN = text()
+VARIANTS = {
+    "clean": CLEAN,
+    **{f"separator {separator!r}": text(separator=separator) for separator in (";", "\t", "|", " ", ", ", "   ")},
+    "decimal commas": text(separator=";").replace(".", ","),
+    "quoted decimal commas": text(rows=[[f'"{cell}"'.replace(".", ",") for cell in row] for row in ROWS]),
+    "BOM": CLEAN.encode("utf-8-sig"),
+    "UTF-16": text(separator="\t").encode("utf-16"),
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "upper case": CLEAN.upper(),
+    "spaced names": text([name.replace("_", " ").title() for name in HEADER]),
+    "blank rows": "\n" + CLEAN.replace("\n", "\n\n") + ",,,,,,\n",
+    "title rows": "Robot log, 12 May\nrun,3\n\n" + CLEAN,
+    "Excel's separator line": "sep=;\n" + text(separator=";"),
+    "commented header": "# " + CLEAN,
+    "index column": text(["", *HEADER], [[str(index), *row] for index, row in enumerate(ROWS)]),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "columns in another order": text(HEADER[::-1], [row[::-1] for row in ROWS]),
+    "remarks": text([*HEADER, "note"], [[*row, "went well"] for row in ROWS]),
+    "named episodes": text(rows=[[f"run {row[0]}", *row[1:]] for row in ROWS]),
+    "repeated header": text(rows=[*ROWS[:4], HEADER, *ROWS[4:]]),
+    "NumPy vectors": vectors(lambda cells: f"[ {'  '.join(cells)}]"),
+    "list vectors": vectors(lambda cells: f'"[{", ".join(cells)}]"'),
+    "printed arrays": vectors(lambda cells: f'"array([{", ".join(cells)}], dtype=float32)"'),
+}
+
+
+@pytest.fixture
+def load(tmp_path):
+    def write_and_load(content, **hints):
+        (tmp_path / "log.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
+        return Demonstrations.load(tmp_path / "log.csv", **hints)
+
+    return write_and_load
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_variant(load, name):
+    assert_is_the_sample(load(VARIANTS[name]), final=False)
+
+
+def test_column_numbers_sort_as_numbers(load):
+    numbers = sorted(map(str, range(12)))
+    demonstrations = load(text([f"obs_{number}" for number in numbers], [numbers] * 2))
+    assert demonstrations.transitions().obs[0].tolist() == list(range(12))
+
+
+@pytest.mark.parametrize("cell", ["", "oops", "NaN", "#DIV/0!", "1.2.3", "inf"])
+@pytest.mark.parametrize("row", [0, 5])
+def test_a_bad_cell_is_reported_with_its_row_and_column(load, cell, row):
+    rows = [list(cells) for cells in ROWS]
+    rows[row][2] = cell
+    with pytest.raises(ValueError, match=rf"log.csv, row {row + 2}, column 'obs_1'.*{re.escape(cell or 'missing')}"):
+        load(text(rows=rows))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (text(rows=[*ROWS[:3], [*ROWS[3], "7"], *ROWS[4:]]), "row 5, has 8 cells"),
+        (text(rows=[*ROWS, ROWS[0][:3]]), "row 12, column 'obs_2'.* is missing"),
+        (text(rows=ROWS[::2] + ROWS[1::2]), "not together"),
+        (CLEAN.replace("obs_1", "obs_4"), "skip or repeat"),
+        (CLEAN.replace("action_1", "reward"), "more than one column"),
+        ("obs;action\n1,234;1\n2,500;0\n", "decimal="),
+        (",".join(HEADER), "no table of numbers"),
+    ],
+)
+def test_what_cannot_be_read_safely_is_refused(load, content, message):
+    with pytest.raises(ValueError, match=message):
+        load(content)
+
+
+def test_no_header_needs_hints(load):
+    content = text(ROWS[0], ROWS[1:])
+    with pytest.raises(ValueError, match="observations="):
+        load(content)
+    assert_is_the_sample(load(content, episode_ids=0, observations=[1, 2, 3], actions=[4, 5], rewards=6), final=False)
+
+
+def test_observations_and_actions_in_two_files(tmp_path):
+    for name in ("observations", "actions"):
+        np.savetxt(tmp_path / f"{name}.csv", FLAT[name])
+    assert_is_the_sample(Demonstrations.load(tmp_path, episode_length=[4, 2, 4]), final=False, rewards=False)
