@@ -74,6 +74,9 @@ def imitate(task, method, seed):
 
 
 def jobs():
+    yield from DEMONSTRATIONS.values()
+    yield from (true_reward("maze/true-reward", SHIFTED_MAZE, MAZE_PPO, 300_000, seed) for seed in range(5))
+    yield from (true_reward("ant/true-reward", DISABLED_ANT, LOCOMOTION_PPO, 500_000, seed) for seed in range(3))
     for name, inputs in (("state-only", ["obs"]), ("airl", ["obs", "action"])):
         for seed in range(5):
             yield Job(f"tabular/{name}-{seed}", learn_and_transfer, {"inputs": inputs, "rounds": 500}, seed)
