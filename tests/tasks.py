@@ -202,6 +202,9 @@ class Match(gym.Env):
         return Demonstrations.record(expert, env, 20, seed=0)
 
 
+gym.register("Match-v0", Match)
+
+
 class Exit(gym.Env):
     """Action 1 ends the episode, once three steps have passed. The return is the episode's length, at most 20."""
 
@@ -243,6 +246,11 @@ class Line(gym.Env):
     def demonstrations(cls, goal=3.0):
         rng = np.random.default_rng(0)
         return Demonstrations.record(lambda obs: [goal - obs[0] + 0.3 * rng.normal()], cls(), 20, seed=0)
+
+
+def balance(obs):
+    """A CartPole expert."""
+    return int(obs[2] + 0.5 * obs[3] + 0.02 * obs[0] + 0.05 * obs[1] > 0)
 
 
 def quick_ppo(env, policy="MlpPolicy", **kwargs):

@@ -152,3 +152,47 @@ def test_two_discriminators_teach_what_neither_can_alone():
 
     assert learned([0, 1]) > 0.85
     assert learned([0]) < 0.7
+
+
+class Corridor(gym.Env):
+    """Only the far end pays, at each step spent there. A wrong move, two in three, goes back to the start."""
+
+    LENGTH, STEPS = 12, 40
+    observation_space, action_space = spaces.Discrete(LENGTH + 1), spaces.Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        self.position = self.time = 0
+        return 0, {}
+
+    def step(self, action):
+        self.position = min(self.position + 1, self.LENGTH) if action == self.position % 3 else 0
+        self.time += 1
+        return self.position, float(self.position == self.LENGTH), False, self.time == self.STEPS, {}
+
+    @classmethod
+    def demonstrations(cls, mistakes):
+        rng = np.random.default_rng(0)
+        return Demonstrations.record(lambda obs: (obs + (rng.random() < mistakes)) % 3, cls(), 30)
+
+
+def test_imperfect_demonstrations_solve_a_sparse_task_and_are_surpassed():
+    expert = Corridor.demonstrations(mistakes=0.08)
+
+    def learned(callback):
+        return mean_return(quick_ppo(vec(Corridor, 8)).learn(12_000, callback), Corridor(), deterministic=False)
+
+    both = learned(TrainDiscriminatorCallback("GAIL", expert, reward_weight=[1, 0, 0.8], env_reward_weight=[0.5, 1]))
+    assert learned(None) == 0
+    assert both > 26 > 2 * expert.returns.mean()
+    assert both > 1.5 * learned(TrainDiscriminatorCallback("GAIL", expert))
+
+
+def test_expert_rows_in_the_batch_teach_states_that_the_policy_has_yet_to_reach():
+    def learned(share):
+        settings = {"learning_rate": 5e-3, "gamma": 0.5, "train_freq": 1, "target_update_interval": 100, "seed": 0}
+        model = algorithm("DQN")("MlpPolicy", unpaid(Corridor, 1), batch_size=64, device="cpu", **settings)
+        expert = Corridor.demonstrations(mistakes=0)
+        model.learn(400, TrainDiscriminatorCallback("GAIL", expert, train_freq=50, expert_share=share))
+        return mean_return(model, Corridor(), 1)
+
+    assert (learned(0.5), learned(0)) == (29, 0)

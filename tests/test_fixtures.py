@@ -1,0 +1,56 @@
+"""Files of every format version still open whole."""
+
+import json
+import shutil
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+from sb3_adversarial import Demonstrations, LearnedReward, TrainDiscriminatorCallback
+from sb3_adversarial.cli.main import main
+from sb3_adversarial.data.archive import FORMAT_VERSIONS
+from tests.tasks import tiny_model
+
+FOLDER = Path(__file__).parent / "fixtures"
+EXPERT = FOLDER / "demonstrations-v1.zip"
+
+
+def every_version(kind):
+    paths = [FOLDER / f"{kind}-v{version}.zip" for version in range(1, FORMAT_VERSIONS[kind] + 1)]
+    cases = [pytest.param(path, json.loads(path.with_suffix(".json").read_text()), id=path.stem) for path in paths]
+    return pytest.mark.parametrize(("path", "facts"), cases)
+
+
+def assert_pays_as_it_did(reward, facts):
+    steps = Demonstrations.load(EXPERT).transitions()
+    np.testing.assert_allclose(reward(steps.obs, steps.actions), facts["rewards"], atol=1e-5)
+    np.testing.assert_allclose(reward.shaped()(steps.obs, steps.actions, steps.next_obs), facts["shaped"], atol=1e-5)
+    assert reward.termination_reward() == pytest.approx(facts["termination"])
+
+
+@every_version("demonstrations")
+def test_demonstrations(path, facts):
+    steps = Demonstrations.load(path).transitions()
+    assert {name: getattr(steps, name).tolist() for name in facts} == facts
+
+
+@every_version("reward")
+def test_reward(path, facts):
+    assert_pays_as_it_did(LearnedReward.load(path), facts)
+
+
+@every_version("callback")
+def test_callback(path, facts):
+    assert_pays_as_it_did((callback := TrainDiscriminatorCallback.load(path, EXPERT)).reward, facts)
+    tiny_model("PPO", gym.make("CartPole-v1")).learn(8, callback)
+    assert callback.metrics["rounds"] == facts["rounds"] + 1
+
+
+@pytest.mark.parametrize("name", ["settings-v1.json"])
+def test_a_runs_settings(name, tmp_path):
+    shutil.copy(FOLDER / name, tmp_path / "settings.json")
+    shutil.copy(EXPERT, tmp_path / "demonstrations.npz")
+    assert main(["train", "--resume", str(tmp_path)]) == 0
+    assert (tmp_path / "vecnormalize.pkl").exists()
