@@ -19,12 +19,20 @@ from sb3_adversarial import Demonstrations, TrainDiscriminatorCallback, VecLearn
 
 EVALUATION_SEED = 10_000
 CURVE_POINTS = 40
+th.distributions.Distribution.set_default_validate_args(False)
+
+
+class WithoutInfo(gym.Wrapper):
+    """DummyVecEnv deep-copies each step's info, which takes a tenth of a MuJoCo run."""
+
+    def step(self, action):
+        return *self.env.step(action)[:4], {}
 
 
 def make_env(env, n_envs, seed):
     """``env`` is an id, or ``{"id": ..., **keyword arguments}``."""
     spec = env if isinstance(env, dict) else {"id": env}
-    vec_env = VecMonitor(DummyVecEnv([lambda: gym.make(**spec, disable_env_checker=True)] * n_envs))
+    vec_env = VecMonitor(DummyVecEnv([lambda: WithoutInfo(gym.make(**spec, disable_env_checker=True))] * n_envs))
     vec_env.seed(seed)
     return vec_env
 

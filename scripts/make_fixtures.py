@@ -25,7 +25,9 @@ def save(kind, thing, facts):
 expert = Demonstrations.record(lambda _: 1, "CartPole-v1", 2, seed=0)
 steps = expert.transitions()
 kwargs = {"net_arch": [4], "potential_net_arch": [4]}
-callback = TrainDiscriminatorCallback("AIRL", expert, discriminator_kwargs=kwargs, learning_rate=[1e-2, 1e-3], history=1)
+callback = TrainDiscriminatorCallback(
+    "AIRL", expert, discriminator_kwargs=kwargs, learning_rate=[1e-2, 1e-3], history=1
+)
 PPO("MlpPolicy", "CartPole-v1", n_steps=16, batch_size=16, seed=0, device="cpu").learn(48, callback)
 rewards = {
     "rewards": callback.reward(steps.obs, steps.actions).tolist(),
@@ -38,7 +40,18 @@ save("callback", callback, rewards | {"rounds": callback.metrics["rounds"]})
 
 with tempfile.TemporaryDirectory() as run:
     small = "--n-envs 1 --steps 16 --model-arg n_steps=16 --model-arg batch_size=16 --normalize"
-    main(["train", "--env", "CartPole-v1", "--demos", str(FOLDER / "demonstrations-v1.zip"), "--out", run, *small.split()])
+    main(
+        [
+            "train",
+            "--env",
+            "CartPole-v1",
+            "--demos",
+            str(FOLDER / "demonstrations-v1.zip"),
+            "--out",
+            run,
+            *small.split(),
+        ]
+    )
     settings = json.loads(Path(run, "settings.json").read_text()) | {"demos": "expert.npz"}
 if not (path := FOLDER / f"settings-v{settings['version']}.json").exists():
     path.write_text(json.dumps(settings) + "\n")

@@ -24,7 +24,9 @@ EXPERT = random_demonstrations(Noise())
 
 def in_new_process(function, *arguments):
     code = f"from tests.test_checkpoints import *; {function.__name__}(*sys.argv[1:])"
-    return subprocess.run([sys.executable, "-c", code, *map(str, arguments)], cwd=Path(__file__).parent.parent).returncode
+    return subprocess.run(
+        [sys.executable, "-c", code, *map(str, arguments)], cwd=Path(__file__).parent.parent
+    ).returncode
 
 
 def train_on(name, callback):
@@ -78,7 +80,9 @@ def test_a_loaded_callback_refuses_another_task(saved):
 @pytest.mark.skipif(not th.cuda.is_available(), reason="needs CUDA")
 def test_a_file_moves_between_devices(saved):
     for rounds, device in ((2, "cuda"), (3, "cpu")):
-        tiny_model("PPO", vec(Noise), device=device).learn(16, callback := TrainDiscriminatorCallback.load(saved, EXPERT))
+        tiny_model("PPO", vec(Noise), device=device).learn(
+            16, callback := TrainDiscriminatorCallback.load(saved, EXPERT)
+        )
         assert (callback.metrics["rounds"], callback.discriminator.absorbing_logit.device.type) == (rounds, device)
         callback.save(saved)
 
@@ -109,7 +113,9 @@ def test_the_two_newest_sets_are_kept_and_the_last_is_the_final_model(tmp_path, 
     model = train_with_checkpoints(tmp_path, algorithm.__name__)
     assert sorted(path.name[11:] for path in tmp_path.iterdir()) == ["0003", "0004", "notes.txt"]
     assert assert_is_a_consistent_set(tmp_path / "checkpoint_0003", algorithm).num_timesteps == 48
-    assert th.equal(weights(assert_is_a_consistent_set(latest_checkpoint(tmp_path), algorithm).policy), weights(model.policy))
+    assert th.equal(
+        weights(assert_is_a_consistent_set(latest_checkpoint(tmp_path), algorithm).policy), weights(model.policy)
+    )
     assert (latest_checkpoint(tmp_path) / "replay_buffer.pkl").exists() == (algorithm is SAC)
 
 
@@ -133,7 +139,9 @@ def killed_at_each_file_operation(folder):
 
         if (child := os.fork()) == 0:
             sys.addaudithook(kill)
-            tiny_model("PPO", VecNormalize(vec(Noise))).learn(48, tiny_callback("GAIL", EXPERT, save_path=run, save_freq=16))
+            tiny_model("PPO", VecNormalize(vec(Noise))).learn(
+                48, tiny_callback("GAIL", EXPERT, save_path=run, save_freq=16)
+            )
             os._exit(0)
         if not os.WIFSIGNALED(os.waitpid(child, 0)[1]):
             return
@@ -157,7 +165,9 @@ def test_a_full_disk_leaves_the_last_good_set(tmp_path):
     model.learn(16, callback := tiny_callback("GAIL", EXPERT, save_path=tmp_path))
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     # Room for the model, but not for the callback that follows it.
-    resource.setrlimit(resource.RLIMIT_FSIZE, ((latest_checkpoint(tmp_path) / "model.zip").stat().st_size + 5000, limits[1]))
+    resource.setrlimit(
+        resource.RLIMIT_FSIZE, ((latest_checkpoint(tmp_path) / "model.zip").stat().st_size + 5000, limits[1])
+    )
     try:
         with pytest.raises(OSError, match="too large"):
             model.learn(16, callback, reset_num_timesteps=False)

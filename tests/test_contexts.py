@@ -42,12 +42,16 @@ def test_without_contexts_a_request_cannot_be_met():
 
 
 def test_cloning_uses_the_contexts():
-    behavior_clone(model := tiny_model("SAC", vec(labelled_line), policy_kwargs={"net_arch": [32]}), EXPERT, batch_size=32)
+    behavior_clone(
+        model := tiny_model("SAC", vec(labelled_line), policy_kwargs={"net_arch": [32]}), EXPERT, batch_size=32
+    )
     assert_obeys(model)
 
 
 def test_a_context_is_drawn_at_each_reset_and_held():
-    episodes = Demonstrations.record(lambda _: [0.0], labelled_line(), 40, seed=0).transitions().next_obs.reshape(40, 10, 4)
+    episodes = (
+        Demonstrations.record(lambda _: [0.0], labelled_line(), 40, seed=0).transitions().next_obs.reshape(40, 10, 4)
+    )
     assert (episodes[:, :, 2:] == episodes[:, :1, 2:]).all()
     assert 10 < episodes[:, 0, 2].sum() < 30 and (episodes[:, :, 2:].sum(2) == 1).all()
 

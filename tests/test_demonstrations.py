@@ -44,7 +44,11 @@ def test_any_episodes_survive_a_round_trip_and_no_transition_crosses_a_boundary(
     obs, actions, next_obs, terminals, ends = map(stack, zip(*rows, strict=True))
     path = tmp_path_factory.mktemp("round_trip") / "expert"
     Demonstrations.from_arrays(
-        obs, actions, next_observations=next_obs if with_finals else None, terminals=terminals, timeouts=ends & ~terminals
+        obs,
+        actions,
+        next_observations=next_obs if with_finals else None,
+        terminals=terminals,
+        timeouts=ends & ~terminals,
     ).save(path)
     loaded = Demonstrations.load(path)
     whole = [row[:4] for row in rows if with_finals or not row[4]]
@@ -143,7 +147,9 @@ def test_a_model_acts_through_its_vecnormalize_and_the_recording_is_raw(on_its_o
     count = normalizer.obs_rms.count
     steps = Demonstrations.record(model, normalizer if on_its_own_env else Noise(), 4, seed=0).transitions()
     assert steps.obs.min() >= 1 and steps.next_obs.min() >= 1 and (steps.rewards % 1 == 0).all()
-    np.testing.assert_allclose(steps.actions, model.predict(normalizer.normalize_obs(steps.obs), deterministic=True)[0], atol=1e-6)
+    np.testing.assert_allclose(
+        steps.actions, model.predict(normalizer.normalize_obs(steps.obs), deterministic=True)[0], atol=1e-6
+    )
     assert normalizer.obs_rms.count == count and normalizer.training
 
 

@@ -64,11 +64,16 @@ def test_a_pages_code_runs_with_its_training_cut_short(page, tmp_path, monkeypat
 
 
 def first_column(page):
-    return {name for cell in re.findall(r"^\| (`.*?) \|", text(page), re.MULTILINE) for name in re.findall(r"`(\w+)`", cell)}
+    return {
+        name for cell in re.findall(r"^\| (`.*?) \|", text(page), re.MULTILINE) for name in re.findall(r"`(\w+)`", cell)
+    }
 
 
 def test_every_option_hint_and_metric_is_described():
-    assert first_column("options.md") == {*inspect.signature(TrainDiscriminatorCallback).parameters, *keyword_options(AIRL)}
+    assert first_column("options.md") == {
+        *inspect.signature(TrainDiscriminatorCallback).parameters,
+        *keyword_options(AIRL),
+    }
     assert first_column("demonstrations.md") == {*ROLES, *(field.name for field in fields(Hints)[1:])}
     tiny_model("PPO", Match()).learn(8, callback := tiny_callback("AIRL", Match.demonstrations()))
     assert first_column("metrics.md") == callback.metrics.keys()

@@ -15,7 +15,9 @@ def make(name):
 
 
 @pytest.mark.filterwarnings("ignore:.*infinity")
-@pytest.mark.parametrize(("name", "steps"), [("PointMazeLeft", 100), ("PointMazeRight", 100), ("Ant", 500), ("DisabledAnt", 500)])
+@pytest.mark.parametrize(
+    ("name", "steps"), [("PointMazeLeft", 100), ("PointMazeRight", 100), ("Ant", 500), ("DisabledAnt", 500)]
+)
 def test_gymnasiums_checker(name, steps):
     env = make(name)
     check_env(env.unwrapped, skip_render_check=True)

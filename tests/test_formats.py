@@ -50,7 +50,9 @@ def test_imitation_npz_without_reading_its_infos(tmp_path):
 def test_imitation_arrow_folder_named_like_a_file(tmp_path):
     (folder := tmp_path / "final.npz").mkdir()
     columns = {"obs": OBS, "acts": ACTIONS, "rews": REWARDS}
-    table = pa.table({name: [x.tolist() for x in values] for name, values in columns.items()} | {"terminal": [True] * 3})
+    table = pa.table(
+        {name: [x.tolist() for x in values] for name, values in columns.items()} | {"terminal": [True] * 3}
+    )
     for name, part in (("b.arrow", table[:2]), ("a.arrow", table[2:])):
         with pa.ipc.new_stream(str(folder / name), table.schema) as writer:
             writer.write_table(part)
@@ -59,7 +61,9 @@ def test_imitation_arrow_folder_named_like_a_file(tmp_path):
 
 
 def test_trajectory_objects_and_their_pickle(tmp_path):
-    items = [SimpleNamespace(obs=o, acts=a, rews=r, terminal=True) for o, a, r in zip(OBS, ACTIONS, REWARDS, strict=True)]
+    items = [
+        SimpleNamespace(obs=o, acts=a, rews=r, terminal=True) for o, a, r in zip(OBS, ACTIONS, REWARDS, strict=True)
+    ]
     assert_is_the_sample(load(items))
     (path := tmp_path / "rollouts.pkl").write_bytes(pickle.dumps(items))
     assert_is_the_sample(load(path, allow_pickle=True))
@@ -76,7 +80,9 @@ def test_openai_baselines_ragged_and_regular(tmp_path):
     def ragged(parts):
         return np.array(parts, object)
 
-    path = npz(tmp_path, obs=ragged([o[:-1] for o in OBS]), acs=ragged(ACTIONS), rews=ragged(REWARDS), ep_rets=[8, 2, 8])
+    path = npz(
+        tmp_path, obs=ragged([o[:-1] for o in OBS]), acs=ragged(ACTIONS), rews=ragged(REWARDS), ep_rets=[8, 2, 8]
+    )
     assert_is_the_sample(load(path, allow_pickle=True), final=False)
     regular = load(npz(tmp_path, obs=[o[:-1] for o in OBS[::2]], acs=ACTIONS[::2], rews=REWARDS[::2], ep_rets=[8, 8]))
     np.testing.assert_array_equal(regular.transitions().next_obs, np.concatenate([o[1:-1] for o in OBS[::2]]))
@@ -114,9 +120,17 @@ def test_minari_decodes_its_jpeg_images(tmp_path, monkeypatch, data_format):
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
     frames = np.stack([np.full((40, 40, 3), level, np.uint8) for level in (0, 100, 200)])
     episode = minari.data_collector.EpisodeBuffer(
-        observations=frames, actions=[0, 1], rewards=[0, 1], terminations=[False, True], truncations=[False] * 2, infos={}
+        observations=frames,
+        actions=[0, 1],
+        rewards=[0, 1],
+        terminations=[False, True],
+        truncations=[False] * 2,
+        infos={},
     )
-    spaces = {"observation_space": gym.spaces.Box(0, 255, (40, 40, 3), np.uint8), "action_space": gym.spaces.Discrete(2)}
+    spaces = {
+        "observation_space": gym.spaces.Box(0, 255, (40, 40, 3), np.uint8),
+        "action_space": gym.spaces.Discrete(2),
+    }
     minari.create_dataset_from_buffers("camera-v0", [episode], data_format=data_format, **spaces)
     steps = load(tmp_path / "camera-v0").transitions()
     np.testing.assert_allclose(steps.next_obs, frames[1:], atol=2)
@@ -171,7 +185,9 @@ def test_home_made_arrays(tmp_path):
 
 
 def test_a_list_or_folder_of_files_in_natural_order(tmp_path):
-    paths = [npz(tmp_path, f"run{n}.npz", **{k: v[i == IDS] for k, v in FLAT.items()}) for i, n in enumerate((1, 2, 10))]
+    paths = [
+        npz(tmp_path, f"run{n}.npz", **{k: v[i == IDS] for k, v in FLAT.items()}) for i, n in enumerate((1, 2, 10))
+    ]
     (tmp_path / "README.md").write_text("notes")
     assert_is_the_sample(load(paths))
     assert_is_the_sample(load(tmp_path))
@@ -214,7 +230,13 @@ def every_binary_file(folder):
     load(FLAT).save(folder / "own.npz")
     np.save(folder / "states.npy", OBS[::2])
     parquet.write_table(pa.table({name: values.tolist() for name, values in FLAT.items()}), folder / "steps.parquet")
-    return [folder / "own.npz", folder / "states.npy", folder / "steps.parquet", npz(folder, **FLAT), hdf5(folder, FLAT)]
+    return [
+        folder / "own.npz",
+        folder / "states.npy",
+        folder / "steps.parquet",
+        npz(folder, **FLAT),
+        hdf5(folder, FLAT),
+    ]
 
 
 @pytest.mark.parametrize("kept", [0, 0.01, 0.5, 0.95])

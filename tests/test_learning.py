@@ -60,9 +60,8 @@ def test_other_on_policy_algorithms(name, kind):
 def test_off_policy_algorithms(name, kind):
     continuous = name not in DISCRETE_ONLY
     kwargs = {"learning_rate": 3e-3, "gamma": 0.3, "batch_size": 64, "train_freq": 1, "learning_starts": 300, "seed": 0}
-    model = algorithm(name)(
-        "MlpPolicy", unpaid(Match, 4, continuous=continuous), policy_kwargs={"net_arch": [32, 32]}, **kwargs
-    )
+    network = {"net_arch": [32, 32]} | ({"n_quantiles": 10} if name == "QRDQN" else {})
+    model = algorithm(name)("MlpPolicy", unpaid(Match, 4, continuous=continuous), policy_kwargs=network, **kwargs)
     model.learn(
         1000, callback=TrainDiscriminatorCallback(kind, Match.demonstrations(continuous=continuous), train_freq=100)
     )
@@ -146,8 +145,10 @@ def test_two_discriminators_teach_what_neither_can_alone():
             )
             for switch in switches
         ]
-        # The entropy bonus keeps a switch that nobody rewards from drifting to one side.
-        model = quick_ppo(unpaid(TwoSwitches), ent_coef=0.05).learn(3000, callback=callbacks)
+        model = quick_ppo(unpaid(TwoSwitches))
+        # Both start off, so that a switch which nobody rewards does not drift on by chance.
+        nn.init.constant_(model.policy.action_net.bias, -2)
+        model.learn(2500, callback=callbacks)
         return mean_return(model, TwoSwitches(), deterministic=False)
 
     assert learned([0, 1]) > 0.85

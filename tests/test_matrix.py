@@ -49,8 +49,9 @@ ACTIONS = {
 }
 BOXES = spaces.Dict({"camera": IMAGE, "joints": spaces.Box(1, 5, (2,))})
 WRAPPERS = {
+    # Statistics of two or three samples would clip; clipping has a test of its own.
     "N": lambda env: vec_env.VecNormalize(
-        env, norm_obs_keys=["joints"] if isinstance(env.observation_space, spaces.Dict) else None
+        env, clip_obs=1e3, norm_obs_keys=["joints"] if isinstance(env.observation_space, spaces.Dict) else None
     ),
     "S": partial(vec_env.VecFrameStack, n_stack=2),
     "T": vec_env.VecTransposeImage,

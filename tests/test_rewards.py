@@ -14,8 +14,8 @@ from sb3_adversarial import (
     Demonstrations,
     LearnedReward,
     LearnedRewardWrapper,
-    Transitions,
     TrainDiscriminatorCallback,
+    Transitions,
     VecLearnedReward,
     epic_distance,
     reward_correlation,
@@ -122,7 +122,9 @@ def test_a_damaged_or_wrong_file_is_named(tmp_path):
 @pytest.mark.skipif(not th.cuda.is_available(), reason="needs CUDA")
 def test_it_loads_on_cuda(tmp_path):
     (reward := trained(inputs=["obs"]).reward).save(tmp_path / "reward.zip")
-    np.testing.assert_allclose(LearnedReward.load(tmp_path / "reward.zip", "cuda")(STEPS.obs), reward(STEPS.obs), atol=1e-4)
+    np.testing.assert_allclose(
+        LearnedReward.load(tmp_path / "reward.zip", "cuda")(STEPS.obs), reward(STEPS.obs), atol=1e-4
+    )
 
 
 # s + 2 s′ + a with a clipped to 0.5. The termination adds 3 γ / (1 − γ) = 9; the time-out adds nothing.
