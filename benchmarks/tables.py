@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from benchmarks.suites.common import score
+from benchmarks.suites.common import normalized, score
 
 
 def by_experiment(results, prefix):
@@ -45,6 +45,13 @@ def score_table(results, prefix):
         for name, runs in by_experiment(results, prefix).items()
     ]
     return markdown(["Run", "Steps", "Score", "Each seed", "Score, sampling actions", "CPU seconds"], rows)
+
+
+def first_step_at(run, level):
+    """The step from which the training return stays at or above a score of ``level``, or None."""
+    scores = normalized(np.array(run["curve"]["return"]), run["settings"]["env"])
+    holds = np.minimum.accumulate(scores[::-1])[::-1] >= level
+    return run["curve"]["steps"][holds.argmax()] if holds.any() else None
 
 
 def fill_in(text, tables):

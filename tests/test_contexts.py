@@ -31,8 +31,8 @@ def assert_obeys(model):
 def test_one_policy_performs_each_behaviour_on_request(tmp_path):
     assert_obeys(quick_ppo(vec(labelled_line, 8)).learn(10_000, callback := TrainDiscriminatorCallback("GAIL", EXPERT)))
     callback.reward.save(tmp_path / "reward.zip")
-    told_left, told_right = LearnedReward.load(tmp_path / "reward.zip")([[3, 0, 1, 0], [3, 0, 0, 1]], [[0], [0]])
-    assert told_right > told_left + 1
+    reward, told_left, told_right = LearnedReward.load(tmp_path / "reward.zip"), [0, 0, 1, 0], [0, 0, 0, 1]
+    assert reward(told_left, [-1]) > reward(told_left, [1]) and reward(told_right, [1]) > reward(told_right, [-1])
 
 
 def test_without_contexts_a_request_cannot_be_met():

@@ -40,6 +40,10 @@ def imitation(name, env, learner, steps, callback, seed, demonstrations=None, **
     return Job(f"{name}-{seed}", train, {"episodes": 50} | settings, seed)
 
 
+def normalized(returns, env):
+    _, expert, random = EXPERT_DATA[env]
+    return (returns - random) / (expert - random)
+
+
 def score(result, key="return"):
-    _, expert, random = EXPERT_DATA[result["settings"]["env"]]
-    return (result[key] - random) / (expert - random)
+    return normalized(result[key], result["settings"]["env"])

@@ -1,9 +1,11 @@
 """The AIRL paper's experiments."""
 
+from benchmarks import maze_picture
+from benchmarks.paper_report import report  # noqa: F401
 from benchmarks.runner import Job
 from benchmarks.suites.common import CLASSIC_PPO, LOCOMOTION_PPO
 from benchmarks.tabular import learn_and_transfer
-from benchmarks.training import record, train
+from benchmarks.training import move_policy, record, train
 
 MAZE, SHIFTED_MAZE = "sb3_adversarial/PointMazeRight-v0", "sb3_adversarial/PointMazeLeft-v0"
 ANT, DISABLED_ANT = "sb3_adversarial/Ant-v0", "sb3_adversarial/DisabledAnt-v0"
@@ -53,32 +55,59 @@ DEMONSTRATIONS = {
 IMITATION = {
     "maze": (MAZE_PPO, 300_000, 5),
     "pendulum": (CLASSIC_PPO, 160_000, 5),
-    "ant": (LOCOMOTION_PPO, 600_000, 3),
-    "swimmer": (SWIMMER_PPO, 300_000, 3),
-    "halfcheetah": (LOCOMOTION_PPO, 800_000, 3),
+    "ant": (LOCOMOTION_PPO, 500_000, 3),
+    "swimmer": (SWIMMER_PPO, 200_000, 3),
+    "halfcheetah": (LOCOMOTION_PPO, 500_000, 3),
 }
+#: The changed environment, and the steps that a new policy gets there.
+TRANSFER = {"maze": (SHIFTED_MAZE, 300_000), "ant": (DISABLED_ANT, 500_000)}
+
+
+def discriminator(kind, gradient_steps=20, history=20, **kwargs):
+    return {"discriminator": kind, "gradient_steps": gradient_steps, "history": history, "discriminator_kwargs": kwargs}
+
+
 METHODS = {
-    "gail": {"discriminator": "GAIL"},
-    "airl": {"discriminator": "AIRL"},
-    "state-only": {"discriminator": "AIRL", "discriminator_kwargs": {"inputs": ["obs"]}},
+    "gail": discriminator("GAIL"),
+    "airl": discriminator("AIRL"),
+    "state-only": discriminator("AIRL", inputs=["obs"]),
+}
+#: Where a task needs more than ``METHODS``.
+TUNED = {
+    ("maze", "state-only"): discriminator("AIRL", 40, history=75, inputs=["obs"], input_sparsity=0.02),
+    ("ant", "state-only"): discriminator("AIRL", inputs=["obs"], net_arch=[], input_sparsity=0.1),
 }
 
 
 def imitate(task, method, seed):
-    learner, steps, _ = IMITATION[task]
-    callback = METHODS[method] | {"gradient_steps": 20}
-    settings = {"env": DEMONSTRATIONS[task].settings["env"], "learner": learner, "steps": steps, "callback": callback}
-    return Job(
-        f"{task}/{method}-{seed}", train, settings | {"episodes": 50}, seed, {"demonstrations": DEMONSTRATIONS[task]}
-    )
+    (learner, steps, _), source = IMITATION[task], DEMONSTRATIONS[task]
+    callback = TUNED.get((task, method), METHODS[method])
+    settings = {"env": source.settings["env"], "learner": learner, "steps": steps, "callback": callback}
+    # Pendulum's return depends on its start far more than the others'.
+    episodes = 50 if task == "pendulum" else 10
+    return Job(f"{task}/{method}-{seed}", train, settings | {"episodes": episodes}, seed, {"demonstrations": source})
+
+
+def transfer(task, method, seed):
+    env, steps = TRANSFER[task]
+    settings = {"env": env, "learner": IMITATION[task][0], "steps": steps, "episodes": 10}
+    return Job(f"{task}/{method}-transfer-{seed}", train, settings, seed, {"reward": imitate(task, method, seed)})
 
 
 def jobs():
     yield from DEMONSTRATIONS.values()
-    yield from (true_reward("maze/true-reward", SHIFTED_MAZE, MAZE_PPO, 300_000, seed) for seed in range(5))
-    yield from (true_reward("ant/true-reward", DISABLED_ANT, LOCOMOTION_PPO, 500_000, seed) for seed in range(3))
     for name, inputs in (("state-only", ["obs"]), ("airl", ["obs", "action"])):
         for seed in range(5):
             yield Job(f"tabular/{name}-{seed}", learn_and_transfer, {"inputs": inputs, "rounds": 500}, seed)
     for task, (*_, seeds) in IMITATION.items():
         yield from (imitate(task, method, seed) for method in METHODS for seed in range(seeds))
+    for task, (env, steps) in TRANSFER.items():
+        learner, _, seeds = IMITATION[task]
+        for seed in range(seeds):
+            yield true_reward(f"{task}/true-reward", env, learner, steps, seed)
+            yield from (transfer(task, method, seed) for method in ("state-only", "airl"))
+            moved = {"policy": imitate(task, "gail", seed)}
+            yield Job(f"{task}/gail-moved-{seed}", move_policy, {"env": env, "episodes": 10}, seed, moved)
+    sides = {"right": imitate("maze", "state-only", 0), "left": transfer("maze", "state-only", 0)}
+    settings = {"envs": {"right": MAZE, "left": SHIFTED_MAZE}, "episodes": 4}
+    yield Job("maze/picture", maze_picture.measure, settings, needs=sides)

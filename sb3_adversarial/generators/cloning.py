@@ -1,7 +1,8 @@
 """Behaviour cloning of an SB3 model's own policy, as a warm start."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -63,7 +64,7 @@ def behavior_clone(
     bar = ProgressBar("Cloning", epochs)
     was_training, best, best_epoch = policy.training, _copy_weights(policy), 0
     try:
-        with own_torch_random(rng, model.device):
+        with own_torch_random(rng, model.device), _quick_batch_statistics(policy):
             for epoch in range(epochs):
                 optimizer.param_groups[0]["lr"] = learning_rate * (1 - epoch / epochs)
                 policy.set_training_mode(True)
@@ -143,6 +144,19 @@ def _adopt_statistics(model: Any, expert: ExpertData, coordinates: Coordinates) 
     normalizer.obs_rms = statistics.get("", statistics)
     # It was normalised by the old statistics; SB3 resets the environment when there is none.
     model._last_obs = None
+
+
+@contextmanager
+def _quick_batch_statistics(policy: Any) -> Iterator[None]:
+    """CrossQ's batch norm averages over a hundred steps, and would lag behind so short a fit."""
+    momenta = {layer: layer.momentum for layer in policy.modules() if getattr(layer, "momentum", None)}
+    try:
+        for layer, momentum in momenta.items():
+            layer.momentum = max(momentum, 0.2)
+        yield
+    finally:
+        for layer, momentum in momenta.items():
+            layer.momentum = momentum
 
 
 def _loss_function(model: Any, expert: ExpertData, coordinates: Coordinates) -> Callable[[np.ndarray], th.Tensor]:

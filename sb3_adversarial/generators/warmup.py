@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import torch as th
-
 _ON_POLICY_CRITIC = ("value_net.", "mlp_extractor.value_net.", "lstm_critic.", "critic.")
 
 
@@ -11,14 +9,15 @@ class FrozenActor:
     """A copy of the actor, to put back after an update. That holds for any algorithm, whatever its loss."""
 
     def __init__(self, model: Any):
-        policy = model.policy
+        self._policy = policy = model.policy
+        tensors = policy.state_dict()
         if hasattr(policy, "actor"):
-            tensors = [tensor for name, tensor in policy.state_dict().items() if name.startswith("actor")]
+            names = [name for name in tensors if name.startswith("actor")]
         else:
             shared = getattr(policy, "share_features_extractor", True)
             critic = _ON_POLICY_CRITIC if shared else (*_ON_POLICY_CRITIC, "vf_features_extractor.")
-            tensors = [tensor for name, tensor in policy.state_dict().items() if not name.startswith(critic)]
-        self._copies = [(tensor, tensor.clone()) for tensor in tensors]
+            names = [name for name in tensors if not name.startswith(critic)]
+        self._copies = {name: tensors[name].clone() for name in names}
 
     @staticmethod
     def require_supported(model: Any) -> None:
@@ -28,7 +27,6 @@ class FrozenActor:
                 "network. Remove warmup_steps, and use the model's learning_starts."
             )
 
-    @th.no_grad()
     def restore(self) -> None:
-        for tensor, copy in self._copies:
-            tensor.copy_(copy)
+        # By name, because TRPO gives its parameters new storage.
+        self._policy.load_state_dict(self._copies, strict=False)

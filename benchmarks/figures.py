@@ -1,0 +1,38 @@
+"""The pictures in the docs, drawn from results alone."""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+COLORS = ("#0072b2", "#d55e00", "#009e73", "#444444")
+
+
+def save(figure, path):
+    figure.savefig(path, dpi=100, metadata={"Software": None})
+
+
+def curves(path, panels, columns):
+    """``panels`` maps a title to the runs of each label, and the expert's return. Every seed is a line."""
+    rows = -(-len(panels) // columns)
+    figure = Figure((3.9 * columns, 3 * rows), layout="constrained")
+    for number, (title, (groups, expert)) in enumerate(panels.items(), 1):
+        axes = figure.add_subplot(rows, columns, number)
+        for (label, runs), color in zip(groups.items(), COLORS, strict=False):
+            for run in runs:
+                steps, returns = np.array(run["curve"]["steps"]) / 1000, run["curve"]["return"]
+                axes.plot(steps, returns, color=color, linewidth=1, label=label if run is runs[0] else None)
+        if expert is not None:
+            axes.axhline(expert, color="grey", linestyle="--", label="demonstrations")
+        axes.set(title=title, xlabel="thousand steps", ylabel="true return in training")
+        axes.legend(fontsize=8)
+    save(figure, path)
+
+
+def tabular_rewards(path, rewards):
+    """``rewards`` maps a title to a table of (state, action)."""
+    figure = Figure((9, 3.6), layout="constrained")
+    for axes, (title, reward) in zip(figure.subplots(len(rewards)), rewards.items(), strict=True):
+        axes.imshow(np.transpose(reward), aspect="auto")
+        axes.set_title(title, fontsize=10)
+        axes.set(ylabel="action", xticks=[], yticks=[0, 3])
+    axes.set(xlabel="state", xticks=range(len(reward)))
+    save(figure, path)
