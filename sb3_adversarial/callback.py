@@ -46,7 +46,7 @@ class TrainDiscriminatorCallback(BaseCallback):
     :param learning_rate: A schedule, for the discriminator.
     :param batch_size: Expert transitions a gradient step, and as many of the policy's.
     :param gradient_steps: Discriminator steps a round.
-    :param train_freq: Off-policy only: environment steps between rounds. 256 by default.
+    :param train_freq: Off-policy only: environment steps between rounds. 64 by default.
     :param history: How many past rounds also supply negatives. By default 20, or off-policy the whole buffer.
     :param absorbing: Learn the reward of terminating.
     :param normalize_reward: Divide the learned reward by its running standard deviation.

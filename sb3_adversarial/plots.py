@@ -163,9 +163,8 @@ def plot_reward_map(
     figure, axes = _figure(height=4.8)
     figure.colorbar(axes.pcolormesh(*ticks, values, cmap="Greys_r"), label="learned reward")
     for side, label, color in zip(columns, ("expert", "policy"), (_EXPERT, "#56b4e9"), strict=False):
-        axes.scatter(
-            *(side[dim][1][:: max(len(side[dim][1]) // 600, 1)] for dim in dims), s=4, color=color, label=label
-        )
+        points = (side[dim][1][:: max(len(side[dim][1]) // 600, 1)] for dim in dims)
+        axes.scatter(*points, color=color, label=label, **({"s": 2, "zorder": 3} if label == "expert" else {"s": 9}))
     axes.set(xlabel=_plain(columns[0][dims[0]][0]), ylabel=_plain(columns[0][dims[1]][0]))
     axes.legend(markerscale=3)
     return figure

@@ -8,7 +8,7 @@ from typing import Any
 from sb3_adversarial import options
 
 ON_POLICY_HISTORY = 20
-OFF_POLICY_TRAIN_FREQ = 256
+OFF_POLICY_TRAIN_FREQ = 64
 _SB3_LOG_PREFIXES = ("train", "rollout", "time", "eval")
 
 

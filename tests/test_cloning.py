@@ -54,6 +54,8 @@ def test_vecnormalize_takes_its_statistics_from_the_data():
     statistics, obs = model.get_vec_normalize_env().obs_rms, expert.transitions().obs
     np.testing.assert_allclose([statistics.mean, statistics.var], [obs.mean(0), obs.var(0)], atol=1e-3)
     assert mean_return(model, Line()) == pytest.approx(3, abs=0.5)
+    model.learn(400, tiny_callback("GAIL", expert, reward_weight=-1))
+    np.testing.assert_allclose([statistics.mean, statistics.var], [obs.mean(0), obs.var(0)], atol=1e-2)
 
 
 def test_it_stops_early_and_keeps_the_best_epoch():

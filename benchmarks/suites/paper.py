@@ -81,6 +81,8 @@ TUNED = {
 
 def imitate(task, method, seed):
     (learner, steps, _), source = IMITATION[task], DEMONSTRATIONS[task]
+    # In the maze, imitation is done early. Only the state-only reward needs longer to settle on the goal.
+    steps = steps // 2 if task == "maze" and method != "state-only" else steps
     callback = TUNED.get((task, method), METHODS[method])
     settings = {"env": source.settings["env"], "learner": learner, "steps": steps, "callback": callback}
     # Pendulum's return depends on its start far more than the others'.

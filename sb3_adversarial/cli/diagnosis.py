@@ -18,7 +18,9 @@ def diagnose(log: Mapping[str, np.ndarray], score: float, gaps: dict[str, float]
     """A verdict and its reasons. ``score`` is NaN where the demonstrations have no rewards."""
     widest, gap = next(iter(gaps.items()), ("", np.nan))
     if score >= _GOOD_SCORE:
-        remarks = [f"It gets there in its own way: {widest} is unlike the expert's."] if gap > _LARGE_GAP else []
+        remarks = (
+            [f"When it samples actions, it still differs from the expert in {widest}."] if gap > _LARGE_GAP else []
+        )
         return f"It is working: the normalised score is {score:.2f}.", remarks
     if np.isnan(score) and gap < _SMALL_GAP:
         return "It looks like it is working: no dimension is far from the expert's.", [

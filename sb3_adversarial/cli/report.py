@@ -75,7 +75,9 @@ def report(arguments: argparse.Namespace) -> None:
         f'<div class="verdict"><p><strong>{escape(verdict)}</strong></p>',
         *(f"<p>{escape(reason)}</p>" for reason in (*reasons, *fitted.doubts)),
         "</div><p>",
-        _table({"steps": f"{model.num_timesteps:,}", **figures}),
+        _table(
+            {"steps": f"{model.num_timesteps:,}", **figures, "policy return, sampling": f"{mean_return(policy):.1f}"}
+        ),
         _section(
             "Return",
             "The true return, which the policy is not trained on. The curve lags, and includes exploration noise.",
@@ -88,7 +90,7 @@ def report(arguments: argparse.Namespace) -> None:
         ),
     ]
     if gaps:
-        guide = "Below about 0.25, a dimension is hard to tell from the expert's."
+        guide = "The policy samples its actions here and below. Under about 0.25, a dimension is hard to tell from the expert's."
         parts.append(_section("Where the policy differs", guide, plots.plot_dimension_gaps(expert, policy)))
     if not fitted.is_partial:
         parts += _reward_sections(run, expert, policy, arguments.dims)

@@ -23,6 +23,8 @@ from sb3_adversarial.progress import ProgressBar
 
 _ROWS_PER_PASS = 2048
 _ENOUGH_EPISODES_TO_HOLD_OUT = 10
+# As if from this many steps. Otherwise the first rollouts would move the statistics, and the cloned policy with them.
+_STATISTICS_WEIGHT = 1e7
 
 
 def behavior_clone(
@@ -141,6 +143,8 @@ def _adopt_statistics(model: Any, expert: ExpertData, coordinates: Coordinates) 
         frames = leaves(coordinates.normalizer_input(expert.take(part).obs))
         for key, running in statistics.items():
             running.update(frames[key].astype(float))
+    for running in statistics.values():
+        running.count = max(running.count, _STATISTICS_WEIGHT)
     normalizer.obs_rms = statistics.get("", statistics)
     # It was normalised by the old statistics; SB3 resets the environment when there is none.
     model._last_obs = None
