@@ -48,10 +48,9 @@ def score_table(results, prefix):
 
 
 def first_step_at(run, level):
-    """The step from which the training return stays at or above a score of ``level``, or None."""
-    scores = normalized(np.array(run["curve"]["return"]), run["settings"]["env"])
-    holds = np.minimum.accumulate(scores[::-1])[::-1] >= level
-    return run["curve"]["steps"][holds.argmax()] if holds.any() else None
+    """The step of the first evaluation that scored at least ``level``, or None."""
+    reached = normalized(np.array(run["evaluations"]["return"]), run["settings"]["env"]) >= level
+    return run["evaluations"]["steps"][reached.argmax()] if reached.any() else None
 
 
 def fill_in(text, tables):

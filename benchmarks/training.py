@@ -85,6 +85,21 @@ class Curve(BaseCallback):
         return True
 
 
+class Evaluations(BaseCallback):
+    """Deterministic returns along the way. They are only recorded: nothing in the run depends on them."""
+
+    def __init__(self, env, interval, episodes):
+        super().__init__()
+        self.env, self.interval, self.episodes = env, interval, episodes
+        self.points = {"steps": [], "return": []}
+
+    def _on_step(self):
+        if self.num_timesteps >= self.interval * (len(self.points["steps"]) + 1):
+            self.points["steps"].append(self.interval * (len(self.points["steps"]) + 1))
+            self.points["return"].append(evaluate(self.model, self.env, self.episodes))
+        return True
+
+
 def load_model(folder, env):
     """A model that ``train`` saved, on a fresh copy of ``env`` with its own observation statistics."""
     vec_env = make_env(env, 1, 0)
@@ -110,7 +125,7 @@ def evaluations(model, env, episodes):
     }
 
 
-def train(run, env, learner, steps, episodes=20, callback=None, demonstrations=None, cloning=None):
+def train(run, env, learner, steps, episodes=20, callback=None, demonstrations=None, cloning=None, evaluate_every=None):
     """Train on the environment's reward; or with ``callback``, by imitation; or on the reward of the job "reward"."""
     vec_env = make_env(env, learner["n_envs"], run.seed)
     if "reward" in run.inputs:
@@ -123,7 +138,11 @@ def train(run, env, learner, steps, episodes=20, callback=None, demonstrations=N
     if cloning is not None:
         behavior_clone(model, expert, **cloning)
         measurements["cloned_return"] = evaluate(model, env, episodes)
-    model.learn(steps, callback=[*imitation, curve])
+    watchers = [curve]
+    if evaluate_every is not None:
+        watchers.append(Evaluations(env, evaluate_every, min(episodes, 5)))
+        measurements["evaluations"] = watchers[-1].points
+    model.learn(steps, callback=[*imitation, *watchers])
     model.save(run.folder / "model.zip")
     if (statistics := model.get_vec_normalize_env()) is not None:
         statistics.save(run.folder / "vecnormalize.pkl")

@@ -25,6 +25,16 @@ LOCOMOTION_PPO = {
     "gae_lambda": 0.9,
     "policy_kwargs": {"log_std_init": -0.7},
 }
+SMALL_OFF_POLICY = {
+    "n_envs": 4,
+    "gradient_steps": 2,
+    "learning_rate": 2e-3,
+    "gamma": 0.95,
+    "learning_starts": 500,
+    "batch_size": 128,
+    "tau": 0.02,
+    "policy_kwargs": {"net_arch": [64, 64]},
+}
 
 
 def imitation(name, env, learner, steps, callback, seed, demonstrations=None, **settings):
