@@ -12,7 +12,16 @@ EXPERT_DATA = {
     "Hopper-v5": ("recorded/Hopper-v5.npz", 1499, 31),
 }
 
-CLASSIC_PPO = {"algorithm": "PPO", "n_envs": 8, "n_steps": 256, "batch_size": 256, "learning_rate": 1e-3, "gamma": 0.95}
+CLASSIC_PPO = {
+    "algorithm": "PPO",
+    "n_envs": 8,
+    "n_steps": 256,
+    "batch_size": 256,
+    "learning_rate": 1.5e-3,
+    # At a constant rate, policy and discriminator circle each other, and the final policy may be caught in a dip.
+    "final_learning_rate": 0.0,
+    "gamma": 0.95,
+}
 LOCOMOTION_PPO = {
     "algorithm": "PPO",
     "n_envs": 16,
