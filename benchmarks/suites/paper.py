@@ -31,6 +31,14 @@ SWIMMER_EXPERT_PPO = {
     "final_learning_rate": 2e-4,
 }
 SWIMMER_PPO = {**LOCOMOTION_PPO, "gamma": 0.99, "gae_lambda": 0.95}
+CHEETAH_PPO = {
+    **LOCOMOTION_PPO,
+    "n_steps": 128,
+    "n_epochs": 6,
+    "policy_kwargs": {"log_std_init": -0.7, "activation_fn": "ReLU"},
+}
+# With a shorter horizon, the expert dives forward and runs on its back.
+CHEETAH_EXPERT_PPO = {**CHEETAH_PPO, "gamma": 0.99, "gae_lambda": 0.95}
 
 
 def true_reward(name, env, learner, steps, seed):
@@ -47,7 +55,7 @@ DEMONSTRATIONS = {
     "pendulum": demonstrations("pendulum", "Pendulum-v1", CLASSIC_PPO, 300_000),
     "ant": demonstrations("ant", ANT, LOCOMOTION_PPO, 700_000, n_experts=4),
     "swimmer": demonstrations("swimmer", "Swimmer-v5", SWIMMER_EXPERT_PPO, 600_000),
-    "halfcheetah": demonstrations("halfcheetah", "HalfCheetah-v5", LOCOMOTION_PPO, 400_000),
+    "halfcheetah": demonstrations("halfcheetah", "HalfCheetah-v5", CHEETAH_EXPERT_PPO, 400_000),
 }
 
 
@@ -57,7 +65,7 @@ IMITATION = {
     "pendulum": (CLASSIC_PPO, 160_000, 5),
     "ant": (LOCOMOTION_PPO, 500_000, 3),
     "swimmer": (SWIMMER_PPO, 200_000, 3),
-    "halfcheetah": (LOCOMOTION_PPO, 500_000, 3),
+    "halfcheetah": (CHEETAH_PPO, 600_000, 3),
 }
 #: The changed environment, and the steps that a new policy gets there.
 TRANSFER = {"maze": (SHIFTED_MAZE, 300_000), "ant": (DISABLED_ANT, 500_000)}
@@ -72,10 +80,13 @@ METHODS = {
     "airl": discriminator("AIRL"),
     "state-only": discriminator("AIRL", inputs=["obs"]),
 }
-#: Where a task needs more than ``METHODS``.
+#: Where a task departs from ``METHODS``.
 TUNED = {
     ("maze", "state-only"): discriminator("AIRL", 40, history=75, inputs=["obs"], input_sparsity=0.02),
     ("ant", "state-only"): discriminator("AIRL", inputs=["obs"], net_arch=[], input_sparsity=0.1),
+    ("halfcheetah", "gail"): discriminator("GAIL", 10),
+    ("halfcheetah", "airl"): discriminator("AIRL", 10),
+    ("halfcheetah", "state-only"): discriminator("AIRL", 10, inputs=["obs"], gradient_penalty=0.1),
 }
 
 
