@@ -9,7 +9,6 @@ EXPERT_DATA = {
     "CartPole-v1": ("public/imitation_cartpole.npz", 473, 24),
     "Acrobot-v1": ("recorded/Acrobot-v1.npz", -75.6, -500),
     "HalfCheetah-v5": ("recorded/HalfCheetah-v5.npz", 8876, -234),
-    "Hopper-v5": ("recorded/Hopper-v5.npz", 1499, 31),
 }
 
 CLASSIC_PPO = {

@@ -12,8 +12,9 @@ from benchmarks.suites.common import (
 )
 from benchmarks.tables import by_experiment, each, first_step_at, markdown, score_table, spread
 
-CHEETAH, HOPPER = "HalfCheetah-v5", "Hopper-v5"
+CHEETAH = "HalfCheetah-v5"
 GAIL = {"discriminator": "GAIL"}
+SMOOTH_GAIL = {**GAIL, "discriminator_kwargs": {"gradient_penalty": 0.3}}
 
 #: Small steps that keep the clone, and an actor large enough to hold it.
 CLONED_PPO = {
@@ -25,32 +26,36 @@ CLONED_PPO = {
     "gamma": 0.95,
     "policy_kwargs": {"log_std_init": -0.7, "activation_fn": "ReLU", "net_arch": {"pi": [128, 128], "vf": [64, 64]}},
 }
-CLONED_GAIL = {**GAIL, "warmup_steps": 16_000, "discriminator_kwargs": {"gradient_penalty": 0.3}}
-HOPPER_SAC = {
+CHEETAH_SAC = {
     "algorithm": "SAC",
     **SMALL_OFF_POLICY,
-    "gamma": 0.97,
-    "learning_rate": 1e-3,
+    "n_envs": 6,
+    "learning_rate": 1.5e-3,
     "gradient_steps": 1,
     "batch_size": 256,
 }
 
 
+def warm_start(seed):
+    settings = {"demonstrations": {"episodes": 5}, "episodes": 20, "evaluate_every": 50_000}
+    yield imitation("warm-start/GAIL", CHEETAH, LOCOMOTION_PPO, 1_500_000, SMOOTH_GAIL, seed, **settings)
+    callback, settings["cloning"] = {**SMOOTH_GAIL, "warmup_steps": 16_000}, {"epochs": 200, "patience": 50}
+    yield imitation("warm-start/cloning+GAIL", CHEETAH, CLONED_PPO, 500_000, callback, seed, **settings)
+
+
+def expert_share(seed):
+    settings = {"demonstrations": {"episodes": 10}, "episodes": 20, "evaluate_every": 6_000}
+    for share in (0, 0.5):
+        callback = {**SMOOTH_GAIL, "train_freq": 512, "expert_share": share}
+        yield imitation(f"expert-share/expert_share={share}", CHEETAH, CHEETAH_SAC, 96_000, callback, seed, **settings)
+
+
 def jobs():
-    cheetah = {"demonstrations": {"episodes": 5}, "episodes": 20, "evaluate_every": 50_000}
-    hopper = {"demonstrations": {"episodes": 10}, "episodes": 20, "evaluate_every": 5_000}
-    cloning = {"epochs": 200, "patience": 50}
     for seed in range(3):
-        yield imitation("warm-start/GAIL", CHEETAH, LOCOMOTION_PPO, 1_500_000, GAIL, seed, **cheetah)
-        yield imitation(
-            "warm-start/cloning+GAIL", CHEETAH, CLONED_PPO, 500_000, CLONED_GAIL, seed, cloning=cloning, **cheetah
-        )
-        yield imitation(
-            "states-only/Pendulum-v1-GAIL", "Pendulum-v1", CLASSIC_PPO, 163_840, GAIL, seed, {"actions": False}
-        )
-        for share in (0, 0.5):
-            callback = {**GAIL, "train_freq": 256, "expert_share": share}
-            yield imitation(f"expert-share/expert_share={share}", HOPPER, HOPPER_SAC, 40_000, callback, seed, **hopper)
+        yield from warm_start(seed)
+        yield from expert_share(seed)
+        name, states = "states-only/Pendulum-v1-GAIL", {"actions": False}
+        yield imitation(name, "Pendulum-v1", CLASSIC_PPO, 163_840, GAIL, seed, states)
 
 
 def _steps_table(groups, level, more_rows=()):
@@ -72,12 +77,12 @@ def _steps_table(groups, level, more_rows=()):
 
 
 def report(results, figures):
-    warm_start, expert_share = by_experiment(results, "warm-start/"), by_experiment(results, "expert-share/")
-    panels = {CHEETAH: (warm_start, EXPERT_DATA[CHEETAH][1]), HOPPER: (expert_share, EXPERT_DATA[HOPPER][1])}
+    started, shared = by_experiment(results, "warm-start/"), by_experiment(results, "expert-share/")
+    panels = {"HalfCheetah, PPO": (started, EXPERT_DATA[CHEETAH][1]), "HalfCheetah, SAC": (shared, None)}
     curves(figures / "recipes.png", panels, columns=2)
-    cloned = [normalized(run["cloned_return"], CHEETAH) for run in warm_start["cloning+GAIL"]]
+    cloned = [normalized(run["cloned_return"], CHEETAH) for run in started["cloning+GAIL"]]
     return {
-        "warm-start": _steps_table(warm_start, 0.9, [["cloning", 0, spread(cloned), each(cloned), ""]]),
+        "warm-start": _steps_table(started, 0.9, [["cloning", 0, spread(cloned), each(cloned), ""]]),
         "states-only": score_table(results, "states-only/"),
-        "expert-share": _steps_table(expert_share, 0.5),
+        "expert-share": _steps_table(shared, 0.25),
     }
