@@ -86,7 +86,7 @@ TUNED = {
     ("ant", "state-only"): discriminator("AIRL", inputs=["obs"], net_arch=[], input_sparsity=0.1),
     ("halfcheetah", "gail"): discriminator("GAIL", 10),
     ("halfcheetah", "airl"): discriminator("AIRL", 10),
-    ("halfcheetah", "state-only"): discriminator("AIRL", 10, inputs=["obs"], gradient_penalty=0.1),
+    ("halfcheetah", "state-only"): discriminator("AIRL", 10, inputs=["obs"]),
 }
 
 
@@ -94,6 +94,9 @@ def imitate(task, method, seed):
     (learner, steps, _), source = IMITATION[task], DEMONSTRATIONS[task]
     # In the maze, imitation is done early. Only the state-only reward needs longer to settle on the goal.
     steps = steps // 2 if task == "maze" and method != "state-only" else steps
+    if (task, method) == ("halfcheetah", "state-only"):
+        # g lacks the −log π of AIRL's usual reward. With no entropy bonus the policy narrows, and AIRL saturates.
+        learner = learner | {"ent_coef": 0.015}
     callback = TUNED.get((task, method), METHODS[method])
     settings = {"env": source.settings["env"], "learner": learner, "steps": steps, "callback": callback}
     # Pendulum's return depends on its start far more than the others'.

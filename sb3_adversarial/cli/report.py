@@ -90,7 +90,10 @@ def report(arguments: argparse.Namespace) -> None:
         ),
     ]
     if gaps:
-        guide = "The policy samples its actions here and below. Under about 0.25, a dimension is hard to tell from the expert's."
+        guide = (
+            "The policy samples its actions here and below. "
+            "Under about 0.25, a dimension is hard to tell from the expert's."
+        )
         parts.append(_section("Where the policy differs", guide, plots.plot_dimension_gaps(expert, policy)))
     if not fitted.is_partial:
         parts += _reward_sections(run, expert, policy, arguments.dims)
