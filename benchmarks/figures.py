@@ -14,6 +14,7 @@ def curves(path, panels, columns):
     """``panels`` maps a title to the runs of each label, and the expert's return. Every seed is a line."""
     rows = -(-len(panels) // columns)
     figure = Figure((3.9 * columns, 3 * rows), layout="constrained")
+    explained = None
     for number, (title, (groups, expert)) in enumerate(panels.items(), 1):
         axes = figure.add_subplot(rows, columns, number)
         for (label, runs), color in zip(groups.items(), COLORS, strict=False):
@@ -23,7 +24,9 @@ def curves(path, panels, columns):
         if expert is not None:
             axes.axhline(expert, color="grey", linestyle="--", label="demonstrations")
         axes.set(title=title, xlabel="thousand steps", ylabel="true return in training")
-        axes.legend(fontsize=8)
+        if list(groups) != explained:
+            axes.legend(fontsize=8)
+            explained = list(groups)
     save(figure, path)
 
 
