@@ -114,6 +114,22 @@ def test_minari_by_object_id_and_folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
+def test_images_are_exported_to_minari_whole_or_not_at_all(tmp_path, monkeypatch):
+    minari = pytest.importorskip("minari")
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    camera = gym.spaces.Box(0, 255, (40, 40, 3), np.uint8, seed=0)
+    env = gym.wrappers.TransformObservation(gym.make("CartPole-v1").unwrapped, lambda _: camera.sample(), camera)
+    env.unwrapped.spec = None
+    original = random_demonstrations(env, 1)
+    if minari.__version__ == "0.5.3":
+        with pytest.raises(ValueError, match="lossy JPEG"):
+            original.to_minari("camera-v0", env)
+    else:
+        exported = load(original.to_minari("camera-v0", env))
+        np.testing.assert_array_equal(exported.transitions().obs, original.transitions().obs)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("data_format", ["hdf5", "arrow"])
 def test_minari_decodes_its_jpeg_images(tmp_path, monkeypatch, data_format):
     minari = pytest.importorskip("minari")

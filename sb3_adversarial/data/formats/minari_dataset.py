@@ -1,5 +1,6 @@
 """Minari datasets, read and written through the ``minari`` package."""
 
+import inspect
 import os
 import re
 from pathlib import Path
@@ -55,12 +56,25 @@ def read(source: Any, hints: Hints) -> Episodes:
     )
 
 
+def _lossless_options(minari: Any, observation_space: Any) -> dict[str, bool]:
+    if "jpeg_encoding" in inspect.signature(minari.create_dataset_from_buffers).parameters:
+        return {"jpeg_encoding": False}
+    # Python 3.10 gets no later version than 0.5.3.
+    if any(map(minari.dataset.minari_storage.is_image_space, leaves(observation_space).values())):
+        raise ValueError(
+            "This version of Minari would store the images as lossy JPEG. "
+            "Install minari>=0.5.4, which needs Python 3.11, or use Demonstrations.save."
+        )
+    return {}
+
+
 def write(episodes: Episodes, dataset_id: str, env: Any) -> Any:
     minari = import_extra("minari", "minari", "Exporting to Minari")
     episodes.require_marked("Exporting to Minari")
     if episodes.actions is None or episodes.rewards is None or episodes.used is not None:
         raise ValueError("Minari holds whole episodes with actions and rewards, and these lack some or are subsampled.")
     vec_env: Any = as_vec_env(env)
+    lossless = _lossless_options(minari, vec_env.observation_space)
     episodes = ExpertData(episodes, vec_env).episodes
     buffers = []
     for index in range(len(episodes.lengths)):
@@ -83,4 +97,4 @@ def write(episodes: Episodes, dataset_id: str, env: Any) -> Any:
             buffers.append(buffer)
     spaces = {"observation_space": vec_env.observation_space, "action_space": vec_env.action_space}
     spec = vec_env.get_attr("spec", [0])[0]
-    return minari.create_dataset_from_buffers(dataset_id, buffers, env=spec, jpeg_encoding=False, **spaces)
+    return minari.create_dataset_from_buffers(dataset_id, buffers, env=spec, **lossless, **spaces)
