@@ -16,16 +16,15 @@ CHEETAH = "HalfCheetah-v5"
 GAIL = {"discriminator": "GAIL"}
 SMOOTH_GAIL = {**GAIL, "discriminator_kwargs": {"gradient_penalty": 0.3}}
 
-#: Small steps that keep the clone, and an actor large enough to hold it.
-CLONED_PPO = {
+CHEETAH_PPO = {
     **LOCOMOTION_PPO,
     "n_steps": 128,
     "n_epochs": 5,
-    "learning_rate": 3e-4,
-    "final_learning_rate": 5e-5,
     "gamma": 0.95,
     "policy_kwargs": {"log_std_init": -0.7, "activation_fn": "ReLU", "net_arch": {"pi": [128, 128], "vf": [64, 64]}},
 }
+#: Smaller steps, which keep the clone.
+CLONED_PPO = {**CHEETAH_PPO, "learning_rate": 3e-4, "final_learning_rate": 5e-5}
 CHEETAH_SAC = {
     "algorithm": "SAC",
     **SMALL_OFF_POLICY,
@@ -38,7 +37,7 @@ CHEETAH_SAC = {
 
 def warm_start(seed):
     settings = {"demonstrations": {"episodes": 5}, "episodes": 20, "evaluate_every": 50_000}
-    yield imitation("warm-start/GAIL", CHEETAH, LOCOMOTION_PPO, 1_500_000, SMOOTH_GAIL, seed, **settings)
+    yield imitation("warm-start/GAIL", CHEETAH, CHEETAH_PPO, 1_500_000, SMOOTH_GAIL, seed, **settings)
     callback, settings["cloning"] = {**SMOOTH_GAIL, "warmup_steps": 16_000}, {"epochs": 200, "patience": 50}
     yield imitation("warm-start/cloning+GAIL", CHEETAH, CLONED_PPO, 500_000, callback, seed, **settings)
 
