@@ -54,8 +54,10 @@ def load(run, suffix, steps):
         names = [*(f"obs_{i}" for i in range(17)), *(f"action_{i}" for i in range(6)), "timeout"]
         np.savetxt(path, np.column_stack(list(arrays.values())), "%.7g", ",", header=",".join(names), comments="")
     seconds, peak = _in_new_process(Demonstrations.load, path)
+    loaded = Demonstrations.load(path).transitions()
     path.unlink()
-    return {"seconds": round(seconds, 3), "peak": peak, "size": sum(array.nbytes for array in arrays.values())}
+    size = steps * (loaded.obs[0].nbytes + loaded.actions[0].nbytes)
+    return {"seconds": round(seconds, 3), "peak": peak, "size": size}
 
 
 class _Camera(gym.Env):
@@ -99,6 +101,7 @@ def report(results, figures):
             f".{run['settings']['suffix']}",
             f"{run['settings']['steps']:,}",
             f"{run['seconds']:.2f}",
+            f"{run['size'] / MIB:.0f}",
             f"{run['peak'] / MIB:.0f}",
             f"{run['peak'] / run['size']:.2f}",
         ]
@@ -107,7 +110,7 @@ def report(results, figures):
     memory = [f"{images[key] / MIB:,.0f}" for key in ("size", "peak", "peak_without")]
     ratio = f"{(images['peak'] - images['peak_without']) / images['size']:.2f}"
     return {
-        "loading": markdown(["Format", "Steps", "Seconds", "Peak MiB", "Peak ÷ size of the arrays"], rows),
+        "loading": markdown(["Format", "Steps", "Seconds", "Loaded arrays, MiB", "Peak MiB", "Peak ÷ arrays"], rows),
         "images": markdown(
             ["Frames as uint8, MiB", "Peak MiB", "Peak with 10 frames, MiB", "Difference ÷ size"], [[*memory, ratio]]
         ),

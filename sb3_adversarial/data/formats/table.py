@@ -1,6 +1,7 @@
 """CSV, TSV and other text tables, a row a step. Read in chunks, so that the text is never all in memory."""
 
 import csv
+from array import array
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
@@ -21,7 +22,9 @@ class _Column:
 
     def __init__(self, path: Path, name: str, position: int, decimal: str):
         self._path, self._title, self._decimal = path, f"{name!r} (number {position + 1})", decimal
-        self._chunks: list[np.ndarray] = []
+        # One buffer that grows. Many small chunks would stay in the heap after they were joined.
+        self._values = array("d")
+        self._cell_shape: tuple[int, ...] | None = None
         self._texts: list[np.ndarray] | None = None
         self.error: str | None = None
         self._blank: str | None = None
@@ -31,8 +34,9 @@ class _Column:
             values = self._plain_numbers(texts)
             values = self._any_values(texts, line_numbers) if values is None else values
             if values is not None:
-                self._chunks.append(values)
-            elif not self._chunks and not cells.is_value(texts[0]):
+                self._values.frombytes(values.tobytes())
+                self._cell_shape = values.shape[1:]
+            elif self._cell_shape is None and not cells.is_value(texts[0]):
                 self._texts = []
         if self._texts is not None:
             self._texts.append(np.char.strip(np.array(texts)))
@@ -42,8 +46,7 @@ class _Column:
     def numbers(self) -> np.ndarray:
         if self.error is not None:
             raise ValueError(self.error)
-        values = np.concatenate(self._chunks)
-        self._chunks = [values]
+        values = np.frombuffer(self._values).reshape(-1, *self._cell_shape or ())
         return values.astype(np.int64) if (values % 1 == 0).all() and np.abs(values).max() < 2**53 else values
 
     def labels(self) -> np.ndarray:
@@ -63,11 +66,11 @@ class _Column:
             values = np.fromiter(map(float, texts), float, len(texts))
         except ValueError:
             return None
-        return values if np.isfinite(values).all() and (not self._chunks or self._chunks[0].ndim == 1) else None
+        return values if np.isfinite(values).all() and not self._cell_shape else None
 
     def _any_values(self, texts: Sequence[str], line_numbers: Sequence[int]) -> np.ndarray | None:
         known: dict[str, object] = {}
-        shape = self._chunks[0].shape[1:] if self._chunks else None
+        shape = self._cell_shape
         for text, line_number in zip(texts, line_numbers, strict=True):
             if text in known:
                 continue
@@ -83,7 +86,7 @@ class _Column:
                     f"{self._at(line_number)} holds {text.strip()!r}, unlike the shape {shape} of the rows above."
                 )
                 return None
-        return np.array([known[text] for text in texts])
+        return np.array([known[text] for text in texts], float)
 
 
 def looks_like_one(path: Path) -> bool:
