@@ -109,3 +109,18 @@ def test_observations_and_actions_in_two_files(tmp_path):
     for name in ("observations", "actions"):
         np.savetxt(tmp_path / f"{name}.csv", FLAT[name])
     assert_is_the_sample(Demonstrations.load(tmp_path, episode_length=[4, 2, 4]), final=False, rewards=False)
+
+
+def test_a_long_table_that_turns_untidy_keeps_every_row_and_its_number(tmp_path):
+    path = tmp_path / "long.csv"
+    lines = ["Title", "obs_0,action_0", *(f"{step}.5,{step}" for step in range(10_000))]
+    lines[9002] = '"9000.5",9000'
+    lines.insert(300, "")
+    path.write_text("\n".join(lines))
+    steps = Demonstrations.load(path, episode_length=10_000).transitions()
+    np.testing.assert_array_equal(steps.obs.ravel(), np.arange(len(steps.obs)) + 0.5)
+    assert len(steps.obs) >= 9_999
+    lines[9499] = "oops,1"
+    path.write_text("\n".join(lines))
+    with pytest.raises(ValueError, match="row 9500, column 'obs_0'"):
+        Demonstrations.load(path, episode_length=10_000)

@@ -34,14 +34,17 @@ class _Column:
             values = self._plain_numbers(texts)
             values = self._any_values(texts, line_numbers) if values is None else values
             if values is not None:
-                self._values.frombytes(values.tobytes())
-                self._cell_shape = values.shape[1:]
+                self.add_values(values)
             elif self._cell_shape is None and not cells.is_value(texts[0]):
                 self._texts = []
         if self._texts is not None:
             self._texts.append(np.char.strip(np.array(texts)))
             if self._blank is None and (blank := self._texts[-1] == "").any():
                 self._blank = f"{self._at(line_numbers[blank.argmax()])} is missing."
+
+    def add_values(self, values: np.ndarray) -> None:
+        self._values.frombytes(values.tobytes())
+        self._cell_shape = values.shape[1:]
 
     def numbers(self) -> np.ndarray:
         if self.error is not None:
@@ -114,12 +117,35 @@ def _fitted(chunk: list[Row], layout: Layout, path: Path) -> list[Row]:
     return fitted
 
 
+def _read_plain_start(path: Path, layout: Layout, columns: list[_Column]) -> int:
+    """Read with NumPy's faster parser for as long as rows hold only plain numbers. Returns the lines used up, or 0."""
+    # A header of numbers would pass for data where it comes again.
+    if layout.decimal != "." or (layout.header and cells.is_value(layout.header[0])):
+        return 0
+    done, delimiter = 0, None if layout.delimiter == " " else layout.delimiter
+    with path.open(encoding=layout.encoding, errors="replace") as file:
+        lines = islice(file, layout.first_line - 1, None)
+        while any(map(str.strip, chunk := list(islice(lines, _CHUNK_ROWS)))):
+            try:
+                values = np.loadtxt(chunk, delimiter=delimiter, comments=None, ndmin=2)
+            except ValueError:
+                break
+            if values.shape[1] != layout.width or not np.isfinite(values).all():
+                break
+            for column, column_values in zip(columns, values.T, strict=True):
+                column.add_values(column_values)
+            done += len(chunk)
+    return done and done + layout.first_line - 1
+
+
 def read_columns(path: Path, hints: Hints) -> Columns:
     layout = layout_of(path, hints)
     names = layout.header or [f"column {position}" for position in range(layout.width)]
     columns = [_Column(path, name, position, layout.decimal) for position, name in enumerate(names)]
+    done = _read_plain_start(path, layout, columns)
     with naming_damage(path, csv.Error), path.open(encoding=layout.encoding, errors="replace") as file:
-        data = (row for row in rows(file, layout.delimiter) if row[0] >= layout.first_line)
+        rest = ((done + number, row) for number, row in rows(islice(file, done, None), layout.delimiter))
+        data = (row for row in rest if row[0] >= layout.first_line)
         while chunk := list(islice(data, _CHUNK_ROWS)):
             if chunk := _fitted(chunk, layout, path):
                 line_numbers, texts = zip(*chunk, strict=True)
