@@ -80,28 +80,35 @@ METHODS = {
     "airl": discriminator("AIRL"),
     "state-only": discriminator("AIRL", inputs=["obs"]),
 }
-#: Where a task departs from ``METHODS``.
+#: The settings in which a run departs from ``IMITATION`` and ``METHODS``.
 TUNED = {
-    ("maze", "state-only"): discriminator("AIRL", 40, history=75, inputs=["obs"], input_sparsity=0.02),
-    ("ant", "state-only"): discriminator("AIRL", inputs=["obs"], net_arch=[], input_sparsity=0.1),
-    ("halfcheetah", "gail"): discriminator("GAIL", 10),
-    ("halfcheetah", "airl"): discriminator("AIRL", 10),
-    ("halfcheetah", "state-only"): discriminator("AIRL", 10, inputs=["obs"]),
+    # In the maze, imitation is done early. Only the state-only reward needs longer to settle on the goal.
+    ("maze", "gail"): {"steps": 150_000},
+    ("maze", "airl"): {"steps": 150_000},
+    ("maze", "state-only"): {"callback": discriminator("AIRL", 40, history=75, inputs=["obs"], input_sparsity=0.02)},
+    ("ant", "state-only"): {"callback": discriminator("AIRL", inputs=["obs"], net_arch=[], input_sparsity=0.1)},
+    ("halfcheetah", "gail"): {"callback": discriminator("GAIL", 10)},
+    ("halfcheetah", "airl"): {"callback": discriminator("AIRL", 10)},
+    ("halfcheetah", "state-only"): {
+        "callback": discriminator("AIRL", 10, inputs=["obs"]),
+        # g lacks the −log π of AIRL's usual reward. With no entropy bonus the policy narrows, and AIRL saturates.
+        "learner": {**CHEETAH_PPO, "ent_coef": 0.015},
+    },
 }
 
 
 def imitate(task, method, seed):
     (learner, steps, _), source = IMITATION[task], DEMONSTRATIONS[task]
-    # In the maze, imitation is done early. Only the state-only reward needs longer to settle on the goal.
-    steps = steps // 2 if task == "maze" and method != "state-only" else steps
-    if (task, method) == ("halfcheetah", "state-only"):
-        # g lacks the −log π of AIRL's usual reward. With no entropy bonus the policy narrows, and AIRL saturates.
-        learner = learner | {"ent_coef": 0.015}
-    callback = TUNED.get((task, method), METHODS[method])
-    settings = {"env": source.settings["env"], "learner": learner, "steps": steps, "callback": callback}
-    # Pendulum's return depends on its start far more than the others'.
-    episodes = 50 if task == "pendulum" else 10
-    return Job(f"{task}/{method}-{seed}", train, settings | {"episodes": episodes}, seed, {"demonstrations": source})
+    settings = {
+        "env": source.settings["env"],
+        "learner": learner,
+        "steps": steps,
+        "callback": METHODS[method],
+        # Pendulum's return depends on its start far more than the others'.
+        "episodes": 50 if task == "pendulum" else 10,
+        **TUNED.get((task, method), {}),
+    }
+    return Job(f"{task}/{method}-{seed}", train, settings, seed, {"demonstrations": source})
 
 
 def transfer(task, method, seed):
