@@ -51,6 +51,7 @@ class Run:
     folder: Path
     inputs: dict[str, Path]
     demos: Path | None
+    cache: Path
 
 
 def with_needs(jobs: Iterable[Job]) -> Iterator[Job]:
@@ -96,7 +97,7 @@ def _execute(job: Job, cache: Path, demos: Path | None, commit: str) -> None:
     th.set_num_threads(1)
     folder = cache / job.name
     folder.mkdir(parents=True, exist_ok=True)
-    run = Run(job.seed, folder, {role: cache / need.name for role, need in job.needs.items()}, demos)
+    run = Run(job.seed, folder, {role: cache / need.name for role, need in job.needs.items()}, demos, cache)
     start = time.process_time()
     measurements = job.task(run, **job.settings)
     packages = ("stable_baselines3", "gymnasium", "torch", "numpy", "mujoco")

@@ -1,17 +1,21 @@
 """PPO with default discriminators on three classic-control tasks."""
 
-from benchmarks.suites.common import CLASSIC_PPO, imitation, score
+from benchmarks.suites.common import CLASSIC_PPO, KINDS, imitate, peer, score
 from benchmarks.tables import by_experiment, markdown, score_table, spread
 
-KINDS = ("AIRL", "GAIL")
-STEPS = {"Pendulum-v1": 122_880, "CartPole-v1": 81_920, "Acrobot-v1": 81_920}
+STEPS = {"Pendulum-v1": 122_880, "CartPole-v1": 122_880, "Acrobot-v1": 122_880}
 
 
 def jobs():
     for env, steps in STEPS.items():
         for kind in KINDS:
             for seed in range(5):
-                yield imitation(f"classic/{env}-{kind}", env, CLASSIC_PPO, steps, {"discriminator": kind}, seed)
+                yield imitate(
+                    f"classic/{env}-{kind}", env, CLASSIC_PPO, steps, {"discriminator": kind}, seed, evaluate_every=4096
+                )
+            for seed in range(3):
+                for label, learner in (("our-ppo", CLASSIC_PPO), ("own-ppo", None)):
+                    yield peer(f"imitation/{label}/{env}-{kind}", env, learner, steps, kind, seed, evaluate_every=4096)
 
 
 def report(results, figures):

@@ -1,5 +1,7 @@
 """Learner settings and expert data that several suites use."""
 
+from benchmarks.peer import launch
+from benchmarks.peer.settings import own_settings
 from benchmarks.runner import Job
 from benchmarks.training import train
 
@@ -9,7 +11,12 @@ EXPERT_DATA = {
     "CartPole-v1": ("public/imitation_cartpole.npz", 473, 24),
     "Acrobot-v1": ("recorded/Acrobot-v1.npz", -75.6, -500),
     "HalfCheetah-v5": ("recorded/HalfCheetah-v5.npz", 8876, -234),
+    "Hopper-v5": ("recorded/Hopper-v5.npz", 1499, 31),
+    "Ant-v5": ("recorded/Ant-v5.npz", 4087, -15),
+    "Swimmer-v5": ("recorded/Swimmer-v5.npz", 327, -2),
 }
+ENV_OPTIONS = {"Ant-v5": {"include_cfrc_ext_in_observation": False}}
+KINDS = ("AIRL", "GAIL")
 
 CLASSIC_PPO = {
     "algorithm": "PPO",
@@ -45,21 +52,27 @@ SMALL_OFF_POLICY = {
 }
 
 
-def imitation(name, env, learner, steps, callback, seed, demonstrations=None, **settings):
-    """Imitate the expert data for ``env``."""
+def _settings(env, learner, steps, demonstrations):
     source = {"file": EXPERT_DATA[env][0], **(demonstrations or {})}
-    settings = {
-        "env": env,
-        "learner": learner,
-        "steps": steps,
-        "callback": callback,
-        "demonstrations": source,
-    } | settings
-    return Job(f"{name}-{seed}", train, {"episodes": 50} | settings, seed)
+    spec = {"id": env, **ENV_OPTIONS[env]} if env in ENV_OPTIONS else env
+    return {"env": spec, "learner": learner, "steps": steps, "demonstrations": source, "episodes": 50}
+
+
+def imitate(name, env, learner, steps, callback, seed, demonstrations=None, **settings):
+    """Imitate the expert data for ``env``."""
+    settings = _settings(env, learner, steps, demonstrations) | {"callback": callback} | settings
+    return Job(f"{name}-{seed}", train, settings, seed)
+
+
+def peer(name, env, learner, steps, kind, seed, demonstrations=None, **settings):
+    """The same with the peer library. With no ``learner``, it uses its own PPO settings."""
+    own_learner, trainer = own_settings(env, kind)
+    settings = _settings(env, learner or own_learner, steps, demonstrations) | {"trainer": trainer} | settings
+    return Job(f"{name}-{seed}", launch.train, settings, seed)
 
 
 def normalized(returns, env):
-    _, expert, random = EXPERT_DATA[env]
+    _, expert, random = EXPERT_DATA[env["id"] if isinstance(env, dict) else env]
     return (returns - random) / (expert - random)
 
 

@@ -1,6 +1,6 @@
 """Off-policy learners with default discriminators."""
 
-from benchmarks.suites.common import SMALL_OFF_POLICY, imitation
+from benchmarks.suites.common import SMALL_OFF_POLICY, imitate
 from benchmarks.tables import score_table
 
 SAC = {"algorithm": "SAC", **SMALL_OFF_POLICY}
@@ -32,7 +32,7 @@ def jobs():
     for env, learner, kind, steps in RUNS:
         for seed in range(3):
             name = f"off-policy/{env}-{learner['algorithm']}-{kind}"
-            yield imitation(name, env, learner, steps, {"discriminator": kind}, seed)
+            yield imitate(name, env, learner, steps, {"discriminator": kind}, seed)
 
 
 def report(results, figures):

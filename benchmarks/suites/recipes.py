@@ -6,7 +6,7 @@ from benchmarks.suites.common import (
     EXPERT_DATA,
     LOCOMOTION_PPO,
     SMALL_OFF_POLICY,
-    imitation,
+    imitate,
     normalized,
     score,
 )
@@ -37,16 +37,16 @@ CHEETAH_SAC = {
 
 def warm_start(seed):
     settings = {"demonstrations": {"episodes": 5}, "episodes": 20, "evaluate_every": 50_000}
-    yield imitation("warm-start/GAIL", CHEETAH, CHEETAH_PPO, 1_500_000, SMOOTH_GAIL, seed, **settings)
+    yield imitate("warm-start/GAIL", CHEETAH, CHEETAH_PPO, 1_500_000, SMOOTH_GAIL, seed, **settings)
     callback, settings["cloning"] = {**SMOOTH_GAIL, "warmup_steps": 16_000}, {"epochs": 200, "patience": 50}
-    yield imitation("warm-start/cloning+GAIL", CHEETAH, CLONED_PPO, 500_000, callback, seed, **settings)
+    yield imitate("warm-start/cloning+GAIL", CHEETAH, CLONED_PPO, 500_000, callback, seed, **settings)
 
 
 def expert_share(seed):
     settings = {"demonstrations": {"episodes": 10}, "episodes": 20, "evaluate_every": 6_000}
     for share in (0, 0.5):
         callback = {**SMOOTH_GAIL, "train_freq": 512, "expert_share": share}
-        yield imitation(f"expert-share/expert_share={share}", CHEETAH, CHEETAH_SAC, 96_000, callback, seed, **settings)
+        yield imitate(f"expert-share/expert_share={share}", CHEETAH, CHEETAH_SAC, 96_000, callback, seed, **settings)
 
 
 def jobs():
@@ -54,7 +54,7 @@ def jobs():
         yield from warm_start(seed)
         yield from expert_share(seed)
         name, states = "states-only/Pendulum-v1-GAIL", {"actions": False}
-        yield imitation(name, "Pendulum-v1", CLASSIC_PPO, 163_840, GAIL, seed, states)
+        yield imitate(name, "Pendulum-v1", CLASSIC_PPO, 163_840, GAIL, seed, states)
 
 
 def _steps_table(groups, level, more_rows=()):

@@ -1,0 +1,99 @@
+"""The peer's side of the bridge. It runs in the peer's environment: ``python -m benchmarks.peer.tasks FOLDER``."""
+
+import json
+import sys
+import time
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+import torch as th
+from imitation.algorithms.adversarial.airl import AIRL
+from imitation.algorithms.adversarial.gail import GAIL
+from imitation.policies.base import FeedForward32Policy, NormalizeFeaturesExtractor
+from imitation.rewards.reward_nets import BasicRewardNet, BasicShapedRewardNet, NormalizedRewardNet
+from imitation.util import logger
+from imitation.util.networks import RunningNorm
+
+from benchmarks.learner import Progress, final_returns, make_env, make_model
+from benchmarks.timing import alternate
+
+#: Its Gymnasium has no v5. In these two, v4 has the same physics and observations, and pays 1 more for a fall.
+OLDER_ENVS = {"HalfCheetah-v5": "HalfCheetah-v4", "Hopper-v5": "Hopper-v4"}
+KINDS = {"AIRL": (AIRL, BasicShapedRewardNet), "GAIL": (GAIL, BasicRewardNet)}
+POLICIES = {"MlpPolicy": "MlpPolicy", "FeedForward32Policy": FeedForward32Policy}
+
+
+class ExpertBatches:
+    """Shuffled batches. Given trajectories, the peer would collate each batch row by row, which is much slower."""
+
+    def __init__(self, path, size, seed):
+        self.columns, self.size, self.rng = dict(np.load(path)), size, np.random.default_rng(seed)
+
+    def __iter__(self):
+        count = len(self.columns["obs"])
+        rows = self.rng.permutation(max(count, self.size)) % count
+        for start in range(0, len(rows) - self.size + 1, self.size):
+            yield {name: column[rows[start : start + self.size]] for name, column in self.columns.items()}
+
+
+def _make_model(env, seed, steps, policy="MlpPolicy", normalize=False, final_learning_rate=None, **learner):
+    if normalize:  # Under VecNormalize it would compare normalised observations with raw demonstrations.
+        extractor = {"features_extractor_class": NormalizeFeaturesExtractor}
+        learner["policy_kwargs"] = learner.get("policy_kwargs", {}) | extractor
+    model = make_model(make_env(env, learner["n_envs"], seed), seed, policy=POLICIES[policy], **learner)
+    if final_learning_rate is not None:  # It calls learn() once a round, which would restart an SB3 schedule.
+        rates = learner["learning_rate"], final_learning_rate
+        model.lr_schedule = lambda _: float(np.interp(model.num_timesteps, (0, steps), rates))
+    return model
+
+
+def _make_trainer(folder, seed, model, discriminator, reward_net=None, **options):
+    """The reward network is normalised on both ends, as in its training script."""
+    env, (trainer_class, net_class) = model.get_env(), KINDS[discriminator]
+    net = net_class(env.observation_space, env.action_space, normalize_input_layer=RunningNorm, **reward_net or {})
+    return trainer_class(
+        demonstrations=ExpertBatches(folder / "demonstrations.npz", options["demo_batch_size"], seed),
+        venv=env,
+        gen_algo=model,
+        reward_net=NormalizedRewardNet(net, RunningNorm),
+        allow_variable_horizon=True,
+        custom_logger=logger.configure(folder / "logs", format_strs=[]),
+        **options,
+    )
+
+
+def train(folder, seed, env, learner, steps, episodes, trainer, evaluate_every):
+    model = _make_model(env, seed, steps, **learner)
+    progress = Progress(env, steps, evaluate_every)
+    adversarial = _make_trainer(folder, seed, model, **trainer)
+    adversarial.gen_callback = [adversarial.gen_callback, progress]
+    adversarial.train(steps)
+    measurements = progress.measurements()
+    return {"steps": model.num_timesteps, **final_returns(model, env, episodes), **measurements}
+
+
+def time_learning(folder, seed, env, learner, steps, repeats, variants):
+    def prepare(trainer):
+        model = _make_model(env, seed, steps, **learner)
+        return partial(model.learn if trainer is None else _make_trainer(folder, seed, model, **trainer).train, steps)
+
+    return {"seconds": alternate(prepare, variants, repeats)}
+
+
+def main(folder):
+    th.set_num_threads(1)
+    request, start = json.loads((folder / "request.json").read_text()), time.process_time()
+    task = {"train": train, "time_learning": time_learning}[request.pop("task")]
+    response = task(folder, **request | {"env": OLDER_ENVS.get(request["env"], request["env"])})
+    packages = ("imitation", "stable_baselines3", "gymnasium", "torch", "numpy", "mujoco")
+    about = {
+        "versions": {name: version(name) for name in packages},
+        "cpu_seconds": round(time.process_time() - start, 1),
+    }
+    (folder / "response.json").write_text(json.dumps(about | response))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
