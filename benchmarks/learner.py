@@ -21,19 +21,20 @@ CURVE_POINTS = 40
 th.distributions.Distribution.set_default_validate_args(False)
 
 
-class WithoutInfo(gym.Wrapper):
-    """DummyVecEnv deep-copies each step's info, which takes a tenth of a MuJoCo run."""
+class FreshInfos(list):
+    """DummyVecEnv deep-copies each step's infos, which takes a sixth of a MuJoCo run. These tasks never reuse one."""
 
-    def step(self, action):
-        return *self.env.step(action)[:4], {}
+    def __deepcopy__(self, memo):
+        return list(self)
 
 
 def make_env(env, n_envs, seed):
     """``env`` is an id, or ``{"id": ..., **keyword arguments}``."""
     spec = env if isinstance(env, dict) else {"id": env}
-    vec_env = VecMonitor(DummyVecEnv([lambda: WithoutInfo(gym.make(**spec, disable_env_checker=True))] * n_envs))
+    vec_env = DummyVecEnv([lambda: gym.make(**spec, disable_env_checker=True)] * n_envs)
+    vec_env.buf_infos = FreshInfos(vec_env.buf_infos)
     vec_env.seed(seed)
-    return vec_env
+    return VecMonitor(vec_env)
 
 
 def make_model(

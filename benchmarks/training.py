@@ -1,12 +1,14 @@
 """The task behind most benchmarks: train one policy, then evaluate the final one on the true reward."""
 
 import json
+from functools import partial
 
 import stable_baselines3 as sb3
 from stable_baselines3.common.vec_env import VecNormalize
 
 import sb3_adversarial.envs  # noqa: F401
 from benchmarks.learner import EVALUATION_SEED, Progress, evaluate, final_returns, make_env, make_model
+from benchmarks.timing import alternate
 from sb3_adversarial import Demonstrations, TrainDiscriminatorCallback, VecLearnedReward, behavior_clone
 
 
@@ -50,6 +52,17 @@ def train(run, env, learner, steps, episodes=20, callback=None, demonstrations=N
         imitation[0].reward.save(run.folder / "reward.zip")
         measurements["discriminator_loss"] = round(imitation[0].metrics["loss"], 3)
     return {"steps": model.num_timesteps, **final_returns(model, env, episodes), **measurements}
+
+
+def time_learning(run, env, learner, steps, repeats, variants, demonstrations):
+    """The CPU seconds of ``learn()``, plain and with each variant's callback."""
+    expert = load_demonstrations(run, **demonstrations)
+
+    def prepare(callback):
+        model = make_model(make_env(env, learner["n_envs"], run.seed), run.seed, **learner)
+        return partial(model.learn, steps, callback and TrainDiscriminatorCallback(demonstrations=expert, **callback))
+
+    return {"seconds": alternate(prepare, variants, repeats)}
 
 
 def move_policy(run, env, episodes=20):

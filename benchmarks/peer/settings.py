@@ -43,9 +43,13 @@ _LOCOMOTION = {
 }
 #: Its training script's named configurations pendulum, cartpole and acrobot, which are alike.
 _CLASSIC = (_ppo(2048, policy="FeedForward32Policy"), (1024, 4, 2048))
+#: The CartPole examples in its documentation, whose PPO has the same gamma as ours.
+_DOCUMENTED = {"AIRL": (2048, 16, 512), "GAIL": (1024, 8, 512)}
 
 
-def own_settings(env, kind):
-    """Its PPO, and its trainer's arguments."""
-    learner, trainer = _LOCOMOTION.get((env, kind), _CLASSIC)
-    return learner, _trainer(kind, *trainer)
+def peer_settings(env, kind, learner=None):
+    """A learner, by default the peer's own, and the trainer's arguments to go with it."""
+    if learner is not None and (env, kind) not in _LOCOMOTION:
+        return learner, _trainer(kind, *_DOCUMENTED[kind]) | {"normalize_reward": False}
+    own_learner, trainer = _LOCOMOTION.get((env, kind), _CLASSIC)
+    return learner or own_learner, _trainer(kind, *trainer)

@@ -11,6 +11,7 @@ import numpy as np
 import torch as th
 from imitation.algorithms.adversarial.airl import AIRL
 from imitation.algorithms.adversarial.gail import GAIL
+from imitation.data.types import Transitions
 from imitation.policies.base import FeedForward32Policy, NormalizeFeaturesExtractor
 from imitation.rewards.reward_nets import BasicRewardNet, BasicShapedRewardNet, NormalizedRewardNet
 from imitation.util import logger
@@ -26,10 +27,10 @@ POLICIES = {"MlpPolicy": "MlpPolicy", "FeedForward32Policy": FeedForward32Policy
 
 
 class ExpertBatches:
-    """Shuffled batches. Given trajectories, the peer would collate each batch row by row, which is much slower."""
+    """Shuffled batches. Given transitions, as in its examples, the peer collates row by row, which is slower."""
 
-    def __init__(self, path, size, seed):
-        self.columns, self.size, self.rng = dict(np.load(path)), size, np.random.default_rng(seed)
+    def __init__(self, columns, size, seed):
+        self.columns, self.size, self.rng = columns, size, np.random.default_rng(seed)
 
     def __iter__(self):
         count = len(self.columns["obs"])
@@ -49,15 +50,16 @@ def _make_model(env, seed, steps, policy="MlpPolicy", normalize=False, final_lea
     return model
 
 
-def _make_trainer(folder, seed, model, discriminator, reward_net=None, **options):
-    """The reward network is normalised on both ends, as in its training script."""
+def _make_trainer(folder, seed, model, discriminator, reward_net=None, normalize_reward=True, batched=True, **options):
     env, (trainer_class, net_class) = model.get_env(), KINDS[discriminator]
     net = net_class(env.observation_space, env.action_space, normalize_input_layer=RunningNorm, **reward_net or {})
+    columns = dict(np.load(folder / "demonstrations.npz"))
+    expert = Transitions(**columns, infos=np.array([{}] * len(columns["obs"])))
     return trainer_class(
-        demonstrations=ExpertBatches(folder / "demonstrations.npz", options["demo_batch_size"], seed),
+        demonstrations=ExpertBatches(columns, options["demo_batch_size"], seed) if batched else expert,
         venv=env,
         gen_algo=model,
-        reward_net=NormalizedRewardNet(net, RunningNorm),
+        reward_net=NormalizedRewardNet(net, RunningNorm) if normalize_reward else net,
         allow_variable_horizon=True,
         custom_logger=logger.configure(folder / "logs", format_strs=[]),
         **options,

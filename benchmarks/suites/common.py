@@ -1,7 +1,7 @@
 """Learner settings and expert data that several suites use."""
 
 from benchmarks.peer import launch
-from benchmarks.peer.settings import own_settings
+from benchmarks.peer.settings import peer_settings
 from benchmarks.runner import Job
 from benchmarks.training import train
 
@@ -66,8 +66,8 @@ def imitate(name, env, learner, steps, callback, seed, demonstrations=None, **se
 
 def peer(name, env, learner, steps, kind, seed, demonstrations=None, **settings):
     """The same with the peer library. With no ``learner``, it uses its own PPO settings."""
-    own_learner, trainer = own_settings(env, kind)
-    settings = _settings(env, learner or own_learner, steps, demonstrations) | {"trainer": trainer} | settings
+    learner, trainer = peer_settings(env, kind, learner)
+    settings = _settings(env, learner, steps, demonstrations) | {"trainer": trainer} | settings
     return Job(f"{name}-{seed}", launch.train, settings, seed)
 
 

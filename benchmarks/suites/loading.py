@@ -1,10 +1,8 @@
 """What demonstrations cost: the time and memory to load them, and the memory to train on images."""
 
 import multiprocessing
-import re
 import time
 from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
 
 import gymnasium as gym
 import h5py
@@ -12,24 +10,19 @@ import numpy as np
 import torch as th
 from stable_baselines3 import PPO
 
+from benchmarks.memory import MIB, resident_bytes
 from benchmarks.runner import Job
 from benchmarks.tables import markdown
 from sb3_adversarial import Demonstrations, TrainDiscriminatorCallback
 
 FRAME = (84, 84, 4)
-MIB = 2**20
-
-
-def _memory(field):
-    """Linux only. ``ru_maxrss`` would not do: a child inherits its parent's."""
-    return int(re.search(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())[1]) * 1024
 
 
 def _measured(function, *arguments):
     th.set_num_threads(1)
-    before, start = _memory("VmRSS"), time.perf_counter()
+    before, start = resident_bytes(), time.perf_counter()
     function(*arguments)
-    return time.perf_counter() - start, _memory("VmHWM") - before
+    return time.perf_counter() - start, resident_bytes(peak=True) - before
 
 
 def _in_new_process(function, *arguments):

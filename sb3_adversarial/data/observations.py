@@ -7,18 +7,24 @@ import numpy as np
 from gymnasium import spaces
 
 Obs: TypeAlias = Any  # np.ndarray | dict[str, np.ndarray], or the same with tensors or spaces
+_WITH_PARTS = (Mapping, spaces.Dict)
+
+
+def _has_parts(obs: Obs) -> bool:
+    # Arrays first: this runs at every environment step, and asking an abstract class is slow.
+    return type(obs) is not np.ndarray and isinstance(obs, _WITH_PARTS)
 
 
 def leaves(obs: Obs) -> dict[str, Any]:
     """The parts of an observation or space by key; the only part of a plain one has the key ""."""
-    return dict(obs.items()) if isinstance(obs, Mapping | spaces.Dict) else {"": obs}
+    return dict(obs.items()) if _has_parts(obs) else {"": obs}
 
 
 def map_obs(function: Callable[..., Any], obs: Obs, *others: Obs) -> Obs:
     """Apply ``function`` to matching parts of observations or spaces. ``None`` stays ``None``."""
     if obs is None:
         return None
-    if isinstance(obs, Mapping | spaces.Dict):
+    if _has_parts(obs):
         return {key: function(part, *(other[key] for other in others)) for key, part in obs.items()}
     return function(obs, *others)
 

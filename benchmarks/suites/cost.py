@@ -1,0 +1,122 @@
+"""The CPU time that imitation learning adds to the plain algorithm, ours beside the peer's, and how it scales."""
+
+import numpy as np
+
+from benchmarks import scaling
+from benchmarks.memory import MIB
+from benchmarks.peer import launch
+from benchmarks.runner import Job
+from benchmarks.suites.common import CLASSIC_PPO, EXPERT_DATA, KINDS
+from benchmarks.tables import markdown
+from benchmarks.training import time_learning
+
+ENVS = ("Pendulum-v1", "HalfCheetah-v5")
+#: A learner, the steps of one timed run, and the number of runs.
+LEARNERS = {
+    "PPO": ({"algorithm": "PPO", "n_envs": 1}, 4096, 9),
+    "SAC": ({"algorithm": "SAC", "n_envs": 1}, 400, 7),
+    "PPO, 8 environments": (CLASSIC_PPO, 8192, 5),
+}
+GROWN = {"demonstrations": (100_000, 1_000_000), "replay buffer": (100_000, 1_000_000)}
+SMALL = [32, 32]
+
+
+def _our_same_work(kind):
+    networks = {"net_arch": SMALL, "gradient_penalty": 0} | ({"potential_net_arch": SMALL} if kind == "AIRL" else {})
+    return {"discriminator": kind, "batch_size": 1024, "gradient_steps": 8, "discriminator_kwargs": networks}
+
+
+def _peer_same_work(kind, batched):
+    networks = {"reward_hid_sizes": SMALL, "potential_hid_sizes": SMALL} if kind == "AIRL" else {"hid_sizes": SMALL}
+    work = {"demo_batch_size": 1024, "n_disc_updates_per_round": 8, "reward_net": networks}
+    return {"discriminator": kind, "normalize_reward": False, "batched": batched, **work}
+
+
+def _timing(name, task, env, label, variants, most_repeats=99):
+    learner, steps, repeats = LEARNERS[label]
+    settings = {"env": env, "learner": learner, "steps": steps, "repeats": min(repeats, most_repeats)}
+    source = {"file": EXPERT_DATA[env][0]}
+    return Job(_name(name, env, label), task, settings | {"variants": variants, "demonstrations": source})
+
+
+def _name(*parts):
+    return "cost/" + "-".join(parts).replace(",", "").replace(" ", "-")
+
+
+def jobs():
+    defaults = {kind: {"discriminator": kind} for kind in KINDS}
+    same_work = {f"{kind}, same work": _our_same_work(kind) for kind in KINDS}
+    peer = {kind: _peer_same_work(kind, False) for kind in KINDS}
+    peer |= {f"{kind}, batched": _peer_same_work(kind, True) for kind in KINDS}
+    for env in ENVS:
+        for label in LEARNERS:
+            yield _timing("ours", time_learning, env, label, defaults | (same_work if label == "PPO" else {}))
+        # What it adds is far above the noise, so fewer runs do.
+        yield _timing("imitation", launch.time_learning, env, "PPO", peer, most_repeats=3)
+    for kind in KINDS:
+        for grown, sizes in GROWN.items():
+            settings = {"kind": kind, "grown": grown, "sizes": sizes, "rounds": 60}
+            yield Job(_name("scaling", grown, kind), scaling.round_times, settings)
+    for algorithm, kind in (("PPO", "AIRL"), ("SAC", "GAIL")):
+        settings = {"kind": kind, "algorithm": algorithm, "rounds": 1000}
+        yield Job(_name("memory", algorithm, kind), scaling.memory_over_time, settings)
+
+
+def _added(result, variant):
+    """The percentage that each run adds to the plain run of the same turn."""
+    return 100 * (np.array(result["seconds"][variant]) / result["seconds"]["plain"] - 1)
+
+
+def _median_and_quartiles(values):
+    return "{:.1f}% ({:.1f} to {:.1f})".format(*np.percentile(values, (50, 25, 75)))
+
+
+def _defaults_table(results):
+    rows = []
+    for label in LEARNERS:
+        for env in ENVS:
+            run = results[_name("ours", env, label)]
+            plain = 1000 * np.median(run["seconds"]["plain"]) / run["settings"]["steps"]
+            rows.append([label, env, f"{plain:.2f}", *(_median_and_quartiles(_added(run, kind)) for kind in KINDS)])
+    return markdown(["Learner", "Task", "Plain, ms a step", *(f"{kind} adds" for kind in KINDS)], rows)
+
+
+def _same_work_table(results):
+    rows = []
+    for env in ENVS:
+        for kind in KINDS:
+            ours = _added(results[_name("ours", env, "PPO")], f"{kind}, same work")
+            row = [env, kind, _median_and_quartiles(ours)]
+            for variant in (kind, f"{kind}, batched"):
+                theirs = np.median(_added(results[_name("imitation", env, "PPO")], variant))
+                row += [f"{theirs:.0f}%", f"{np.median(ours) / theirs:.2f}"]
+            rows.append(row)
+    return markdown(["Task", "Method", "We add", "imitation adds", "Ratio", "imitation, fed batches", "Ratio"], rows)
+
+
+def _scaling_table(results):
+    rows = [
+        [f"{grown.capitalize()}, {sizes[0]:,} → {sizes[1]:,} steps"]
+        + ["{:.1f} → {:.1f}".format(*results[_name("scaling", grown, kind)]["milliseconds"]) for kind in KINDS]
+        for grown, sizes in GROWN.items()
+    ]
+    return markdown(["What grows", *(f"{kind}, ms a round" for kind in KINDS)], rows)
+
+
+def _memory_table(results):
+    rows = [
+        [f"{run['settings']['algorithm']} and {run['settings']['kind']}", f"{run['rounds']:,}"]
+        + [f"{run['resident'][tenth] / MIB:.0f}" for tenth in (0, 4, 9)]
+        for run in results.values()
+        if "resident" in run
+    ]
+    return markdown(["Run", "Rounds", "Resident MiB after a tenth", "After half", "At the end"], rows)
+
+
+def report(results, figures):
+    return {
+        "cost": _defaults_table(results),
+        "same-work": _same_work_table(results),
+        "scaling": _scaling_table(results),
+        "memory": _memory_table(results),
+    }
