@@ -58,16 +58,21 @@ class DiscriminatorTrainer:
             discriminator.parameters(), weight_decay=discriminator.weight_decay, fused=_has_fused_adam(device)
         )
         self.reward_statistics = RunningStandardizer(())
+        self._mean_policy_verdict = 0.0
 
     @property
     def reward_scale(self) -> float:
         return max(math.sqrt(self.reward_statistics.variance), _SMALLEST_REWARD_SCALE)
 
     def fit_absorbing_state(self, expert_rate: float, policy_rate: float) -> None:
-        """The absorbing state is one point, so its best logit is known: the log ratio of the termination rates."""
+        """Rate the absorbing state as the policy's average step, plus the log ratio of the termination rates.
+
+        The ratio alone would do at convergence. Before it, every step scores far below zero, and ending the episode
+        would be the best that the policy can do whenever the expert sometimes ends one too.
+        """
         if expert_rate or policy_rate:  # Otherwise neither side goes there, and what was learned stands.
             ratio = (expert_rate + _RAREST_TERMINATION) / (policy_rate + _RAREST_TERMINATION)
-            self.discriminator.absorbing_logit.fill_(math.log(ratio))
+            self.discriminator.absorbing_logit.fill_(self._mean_policy_verdict + math.log(ratio))
 
     def train(self, expert: Transitions, policy: Transitions, steps: int, learning_rate: float) -> dict[str, float]:
         """Take ``steps`` gradient steps, each on its own slice of both sides, and return the round's metrics."""
@@ -106,6 +111,7 @@ class DiscriminatorTrainer:
                 "huge observations (VecCheckNan does), or lower learning_rate."
             )
         self.reward_statistics.update(rewards[size:])
+        self._mean_policy_verdict = outputs[-1, size:].mean().item()
         return metrics
 
     @th.no_grad()
