@@ -154,13 +154,12 @@ class TrainDiscriminatorCallback(BaseCallback):
         expert = pairing.draw_expert(adversary.rng, steps * settings.batch_size)
         policy_rows = draw_rows(negatives, adversary.rng, steps, settings.batch_size)
         policy = pairing.read(negatives, policy_rows, self.discriminator.needs_log_prob)
+        rates = (pairing.expert.termination_rate, drawn_termination_rate(negatives)) if settings.absorbing else (0, 0)
         with own_torch_random(adversary.rng, trainer.device):
-            metrics = trainer.train(expert, policy, steps, learning_rate)
+            metrics = trainer.train(expert, policy, steps, learning_rate, rates)
         if settings.absorbing:
-            policy_rate = drawn_termination_rate(negatives)
-            trainer.fit_absorbing_state(pairing.expert.termination_rate, policy_rate)
             metrics["absorbing_reward"] = float(self.discriminator.absorbing_reward())
-            if policy_rate and not pairing.expert.episodes.marked:
+            if rates[1] and not pairing.expert.episodes.marked:
                 self._warn_once(
                     "unmarked",
                     "The policy terminates episodes, but the demonstrations do not say where theirs end, so ending is "

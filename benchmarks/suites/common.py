@@ -30,15 +30,15 @@ CLASSIC_PPO = {
 }
 LOCOMOTION_PPO = {
     "algorithm": "PPO",
-    "n_envs": 16,
+    "n_envs": 32,
     "normalize": True,
-    "n_steps": 256,
+    "n_steps": 64,
     "batch_size": 512,
-    "learning_rate": 7e-4,
+    "learning_rate": 1e-3,
     "final_learning_rate": 1e-4,
-    "gamma": 0.97,
+    "gamma": 0.95,
     "gae_lambda": 0.9,
-    "policy_kwargs": {"log_std_init": -0.7},
+    "policy_kwargs": {"log_std_init": -0.7, "activation_fn": "ReLU", "net_arch": {"pi": [128, 128], "vf": [64, 64]}},
 }
 SMALL_OFF_POLICY = {
     "n_envs": 4,

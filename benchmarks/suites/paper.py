@@ -3,7 +3,7 @@
 from benchmarks import maze_picture
 from benchmarks.paper_report import report  # noqa: F401
 from benchmarks.runner import Job
-from benchmarks.suites.common import CLASSIC_PPO, LOCOMOTION_PPO
+from benchmarks.suites.common import CLASSIC_PPO
 from benchmarks.tabular import learn_and_transfer
 from benchmarks.training import move_policy, record, train
 
@@ -19,8 +19,20 @@ MAZE_PPO = {
     "learning_rate": 1e-3,
     "ent_coef": 0.01,
 }
+ANT_PPO = {
+    "algorithm": "PPO",
+    "n_envs": 16,
+    "normalize": True,
+    "n_steps": 256,
+    "batch_size": 512,
+    "learning_rate": 7e-4,
+    "final_learning_rate": 1e-4,
+    "gamma": 0.97,
+    "gae_lambda": 0.9,
+    "policy_kwargs": {"log_std_init": -0.7},
+}
 SWIMMER_EXPERT_PPO = {
-    **LOCOMOTION_PPO,
+    **ANT_PPO,
     "gamma": 0.9999,
     "gae_lambda": 0.98,
     "n_steps": 1000,
@@ -30,9 +42,9 @@ SWIMMER_EXPERT_PPO = {
     "learning_rate": 6e-4,
     "final_learning_rate": 2e-4,
 }
-SWIMMER_PPO = {**LOCOMOTION_PPO, "gamma": 0.99, "gae_lambda": 0.95}
+SWIMMER_PPO = {**ANT_PPO, "gamma": 0.99, "gae_lambda": 0.95}
 CHEETAH_PPO = {
-    **LOCOMOTION_PPO,
+    **ANT_PPO,
     "n_steps": 128,
     "n_epochs": 6,
     "policy_kwargs": {"log_std_init": -0.7, "activation_fn": "ReLU"},
@@ -53,7 +65,7 @@ def demonstrations(task, env, learner, steps, n_experts=1):
 DEMONSTRATIONS = {
     "maze": demonstrations("maze", MAZE, MAZE_PPO, 300_000),
     "pendulum": demonstrations("pendulum", "Pendulum-v1", CLASSIC_PPO, 300_000),
-    "ant": demonstrations("ant", ANT, LOCOMOTION_PPO, 700_000, n_experts=4),
+    "ant": demonstrations("ant", ANT, ANT_PPO, 700_000, n_experts=4),
     "swimmer": demonstrations("swimmer", "Swimmer-v5", SWIMMER_EXPERT_PPO, 600_000),
     "halfcheetah": demonstrations("halfcheetah", "HalfCheetah-v5", CHEETAH_EXPERT_PPO, 400_000),
 }
@@ -63,7 +75,7 @@ DEMONSTRATIONS = {
 IMITATION = {
     "maze": (MAZE_PPO, 300_000, 5),
     "pendulum": (CLASSIC_PPO, 160_000, 5),
-    "ant": (LOCOMOTION_PPO, 500_000, 3),
+    "ant": (ANT_PPO, 500_000, 3),
     "swimmer": (SWIMMER_PPO, 200_000, 3),
     "halfcheetah": (CHEETAH_PPO, 600_000, 3),
 }

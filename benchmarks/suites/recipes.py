@@ -16,15 +16,9 @@ CHEETAH = "HalfCheetah-v5"
 GAIL = {"discriminator": "GAIL"}
 SMOOTH_GAIL = {**GAIL, "discriminator_kwargs": {"gradient_penalty": 0.3}}
 
-CHEETAH_PPO = {
-    **LOCOMOTION_PPO,
-    "n_steps": 128,
-    "n_epochs": 5,
-    "gamma": 0.95,
-    "policy_kwargs": {"log_std_init": -0.7, "activation_fn": "ReLU", "net_arch": {"pi": [128, 128], "vf": [64, 64]}},
-}
+WARM_START_PPO = {**LOCOMOTION_PPO, "n_envs": 16, "n_steps": 128, "n_epochs": 5, "learning_rate": 7e-4}
 #: Smaller steps, which keep the clone.
-CLONED_PPO = {**CHEETAH_PPO, "learning_rate": 3e-4, "final_learning_rate": 5e-5}
+CLONED_PPO = {**WARM_START_PPO, "learning_rate": 3e-4, "final_learning_rate": 5e-5}
 CHEETAH_SAC = {
     "algorithm": "SAC",
     **SMALL_OFF_POLICY,
@@ -37,7 +31,7 @@ CHEETAH_SAC = {
 
 def warm_start(seed):
     settings = {"demonstrations": {"episodes": 5}, "episodes": 20, "evaluate_every": 50_000}
-    yield imitate("warm-start/GAIL", CHEETAH, CHEETAH_PPO, 1_500_000, SMOOTH_GAIL, seed, **settings)
+    yield imitate("warm-start/GAIL", CHEETAH, WARM_START_PPO, 1_500_000, SMOOTH_GAIL, seed, **settings)
     callback, settings["cloning"] = {**SMOOTH_GAIL, "warmup_steps": 16_000}, {"epochs": 200, "patience": 50}
     yield imitate("warm-start/cloning+GAIL", CHEETAH, CLONED_PPO, 500_000, callback, seed, **settings)
 

@@ -62,3 +62,7 @@ class AIRL(Discriminator):
     @classmethod
     def default_kwargs(cls, given: dict[str, Any], has_actions: bool, off_policy: bool) -> dict[str, Any]:
         return {"reward": "f"} if off_policy and "action" in (given.get("inputs") or ["action"]) else {}
+
+    def _typical_logit(self, outputs: th.Tensor, rewards: th.Tensor) -> float:
+        # f and g each stand at a level of their own, apart from the logit's.
+        return rewards.mean().item()

@@ -28,3 +28,6 @@ class AMP(Discriminator):
     def absorbing_reward(self) -> th.Tensor:
         # Least squares is minimised by (p − q) / (p + q), which is tanh of half the log ratio.
         return self.reward(th.tanh(self.absorbing_logit / 2))
+
+    def _typical_logit(self, outputs: th.Tensor, rewards: th.Tensor) -> float:
+        return 2 * outputs.mean().clamp(-0.99, 0.99).atanh().item()

@@ -152,6 +152,10 @@ class Discriminator(nn.Module):
         """Raw transitions as the batch that ``forward`` takes."""
         return self._extract(self._prepare(self._select(transitions)))
 
+    def _typical_logit(self, outputs: th.Tensor, rewards: th.Tensor) -> float:
+        """The ``absorbing_logit`` at which the absorbing state would pay about what these steps do."""
+        return outputs.mean().item()
+
     def _uses(self, name: str) -> bool:
         return name in self.inputs or (self.is_shaped and name != "action")
 

@@ -32,6 +32,15 @@ def own_torch_random(rng: np.random.Generator, device: th.device) -> Iterator[No
         yield
 
 
+def absorbing_logit(typical_step: float, expert_rate: float, policy_rate: float) -> float:
+    """The logit of the policy's typical step, plus the log ratio of the termination rates.
+
+    The ratio alone is right once the sides are alike. Until then every step scores far below zero, and ending the
+    episode would be the policy's best move whenever the expert sometimes ends one too.
+    """
+    return typical_step + math.log((expert_rate + _RAREST_TERMINATION) / (policy_rate + _RAREST_TERMINATION))
+
+
 def termination_reward(absorbing_reward: float, gamma: float) -> float:
     """``γ r + γ² r + … = γ r / (1 − γ)``: all that the absorbing state will pay, as one sum at the last step."""
     return gamma / (1 - gamma) * absorbing_reward
@@ -58,24 +67,23 @@ class DiscriminatorTrainer:
             discriminator.parameters(), weight_decay=discriminator.weight_decay, fused=_has_fused_adam(device)
         )
         self.reward_statistics = RunningStandardizer(())
-        self._mean_policy_verdict = 0.0
 
     @property
     def reward_scale(self) -> float:
         return max(math.sqrt(self.reward_statistics.variance), _SMALLEST_REWARD_SCALE)
 
-    def fit_absorbing_state(self, expert_rate: float, policy_rate: float) -> None:
-        """Rate the absorbing state as the policy's average step, plus the log ratio of the termination rates.
+    def train(
+        self,
+        expert: Transitions,
+        policy: Transitions,
+        steps: int,
+        learning_rate: float,
+        termination_rates: tuple[float, float] = (0, 0),
+    ) -> dict[str, float]:
+        """Take ``steps`` gradient steps, each on its own slice of both sides, and return the round's metrics.
 
-        The ratio alone would do at convergence. Before it, every step scores far below zero, and ending the episode
-        would be the best that the policy can do whenever the expert sometimes ends one too.
+        :param termination_rates: The share of the expert's steps that terminate, and of the policy's.
         """
-        if expert_rate or policy_rate:  # Otherwise neither side goes there, and what was learned stands.
-            ratio = (expert_rate + _RAREST_TERMINATION) / (policy_rate + _RAREST_TERMINATION)
-            self.discriminator.absorbing_logit.fill_(self._mean_policy_verdict + math.log(ratio))
-
-    def train(self, expert: Transitions, policy: Transitions, steps: int, learning_rate: float) -> dict[str, float]:
-        """Take ``steps`` gradient steps, each on its own slice of both sides, and return the round's metrics."""
         discriminator, size = self.discriminator, len(expert) // steps
         last_good = {name: tensor.clone() for name, tensor in discriminator.state_dict().items()}
         for side in (expert, policy):
@@ -111,7 +119,9 @@ class DiscriminatorTrainer:
                 "huge observations (VecCheckNan does), or lower learning_rate."
             )
         self.reward_statistics.update(rewards[size:])
-        self._mean_policy_verdict = outputs[-1, size:].mean().item()
+        if any(termination_rates):  # Otherwise neither side gets to the absorbing state, and what was learned stands.
+            typical_step = discriminator._typical_logit(outputs[-1, size:], rewards[size:])
+            discriminator.absorbing_logit.fill_(absorbing_logit(typical_step, *termination_rates))
         return metrics
 
     @th.no_grad()
