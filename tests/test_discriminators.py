@@ -107,11 +107,25 @@ def test_the_logit_converges_to_the_log_density_ratio():
     assert gail.network[0].weight.item() == pytest.approx(2, abs=0.15)
 
 
-def test_the_absorbing_logit_is_the_log_ratio_of_termination_rates_and_outlasts_them():
-    trainer = DiscriminatorTrainer(GAIL(*SPACES, 0.5), th.device("cpu"))
-    for rates in ((0.1, 0.4), (0, 0)):
-        trainer.fit_absorbing_state(*rates)
-        assert trainer.discriminator.absorbing_reward() == pytest.approx(math.log(0.25), abs=1e-4)
+@pytest.mark.parametrize(
+    ("kind", "kwargs", "weight", "rates", "expected"),
+    [
+        # The policy's two steps have the logits −1 and −2.
+        (GAIL, {}, -1.0, (0.1, 0.4), -1.5 + math.log(0.25)),
+        (GAIL, {"reward": "-log(1-D)"}, -1.0, (0.2, 0.2), math.log(1 + math.exp(-1.5))),
+        # It pays g, whatever h and log π add to its logit.
+        (AIRL, {}, -1.0, (0.4, 0.1), -1.5 + math.log(4)),
+        (AMP, {}, -0.2, (0.2, 0.2), 1 - 1.3**2 / 4),
+    ],
+)
+def test_the_absorbing_state_pays_as_a_typical_step_shifted_by_the_termination_rates(
+    kind, kwargs, weight, rates, expected
+):
+    trainer = DiscriminatorTrainer(linear(kind, [weight], inputs=["obs"], **kwargs), th.device("cpu"))
+    trainer.train(STEPS, STEPS, 1, 0.0, rates)
+    assert trainer.discriminator.absorbing_reward() == pytest.approx(expected, abs=1e-4)
+    trainer.train(STEPS, STEPS, 1, 0.1, (0, 0))
+    assert trainer.discriminator.absorbing_reward() == pytest.approx(expected, abs=1e-4)
 
 
 @given(st.lists(st.lists(st.integers(-1000, 1000), min_size=1, max_size=9), min_size=1, max_size=5))
