@@ -38,6 +38,8 @@ LOCOMOTION_PPO = {
     "final_learning_rate": 1e-4,
     "gamma": 0.95,
     "gae_lambda": 0.9,
+    # GAIL's reward has no entropy term. Without this, the policy narrows until PPO's steps overshoot.
+    "ent_coef": 0.015,
     "policy_kwargs": {"log_std_init": -0.7, "activation_fn": "ReLU", "net_arch": {"pi": [128, 128], "vf": [64, 64]}},
 }
 SMALL_OFF_POLICY = {

@@ -16,7 +16,13 @@ CHEETAH = "HalfCheetah-v5"
 GAIL = {"discriminator": "GAIL"}
 SMOOTH_GAIL = {**GAIL, "discriminator_kwargs": {"gradient_penalty": 0.3}}
 
-WARM_START_PPO = {**LOCOMOTION_PPO, "n_envs": 16, "n_steps": 128, "n_epochs": 5, "learning_rate": 7e-4}
+WARM_START_PPO = {
+    **{name: value for name, value in LOCOMOTION_PPO.items() if name != "ent_coef"},
+    "n_envs": 16,
+    "n_steps": 128,
+    "n_epochs": 5,
+    "learning_rate": 7e-4,
+}
 #: Smaller steps, which keep the clone.
 CLONED_PPO = {**WARM_START_PPO, "learning_rate": 3e-4, "final_learning_rate": 5e-5}
 CHEETAH_SAC = {
