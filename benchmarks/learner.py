@@ -95,6 +95,12 @@ class Progress(BaseCallback):
         evaluations = {"evaluations": self.evaluations} if self.evaluate_every else {}
         return {"training_seconds": self.seconds, **evaluations, "curve": self.curve}
 
+    def evaluate_off_the_clock(self, model, episodes):
+        before = time.process_time()
+        true_return = evaluate(model, self.env, episodes)
+        self._start += time.process_time() - before
+        return true_return
+
     def _on_step(self):
         if self.locals["dones"].any():
             self._returns += [info["episode"]["r"] for info in self.locals["infos"] if "episode" in info]
@@ -104,10 +110,7 @@ class Progress(BaseCallback):
         if self.evaluate_every and self.num_timesteps >= (
             due := self._last_step(self.evaluations) + self.evaluate_every
         ):
-            before = time.process_time()
-            true_return = evaluate(self.model, self.env, self.episodes)
-            self._start += time.process_time() - before
-            self._add(self.evaluations, due, true_return)
+            self._add(self.evaluations, due, self.evaluate_off_the_clock(self.model, self.episodes))
         return True
 
     @staticmethod

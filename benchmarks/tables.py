@@ -27,6 +27,10 @@ def each(values, digits=2):
     return ", ".join(f"{value:.{digits}f}" for value in values)
 
 
+def thousands(steps):
+    return "never" if steps is None else f"{steps // 1000:,}k"
+
+
 def markdown(header, rows):
     lines = [header, ["---"] * len(header), *rows]
     return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)

@@ -7,7 +7,7 @@ import stable_baselines3 as sb3
 from stable_baselines3.common.vec_env import VecNormalize
 
 import sb3_adversarial.envs  # noqa: F401
-from benchmarks.learner import EVALUATION_SEED, Progress, evaluate, final_returns, make_env, make_model
+from benchmarks.learner import EVALUATION_SEED, Progress, final_returns, make_env, make_model
 from benchmarks.timing import alternate
 from sb3_adversarial import Demonstrations, TrainDiscriminatorCallback, VecLearnedReward, behavior_clone
 
@@ -37,12 +37,13 @@ def train(run, env, learner, steps, episodes=20, callback=None, demonstrations=N
         vec_env = VecLearnedReward(vec_env, run.inputs["reward"] / "reward.zip", learner.get("gamma", 0.99))
     model = make_model(vec_env, run.seed, **learner)
     progress, imitation, measurements = Progress(env, steps, evaluate_every), [], {}
-    if callback is not None:
+    if callback is not None or cloning is not None:
         expert = load_demonstrations(run, **demonstrations or {})
+    if callback is not None:
         imitation = [TrainDiscriminatorCallback(demonstrations=expert, **callback)]
     if cloning is not None:
         behavior_clone(model, expert, **cloning)
-        measurements["cloned_return"] = evaluate(model, env, episodes)
+        measurements["cloned_return"] = progress.evaluate_off_the_clock(model, episodes)
     model.learn(steps, callback=[*imitation, progress])
     measurements |= progress.measurements()
     model.save(run.folder / "model.zip")

@@ -10,7 +10,7 @@ from benchmarks.suites.common import (
     normalized,
     score,
 )
-from benchmarks.tables import by_experiment, each, first_step_at, markdown, score_table, spread
+from benchmarks.tables import by_experiment, each, first_step_at, markdown, score_table, spread, thousands
 
 CHEETAH = "HalfCheetah-v5"
 GAIL = {"discriminator": "GAIL"}
@@ -58,17 +58,13 @@ def jobs():
 
 
 def _steps_table(groups, level, more_rows=()):
-    def steps(run):
-        step = first_step_at(run, level)
-        return "never" if step is None else f"{step // 1000:,}k"
-
     rows = [
         [
             name,
             f"{runs[0]['steps']:,}",
             spread([*map(score, runs)]),
             each(map(score, runs)),
-            ", ".join(map(steps, runs)),
+            ", ".join(thousands(first_step_at(run, level)) for run in runs),
         ]
         for name, runs in groups.items()
     ]

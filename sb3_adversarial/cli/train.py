@@ -34,7 +34,7 @@ DEFAULTS: dict[str, Any] = {
     "seed": 0,
     **{name: {} for name in ("env_arg", "hint", "model_arg", "callback_arg", "discriminator_arg")},
 }
-#: With 8 environments, the configuration of the classic-control benchmark.
+#: For 8 environments. The learning rate is constant, so that a resumed run can be made longer.
 QUICK_PPO: dict[str, Any] = {"n_steps": 256, "batch_size": 256, "learning_rate": 1e-3, "gamma": 0.95}
 _CLONING_WARMUP_SHARE = 0.1
 

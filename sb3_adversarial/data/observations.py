@@ -1,5 +1,6 @@
 """An observation is an array or a dict of arrays. These functions treat both alike."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -8,6 +9,7 @@ from gymnasium import spaces
 
 Obs: TypeAlias = Any  # np.ndarray | dict[str, np.ndarray], or the same with tensors or spaces
 _WITH_PARTS = (Mapping, spaces.Dict)
+_VALUES_PER_PASS = 2**23
 
 
 def _has_parts(obs: Obs) -> bool:
@@ -52,6 +54,12 @@ def concatenate(observations: Sequence[Obs]) -> Obs:
 
 def n_rows(obs: Obs) -> int:
     return len(next(iter(leaves(obs).values())))
+
+
+def passes(count: int, space: spaces.Space) -> list[slice]:
+    """``count`` rows, cut into slices small enough for one forward pass, even if they are images."""
+    size = max(_VALUES_PER_PASS // sum(math.prod(part.shape) for part in leaves(space).values()), 1)
+    return [slice(start, start + size) for start in range(0, count, size)]
 
 
 def row_shapes(obs: Obs) -> Any:

@@ -12,14 +12,13 @@ from stable_baselines3.common.policies import BaseModel
 
 from sb3_adversarial.data.coordinates import Coordinates
 from sb3_adversarial.data.episodes import Episodes
-from sb3_adversarial.data.observations import Obs, leaves, map_obs
+from sb3_adversarial.data.observations import Obs, map_obs, passes
 from sb3_adversarial.data.spaces import value_range
 from sb3_adversarial.data.transitions import Transitions
 
 # tanh never reaches ±1, so an action on the bound is scored as one just inside it.
 _SQUASH_LIMIT = 1 - 1e-3
 _FLOOR_PER_DIMENSION = -10.0
-_VALUES_PER_PASS = 2**23
 
 
 @contextmanager
@@ -64,9 +63,8 @@ class PolicyDensity:
             if is_recurrent(self.policy):
                 log_probs = self.replayed_log_prob(source, rows)
             else:
-                size = max(_VALUES_PER_PASS // sum(part[0].size for part in leaves(transitions.obs).values()), 1)
-                passes = (transitions.take(slice(start, start + size)) for start in range(0, len(transitions), size))
-                log_probs = th.cat([self.log_prob(part) for part in passes])
+                parts = passes(len(transitions), self.policy.observation_space)
+                log_probs = th.cat([self.log_prob(transitions.take(part)) for part in parts])
         return log_probs.clamp(min=self.floor).cpu().numpy()
 
     def tensors(self, raw: Obs) -> Obs:

@@ -10,15 +10,13 @@ from gymnasium import spaces
 from stable_baselines3.common.utils import get_device
 
 from sb3_adversarial.data.archive import PathLike, read_archive, write_archive
-from sb3_adversarial.data.observations import Obs, leaves, n_rows, space_shapes
+from sb3_adversarial.data.observations import Obs, leaves, n_rows, passes, space_shapes
 from sb3_adversarial.data.spaces import is_image, value_range
 from sb3_adversarial.data.transitions import Transitions
 from sb3_adversarial.discriminators.airl import AIRL
 from sb3_adversarial.discriminators.base import INPUTS, Discriminator
 from sb3_adversarial.discriminators.blueprint import Blueprint, naming_load_errors
 from sb3_adversarial.discriminators.training import arrays_to_tensors, tensors_to_arrays, termination_reward
-
-_VALUES_PER_PASS = 2**23
 
 
 class LearnedReward:
@@ -80,12 +78,11 @@ class LearnedReward:
         count = n_rows(next(iter(batches.values())))
         flags = np.broadcast_to(terminated, count)
         steps = Transitions(batches.get("obs"), batches.get("action"), batches.get("next_obs"), flags)
-        row_size = sum(int(np.prod(part.shape)) for part in leaves(self.observation_space).values())
-        size, rewards = max(_VALUES_PER_PASS // row_size, 1), np.empty(count, np.float32)
+        rewards = np.empty(count, np.float32)
         discriminator: Any = self._discriminator
         function = discriminator.shaped_reward if self._shaped else discriminator.exported_reward
         with th.no_grad():
-            for rows in (slice(start, start + size) for start in range(0, count, size)):
+            for rows in passes(count, self.observation_space):
                 rewards[rows] = function(discriminator.encode(steps.take(rows))).cpu().numpy()
         return float(rewards[0]) if None in sizes.values() else rewards
 
