@@ -19,8 +19,8 @@ def by_experiment(results, prefix):
 
 def spread(values, digits=2):
     """Mean ± sample standard deviation."""
-    deviation = np.std(values, ddof=1) if len(values) > 1 else 0
-    return f"{np.mean(values):.{digits}f} ± {deviation:.{digits}f}"
+    deviation = f" ± {np.std(values, ddof=1):.{digits}f}" if len(values) > 1 else ""
+    return f"{np.mean(values):.{digits}f}{deviation}"
 
 
 def each(values, digits=2):

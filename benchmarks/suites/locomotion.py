@@ -1,20 +1,50 @@
 """PPO with default discriminators on four MuJoCo tasks, from 10 demonstrations, beside the peer."""
 
-from benchmarks.suites.common import KINDS, LOCOMOTION_PPO, imitate, peer
+import numpy as np
+
+from benchmarks.comparison import peer_runs, score_curves
+from benchmarks.figures import side_by_side
+from benchmarks.suites.common import KINDS, LOCOMOTION_PPO, imitate, peer, score
+from benchmarks.tables import by_experiment, each, markdown, spread
 
 #: Whole numbers of the peer's longest rollout.
 STEPS = {"HalfCheetah-v5": 1_499_136, "Hopper-v5": 614_400, "Ant-v5": 507_904, "Swimmer-v5": 204_800}
-PEER_TASKS = ("HalfCheetah-v5", "Hopper-v5")
-SEEDS = range(3)
-TEN = {"episodes": 10}
+SEEDS = 3
+PEER_SEEDS = {"HalfCheetah-v5": 3, "Hopper-v5": 3}
 
 
 def jobs():
-    for seed in SEEDS:
-        for env, steps in STEPS.items():
-            settings = {"demonstrations": TEN, "episodes": 20, "evaluate_every": steps // 10}
-            for kind in KINDS:
-                name, callback = f"{env}-{kind}", {"discriminator": kind}
+    for env, steps in STEPS.items():
+        settings = {"demonstrations": {"episodes": 10}, "episodes": 20, "evaluate_every": steps // 10}
+        for kind in KINDS:
+            name, callback = f"{env}-{kind}", {"discriminator": kind}
+            for seed in range(SEEDS):
                 yield imitate(f"locomotion/{name}", env, LOCOMOTION_PPO, steps, callback, seed, **settings)
-                for label, learner in (("our-ppo", LOCOMOTION_PPO), ("own-ppo", None)) if env in PEER_TASKS else ():
-                    yield peer(f"imitation/{label}/{name}", env, learner, steps, kind, seed, **settings)
+            for seed in range(PEER_SEEDS.get(env, 0)):
+                for folder, learner in (("our-ppo", LOCOMOTION_PPO), ("own-ppo", None)):
+                    yield peer(f"imitation/{folder}/{name}", env, learner, steps, kind, seed, **settings)
+
+
+def _row(name, runs):
+    scores, sampled = [*map(score, runs)], [score(run, "sampled_return") for run in runs]
+    seconds = np.mean([run["training_seconds"] for run in runs])
+    return [name, spread(scores), each(scores), spread(sampled), f"{seconds:.0f}"]
+
+
+def report(results, figures):
+    ours, rows, headline, panels = by_experiment(results, "locomotion/"), [], [], {}
+    for env, steps in STEPS.items():
+        headline.append([env, f"{steps:,}"])
+        for kind in KINDS:
+            own, theirs = ours[f"{env}-{kind}"], peer_runs(results, f"{env}-{kind}")
+            best = max(theirs.values(), key=lambda runs: np.mean([*map(score, runs)]), default=None)
+            rows += [[f"{env}-{kind}", *_row("ours", own)], *(["", *_row(*item)] for item in theirs.items())]
+            headline[-1] += [spread([*map(score, own)]), spread([*map(score, best)]) if best else ""]
+            panels.setdefault(env, {})[kind] = score_curves(own), best and score_curves(best)
+    side_by_side(figures / "locomotion.png", panels)
+    header = ["Run", "Library", "Score", "Each seed", "Score, sampling actions", "CPU seconds"]
+    columns = [name for kind in KINDS for name in (kind, f"imitation's {kind}")]
+    return {
+        "locomotion": markdown(header, rows),
+        "locomotion-headline": markdown(["Task", "Steps", *columns], headline),
+    }

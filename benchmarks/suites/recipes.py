@@ -1,4 +1,4 @@
-"""What a warm start, a lack of actions, and expert data in the replay batches each do."""
+"""The fastest way to 0.9 on HalfCheetah, and what a warm start, a lack of actions and expert batches each do."""
 
 from benchmarks.figures import curves
 from benchmarks.suites.common import (
@@ -49,7 +49,15 @@ def expert_share(seed):
         yield imitate(f"expert-share/expert_share={share}", CHEETAH, CHEETAH_SAC, 96_000, callback, seed, **settings)
 
 
+def fastest(seed):
+    """Cloning alone: with 10 episodes, adversarial steps after it cost time and gain no return."""
+    learner = {"algorithm": "SAC", "n_envs": 1, "normalize": True, "policy_kwargs": {"net_arch": [128, 128]}}
+    settings = {"demonstrations": {"episodes": 10}, "episodes": 20, "cloning": {"validation_fraction": 0}}
+    return imitate("fastest/cloning", CHEETAH, learner, 0, None, seed, **settings)
+
+
 def jobs():
+    yield from map(fastest, range(5))
     for seed in range(3):
         yield from warm_start(seed)
         yield from expert_share(seed)
@@ -76,7 +84,15 @@ def report(results, figures):
     panels = {"HalfCheetah, PPO": (started, EXPERT_DATA[CHEETAH][1]), "HalfCheetah, SAC": (shared, None)}
     curves(figures / "recipes.png", panels, columns=2)
     cloned = [normalized(run["cloned_return"], CHEETAH) for run in started["cloning+GAIL"]]
+    quickest = by_experiment(results, "fastest/")["cloning"]
+    fastest_row = [
+        spread([*map(score, quickest)]),
+        each(map(score, quickest)),
+        spread([score(run, "sampled_return") for run in quickest]),
+        each((run["training_seconds"] for run in quickest), digits=0),
+    ]
     return {
+        "fastest": markdown(["Score", "Each seed", "Score, sampling actions", "CPU seconds, each seed"], [fastest_row]),
         "warm-start": _steps_table(started, 0.9, [["cloning", 0, spread(cloned), each(cloned), ""]]),
         "states-only": score_table(results, "states-only/"),
         "expert-share": _steps_table(shared, 0.25),
