@@ -5,7 +5,7 @@ import numpy as np
 from stable_baselines3 import PPO, SAC
 from stable_baselines3.common.vec_env import DummyVecEnv
 
-from benchmarks.memory import resident_bytes
+from benchmarks.memory import in_new_process, resident_bytes
 from sb3_adversarial import Demonstrations, TrainDiscriminatorCallback
 
 OBSERVATIONS, ACTIONS = 17, 6
@@ -67,6 +67,10 @@ def round_times(run, kind, grown, sizes, rounds):
 
 def memory_over_time(run, kind, algorithm, rounds):
     """Resident bytes after each tenth of a run. The replay buffer is full from the start."""
+    return in_new_process(_memory_over_time, run, kind, algorithm, rounds)
+
+
+def _memory_over_time(run, kind, algorithm, rounds):
     rng = np.random.default_rng(run.seed)
     model = _ppo(run.seed) if algorithm == "PPO" else _full_sac(run.seed, 100_000, rng)
     callback, resident = _callback(kind, 10_000, rng), []

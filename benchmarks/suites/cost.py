@@ -13,7 +13,7 @@ from benchmarks.training import time_learning
 ENVS = ("Pendulum-v1", "HalfCheetah-v5")
 #: A learner, the steps of one timed run, and the number of runs.
 LEARNERS = {
-    "PPO": ({"algorithm": "PPO", "n_envs": 1}, 4096, 9),
+    "PPO": ({"algorithm": "PPO", "n_envs": 1}, 4096, 11),
     "SAC": ({"algorithm": "SAC", "n_envs": 1}, 400, 7),
     "PPO, 8 environments": (CLASSIC_PPO, 8192, 5),
 }

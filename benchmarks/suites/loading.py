@@ -1,16 +1,13 @@
 """What demonstrations cost: the time and memory to load them, and the memory to train on images."""
 
-import multiprocessing
 import time
-from concurrent.futures import ProcessPoolExecutor
 
 import gymnasium as gym
 import h5py
 import numpy as np
-import torch as th
 from stable_baselines3 import PPO
 
-from benchmarks.memory import MIB, resident_bytes
+from benchmarks.memory import MIB, in_new_process, resident_bytes
 from benchmarks.runner import Job
 from benchmarks.tables import markdown
 from sb3_adversarial import Demonstrations, TrainDiscriminatorCallback
@@ -19,16 +16,14 @@ FRAME = (84, 84, 4)
 
 
 def _measured(function, *arguments):
-    th.set_num_threads(1)
     before, start = resident_bytes(), time.perf_counter()
     function(*arguments)
     return time.perf_counter() - start, resident_bytes(peak=True) - before
 
 
-def _in_new_process(function, *arguments):
+def _cost_of(function, *arguments):
     """The seconds that a call takes, and how far it raises the peak of resident memory."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_measured, function, *arguments).result()
+    return in_new_process(_measured, function, *arguments)
 
 
 def load(run, suffix, steps):
@@ -46,7 +41,7 @@ def load(run, suffix, steps):
     else:
         names = [*(f"obs_{i}" for i in range(17)), *(f"action_{i}" for i in range(6)), "timeout"]
         np.savetxt(path, np.column_stack(list(arrays.values())), "%.7g", ",", header=",".join(names), comments="")
-    seconds, peak = _in_new_process(Demonstrations.load, path)
+    seconds, peak = _cost_of(Demonstrations.load, path)
     loaded = Demonstrations.load(path).transitions()
     path.unlink()
     size = steps * (loaded.obs[0].nbytes + loaded.actions[0].nbytes)
@@ -75,7 +70,7 @@ def train_on_images(run, steps):
     for count in (10, steps):
         frames = rng.integers(256, size=(count, *FRAME), dtype=np.uint8)
         np.savez(path, observations=frames, actions=rng.integers(4, size=count), timeouts=np.arange(count) % 500 == 499)
-        peaks.append(_in_new_process(_imitate_images, path)[1])
+        peaks.append(_cost_of(_imitate_images, path)[1])
     path.unlink()
     return {"peak_without": peaks[0], "peak": peaks[1], "size": frames.nbytes}
 

@@ -155,7 +155,7 @@ class Coordinates:
     def after_step(self, seen: Obs, previous: Obs, dones: np.ndarray) -> Obs:
         """The raw form of what ``step`` has just returned. ``previous`` is the raw observation before it."""
         if self.normalizer is None:
-            return map_obs(np.array, self.untranspose(seen))
+            return map_obs(np.array, self.untranspose(seen) if self._transposed else seen)
         if self.stacking is not None and self.stacks_normalized:
             return self.stacking.push(previous, self._original_frame(), dones)
         return self._original_frame()

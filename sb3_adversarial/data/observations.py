@@ -12,23 +12,17 @@ _WITH_PARTS = (Mapping, spaces.Dict)
 _VALUES_PER_PASS = 2**23
 
 
-def _has_parts(obs: Obs) -> bool:
-    # Arrays first: this runs at every environment step, and asking an abstract class is slow.
-    return type(obs) is not np.ndarray and isinstance(obs, _WITH_PARTS)
-
-
 def leaves(obs: Obs) -> dict[str, Any]:
     """The parts of an observation or space by key; the only part of a plain one has the key ""."""
-    return dict(obs.items()) if _has_parts(obs) else {"": obs}
+    return dict(obs.items()) if isinstance(obs, _WITH_PARTS) else {"": obs}
 
 
 def map_obs(function: Callable[..., Any], obs: Obs, *others: Obs) -> Obs:
     """Apply ``function`` to matching parts of observations or spaces. ``None`` stays ``None``."""
-    if obs is None:
-        return None
-    if _has_parts(obs):
+    # Arrays are ruled out first: this runs at every environment step, and asking an abstract class is slow.
+    if type(obs) is not np.ndarray and isinstance(obs, _WITH_PARTS):
         return {key: function(part, *(other[key] for other in others)) for key, part in obs.items()}
-    return function(obs, *others)
+    return None if obs is None else function(obs, *others)
 
 
 def map_space(function: Callable[[Any], spaces.Space], space: spaces.Space) -> spaces.Space:

@@ -162,8 +162,10 @@ class DiscriminatorTrainer:
             penalty = discriminator.gradient_penalty * regularizers.gradient_penalty(output, inputs, rows)
         if discriminator.input_sparsity:
             penalty = penalty + discriminator.input_sparsity * regularizers.input_sparsity(discriminator.network[0])
-        self.optimizer.zero_grad()
-        (loss + penalty).backward()
+        trained = [parameter for parameter in self.optimizer.param_groups[0]["params"] if parameter.requires_grad]
+        for parameter in trained:  # zero_grad() would take a twentieth of the step.
+            parameter.grad = None
+        (loss + penalty).backward(inputs=trained)  # Not into the batch, which the penalty has made differentiable.
         self.optimizer.step()
         return loss.detach(), penalty.detach(), output.detach()
 

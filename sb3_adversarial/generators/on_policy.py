@@ -9,6 +9,7 @@ from stable_baselines3.common.utils import obs_as_tensor
 
 from sb3_adversarial.data.observations import Obs, as_batch, map_obs, put, stack, take
 from sb3_adversarial.data.transitions import Transitions
+from sb3_adversarial.generators.advantages import recompute_advantages
 from sb3_adversarial.generators.base import Generator, Needs, Payment, total_reward
 from sb3_adversarial.generators.density import is_recurrent
 from sb3_adversarial.generators.negatives import Negatives, RolloutHistory
@@ -48,7 +49,7 @@ class OnPolicyGenerator(Generator):
 
     def record_step(self, step: dict[str, Any]) -> None:
         dones = step["dones"]
-        if dones.any():
+        if True in dones.tolist():  # Runs at every step, and on a few values is several times quicker than any().
             for index in np.flatnonzero(dones):
                 self._record_end(int(index), step)
         self._raw_obs = self.coordinates.after_step(step["new_obs"], self._raw_obs, dones)
@@ -118,7 +119,7 @@ class OnPolicyGenerator(Generator):
         # locals["values"] is stale in MaskablePPO and RecurrentPPO.
         states = model._last_lstm_states.vf if is_recurrent(model.policy) else None
         last_values = self._values(obs_as_tensor(model._last_obs, model.device), states, model._last_episode_starts)
-        buffer.compute_returns_and_advantage(last_values=last_values, dones=model._last_episode_starts)
+        recompute_advantages(buffer, last_values, model._last_episode_starts)
 
     @th.no_grad()
     def _values(self, obs: Obs, lstm_states: Any, episode_starts: np.ndarray) -> th.Tensor:
