@@ -71,9 +71,9 @@ def _median_and_quartiles(values):
     return "{:.1f}% ({:.1f} to {:.1f})".format(*np.percentile(values, (50, 25, 75)))
 
 
-def _defaults_table(results):
+def _defaults_table(results, learners):
     rows = []
-    for label in LEARNERS:
+    for label in learners:
         for env in ENVS:
             run = results[_name("ours", env, label)]
             plain = 1000 * np.median(run["seconds"]["plain"]) / run["settings"]["steps"]
@@ -115,7 +115,8 @@ def _memory_table(results):
 
 def report(results, figures):
     return {
-        "cost": _defaults_table(results),
+        "cost": _defaults_table(results, LEARNERS),
+        "cost-headline": _defaults_table(results, ("PPO", "SAC")),
         "same-work": _same_work_table(results),
         "scaling": _scaling_table(results),
         "memory": _memory_table(results),
