@@ -88,3 +88,9 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_no_two_tables_share_a_name():
+    """A suite fills in every table of a name, on every page."""
+    names = [name for page in PAGES for name in re.findall(r"<!-- table: (.*?) -->", text(page))]
+    assert sorted(names) == sorted(set(names))

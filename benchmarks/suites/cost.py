@@ -115,7 +115,7 @@ def _memory_table(results):
 
 def report(results, figures):
     return {
-        "cost": _defaults_table(results, LEARNERS),
+        "added-time": _defaults_table(results, LEARNERS),
         "cost-headline": _defaults_table(results, ("PPO", "SAC")),
         "same-work": _same_work_table(results),
         "scaling": _scaling_table(results),
