@@ -7,20 +7,26 @@ from benchmarks.figures import side_by_side
 from benchmarks.suites.common import KINDS, LOCOMOTION_PPO, imitate, peer, score
 from benchmarks.tables import by_experiment, each, markdown, spread
 
-#: Whole numbers of the peer's longest rollout.
-STEPS = {"HalfCheetah-v5": 1_499_136, "Hopper-v5": 614_400, "Ant-v5": 507_904, "Swimmer-v5": 204_800}
+#: The budgets are whole numbers of the peer's longest rollout.
+TASKS = {
+    "HalfCheetah-v5": ("HalfCheetah-v5", 1_499_136),
+    "Hopper-v5": ("Hopper-v5", 614_400),
+    "Hopper-v5-long": ("Hopper-v5", 1_499_136),
+    "Ant-v5": ("Ant-v5", 507_904),
+    "Swimmer-v5": ("Swimmer-v5", 204_800),
+}
 SEEDS = 3
 PEER_SEEDS = {"HalfCheetah-v5": 3, "Hopper-v5": 3}
 
 
 def jobs():
-    for env, steps in STEPS.items():
+    for task, (env, steps) in TASKS.items():
         settings = {"demonstrations": {"episodes": 10}, "episodes": 20, "evaluate_every": steps // 10}
         for kind in KINDS:
-            name, callback = f"{env}-{kind}", {"discriminator": kind}
+            name, callback = f"{task}-{kind}", {"discriminator": kind}
             for seed in range(SEEDS):
                 yield imitate(f"locomotion/{name}", env, LOCOMOTION_PPO, steps, callback, seed, **settings)
-            for seed in range(PEER_SEEDS.get(env, 0)):
+            for seed in range(PEER_SEEDS.get(task, 0)):
                 for folder, learner in (("our-ppo", LOCOMOTION_PPO), ("own-ppo", None)):
                     yield peer(f"imitation/{folder}/{name}", env, learner, steps, kind, seed, **settings)
 
@@ -33,14 +39,14 @@ def _row(name, runs):
 
 def report(results, figures):
     ours, rows, headline, panels = by_experiment(results, "locomotion/"), [], [], {}
-    for env, steps in STEPS.items():
+    for task, (env, steps) in TASKS.items():
         headline.append([env, f"{steps:,}"])
         for kind in KINDS:
-            own, theirs = ours[f"{env}-{kind}"], peer_runs(results, f"{env}-{kind}")
+            own, theirs = ours[f"{task}-{kind}"], peer_runs(results, f"{task}-{kind}")
             best = max(theirs.values(), key=lambda runs: np.mean([*map(score, runs)]), default=None)
-            rows += [[f"{env}-{kind}", *_row("ours", own)], *(["", *_row(*item)] for item in theirs.items())]
+            rows += [[f"{task}-{kind}", *_row("ours", own)], *(["", *_row(*item)] for item in theirs.items())]
             headline[-1] += [spread([*map(score, own)]), spread([*map(score, best)]) if best else ""]
-            panels.setdefault(env, {})[kind] = score_curves(own), best and score_curves(best)
+            panels.setdefault(task, {})[kind] = score_curves(own), best and score_curves(best)
     side_by_side(figures / "locomotion.png", panels)
     header = ["Run", "Library", "Score", "Each seed", "Score, sampling actions", "CPU seconds"]
     columns = [name for kind in KINDS for name in (kind, f"imitation's {kind}")]
