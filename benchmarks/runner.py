@@ -5,6 +5,7 @@ import json
 import multiprocessing
 import os
 import platform
+import re
 import subprocess
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -93,6 +94,12 @@ def _commit() -> str:
     return (git("rev-parse", "--short=12", "HEAD") or "unknown") + ("-dirty" if edited else "")
 
 
+def _processor() -> str:
+    info = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
+    return named[1] if named else platform.processor()
+
+
 def _execute(job: Job, cache: Path, demos: Path | None, commit: str) -> None:
     th.set_num_threads(1)
     folder = cache / job.name
@@ -109,6 +116,7 @@ def _execute(job: Job, cache: Path, demos: Path | None, commit: str) -> None:
         "needs": {role: need.name for role, need in job.needs.items()},
         "commit": commit,
         "versions": {"python": platform.python_version(), **{package: version(package) for package in packages}},
+        "processor": _processor(),
         "cpu_seconds": round(time.process_time() - start, 1),
         **measurements,
     }
