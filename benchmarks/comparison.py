@@ -6,7 +6,11 @@ from benchmarks.suites.common import normalized
 from benchmarks.tables import by_experiment
 
 #: The folder of each of the peer's settings, and its name in the tables.
-PEER_SETTINGS = {"our-ppo": "imitation, our PPO", "own-ppo": "imitation, its own settings"}
+PEER_SETTINGS = {
+    "our-ppo": "imitation, our PPO",
+    "quick-ppo": "imitation, our quick PPO",
+    "own-ppo": "imitation, its own settings",
+}
 LEVEL = 0.9
 
 

@@ -37,17 +37,19 @@ def make_env(env, n_envs, seed):
     return VecMonitor(vec_env)
 
 
-def make_model(
-    vec_env, seed, algorithm, policy="MlpPolicy", n_envs=None, normalize=False, final_learning_rate=None, **kwargs
-):
-    """Build an SB3 model from plain JSON settings."""
+def make_model(vec_env, seed, algorithm, policy="MlpPolicy", n_envs=None, normalize=False, **kwargs):
+    """Build an SB3 model from plain JSON settings.
+
+    With ``final_learning_rate``, the rate falls to it over the first ``decay_fraction`` of the run.
+    """
     kwargs = copy.deepcopy(kwargs)
     policy_kwargs = kwargs.setdefault("policy_kwargs", {})
     policy_kwargs["optimizer_kwargs"] = {"fused": True, **({"eps": 1e-5} if algorithm == "PPO" else {})}
     if "activation_fn" in policy_kwargs:
         policy_kwargs["activation_fn"] = getattr(th.nn, policy_kwargs["activation_fn"])
-    if final_learning_rate is not None:
-        kwargs["learning_rate"] = utils.LinearSchedule(kwargs["learning_rate"], final_learning_rate, 1.0)
+    if "final_learning_rate" in kwargs:
+        rates = kwargs["learning_rate"], kwargs.pop("final_learning_rate")
+        kwargs["learning_rate"] = utils.LinearSchedule(*rates, kwargs.pop("decay_fraction", 1.0))
     if "action_noise" in kwargs:
         shape = vec_env.action_space.shape
         kwargs["action_noise"] = NormalActionNoise(np.zeros(shape), np.full(shape, kwargs["action_noise"]))

@@ -39,14 +39,16 @@ class ExpertBatches:
             yield {name: column[rows[start : start + self.size]] for name, column in self.columns.items()}
 
 
-def _make_model(env, seed, steps, policy="MlpPolicy", normalize=False, final_learning_rate=None, **learner):
+def _make_model(
+    env, seed, steps, policy="MlpPolicy", normalize=False, final_learning_rate=None, decay_fraction=1.0, **learner
+):
     if normalize:  # Under VecNormalize it would compare normalised observations with raw demonstrations.
         extractor = {"features_extractor_class": NormalizeFeaturesExtractor}
         learner["policy_kwargs"] = learner.get("policy_kwargs", {}) | extractor
     model = make_model(make_env(env, learner["n_envs"], seed), seed, policy=POLICIES[policy], **learner)
     if final_learning_rate is not None:  # It calls learn() once a round, which would restart an SB3 schedule.
         rates = learner["learning_rate"], final_learning_rate
-        model.lr_schedule = lambda _: float(np.interp(model.num_timesteps, (0, steps), rates))
+        model.lr_schedule = lambda _: float(np.interp(model.num_timesteps, (0, decay_fraction * steps), rates))
     return model
 
 

@@ -17,16 +17,24 @@ from benchmarks.tables import by_experiment, each, markdown, score_table, spread
 ENVS = ("Pendulum-v1", "CartPole-v1", "Acrobot-v1")
 STEPS, EVALUATE_EVERY = 122_880, 4096
 SEEDS, COMPARED_SEEDS = 5, 3
+QUICK_PPO = CLASSIC_PPO | {
+    "gamma": 0.9,
+    "policy_kwargs": {"activation_fn": "ReLU"},
+    # Once the policy matches the expert, the reward is mostly noise, and PPO wanders as far as its rate lets it.
+    "final_learning_rate": 3e-5,
+    "decay_fraction": 0.5,
+}
 
 
 def jobs():
     for env in ENVS:
         for kind in KINDS:
-            name, settings = f"{env}-{kind}", {"evaluate_every": EVALUATE_EVERY}
+            name, callback, settings = f"{env}-{kind}", {"discriminator": kind}, {"evaluate_every": EVALUATE_EVERY}
             for seed in range(SEEDS):
-                yield imitate(f"classic/{name}", env, CLASSIC_PPO, STEPS, {"discriminator": kind}, seed, **settings)
+                yield imitate(f"classic/{name}", env, CLASSIC_PPO, STEPS, callback, seed, **settings)
             for seed in range(COMPARED_SEEDS):
-                for folder, learner in (("our-ppo", CLASSIC_PPO), ("own-ppo", None)):
+                yield imitate(f"classic-quick/{name}", env, QUICK_PPO, STEPS, callback, seed, **settings)
+                for folder, learner in (("our-ppo", CLASSIC_PPO), ("quick-ppo", QUICK_PPO), ("own-ppo", None)):
                     yield peer(f"imitation/{folder}/{name}", env, learner, STEPS, kind, seed, **settings)
 
 
@@ -36,25 +44,29 @@ def _quickest(groups):
 
 
 def report(results, figures):
-    ours, rows, headline, ratios, panels = by_experiment(results, "classic/"), [], [], [], {}
+    ours = {"ours": by_experiment(results, "classic/"), "ours, quick PPO": by_experiment(results, "classic-quick/")}
+    rows, headline, ratios, panels = [], [], {name: [] for name in ours}, {}
     for env in ENVS:
         headline.append([env, f"{STEPS:,}"])
         for kind in KINDS:
-            own, theirs = ours[f"{env}-{kind}"][:COMPARED_SEEDS], peer_runs(results, f"{env}-{kind}")
+            experiment = f"{env}-{kind}"
+            own = {name: groups[experiment][:COMPARED_SEEDS] for name, groups in ours.items()}
+            theirs = peer_runs(results, experiment)
             best = _quickest(theirs.values())
-            ratios.append(typical_steps_to_hold(own) / typical_steps_to_hold(best))
-            for name, runs in {"ours": own, **theirs}.items():
+            for name, runs in own.items():
+                ratios[name].append(typical_steps_to_hold(runs) / typical_steps_to_hold(best))
+            for name, runs in (own | theirs).items():
                 held = ", ".join(thousands(steps_to_hold(run)) for run in runs)
-                ratio = f"{ratios[-1]:.2f}" if runs is best else ""
-                rows.append([f"{env}-{kind}" if runs is own else "", name, each(map(score, runs)), held, ratio])
+                ratio = f"{ratios[name][-1]:.2f}" if name in own else ""
+                rows.append([experiment if name == "ours" else "", name, each(map(score, runs)), held, ratio])
             highest = max(([*map(score, runs)] for runs in theirs.values()), key=np.mean)
-            headline[-1] += [spread([*map(score, own)]), spread(highest)]
-            panels.setdefault(env, {})[kind] = score_curves(own), score_curves(best)
+            headline[-1] += [spread([*map(score, own["ours, quick PPO"])]), spread(highest)]
+            panels.setdefault(env, {})[kind] = score_curves(own["ours, quick PPO"]), score_curves(best)
     side_by_side(figures / "classic.png", panels)
-    rows.append(["**Geometric mean**", "", "", "", f"**{geometric_mean(ratios):.2f}**"])
+    rows += [["**Geometric mean**", name, "", "", f"**{geometric_mean(ratios[name]):.2f}**"] for name in ours]
     columns = [name for kind in KINDS for name in (kind, f"imitation's {kind}")]
     return {
         "classic": score_table(results, "classic/"),
-        "steps-to-hold": markdown(["Run", "Library", "Final score", "Steps to hold 0.9", "Ours ÷ its better"], rows),
+        "steps-to-hold": markdown(["Run", "Library", "Final score", "Steps to hold 0.9", "÷ imitation's best"], rows),
         "classic-headline": markdown(["Task", "Steps", *columns], headline),
     }
