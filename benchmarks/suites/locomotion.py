@@ -16,7 +16,7 @@ TASKS = {
     "Swimmer-v5": ("Swimmer-v5", 204_800),
 }
 SEEDS = 3
-PEER_SEEDS = {"HalfCheetah-v5": 3, "Hopper-v5": 3}
+PEER_SEEDS = {"HalfCheetah-v5": 1, "Hopper-v5": 1}
 
 
 def jobs():
