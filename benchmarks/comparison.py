@@ -9,6 +9,7 @@ from benchmarks.tables import by_experiment
 PEER_SETTINGS = {
     "our-ppo": "imitation, our PPO",
     "quick-ppo": "imitation, our quick PPO",
+    "short-ppo": "imitation, our short PPO",
     "own-ppo": "imitation, its own settings",
 }
 LEVEL = 0.9

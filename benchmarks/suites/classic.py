@@ -24,6 +24,20 @@ QUICK_PPO = CLASSIC_PPO | {
     "final_learning_rate": 3e-5,
     "decay_fraction": 0.5,
 }
+#: Twice as many rounds in the same steps, and more taken from each.
+SHORT_PPO = QUICK_PPO | {
+    "gamma": 0.95,
+    "n_steps": 128,
+    "batch_size": 128,
+    "n_epochs": 15,
+    "learning_rate": 2.5e-3,
+    "decay_fraction": 0.4,
+    "ent_coef": 0.04,
+}
+PEER_LEARNERS = {"our-ppo": CLASSIC_PPO, "quick-ppo": QUICK_PPO, "short-ppo": SHORT_PPO, "own-ppo": None}
+#: The folder of each PPO of ours, by its name in the tables.
+OURS = {"ours": "classic/", "ours, quick PPO": "classic-quick/", "ours, short PPO": "classic-short/"}
+HEADLINE = "ours, short PPO"
 
 
 def jobs():
@@ -34,7 +48,8 @@ def jobs():
                 yield imitate(f"classic/{name}", env, CLASSIC_PPO, STEPS, callback, seed, **settings)
             for seed in range(COMPARED_SEEDS):
                 yield imitate(f"classic-quick/{name}", env, QUICK_PPO, STEPS, callback, seed, **settings)
-                for folder, learner in (("our-ppo", CLASSIC_PPO), ("quick-ppo", QUICK_PPO), ("own-ppo", None)):
+                yield imitate(f"classic-short/{name}", env, SHORT_PPO, STEPS, callback, seed, **settings)
+                for folder, learner in PEER_LEARNERS.items():
                     yield peer(f"imitation/{folder}/{name}", env, learner, STEPS, kind, seed, **settings)
 
 
@@ -44,7 +59,7 @@ def _quickest(groups):
 
 
 def report(results, figures):
-    ours = {"ours": by_experiment(results, "classic/"), "ours, quick PPO": by_experiment(results, "classic-quick/")}
+    ours = {name: by_experiment(results, folder) for name, folder in OURS.items()}
     rows, headline, ratios, panels = [], [], {name: [] for name in ours}, {}
     for env in ENVS:
         headline.append([env, f"{STEPS:,}"])
@@ -60,8 +75,8 @@ def report(results, figures):
                 ratio = f"{ratios[name][-1]:.2f}" if name in own else ""
                 rows.append([experiment if name == "ours" else "", name, each(map(score, runs)), held, ratio])
             highest = max(([*map(score, runs)] for runs in theirs.values()), key=np.mean)
-            headline[-1] += [spread([*map(score, own["ours, quick PPO"])]), spread(highest)]
-            panels.setdefault(env, {})[kind] = score_curves(own["ours, quick PPO"]), score_curves(best)
+            headline[-1] += [spread([*map(score, own[HEADLINE])]), spread(highest)]
+            panels.setdefault(env, {})[kind] = score_curves(own[HEADLINE]), score_curves(best)
     side_by_side(figures / "classic.png", panels)
     rows += [["**Geometric mean**", name, "", "", f"**{geometric_mean(ratios[name]):.2f}**"] for name in ours]
     columns = [name for kind in KINDS for name in (kind, f"imitation's {kind}")]

@@ -16,7 +16,7 @@ TASKS = {
     "Swimmer-v5": ("Swimmer-v5", 204_800),
 }
 SEEDS = 3
-PEER_SEEDS = {"HalfCheetah-v5": 1, "Hopper-v5": 1}
+PEER_TASKS = ("HalfCheetah-v5", "Hopper-v5")
 
 
 def jobs():
@@ -26,7 +26,7 @@ def jobs():
             name, callback = f"{task}-{kind}", {"discriminator": kind}
             for seed in range(SEEDS):
                 yield imitate(f"locomotion/{name}", env, LOCOMOTION_PPO, steps, callback, seed, **settings)
-            for seed in range(PEER_SEEDS.get(task, 0)):
+            for seed in range(SEEDS if task in PEER_TASKS else 0):
                 for folder, learner in (("our-ppo", LOCOMOTION_PPO), ("own-ppo", None)):
                     yield peer(f"imitation/{folder}/{name}", env, learner, steps, kind, seed, **settings)
 
