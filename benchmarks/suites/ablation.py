@@ -5,7 +5,7 @@ import numpy as np
 from benchmarks.suites.common import CLASSIC_PPO, KINDS, LOCOMOTION_PPO, imitate, normalized
 from benchmarks.tables import by_experiment, markdown
 
-SEEDS = (50,)
+SEEDS = (50, 51, 52)
 #: Runs that end about when the defaults have learned, so that a slower variant shows.
 TASKS = {
     "Pendulum-v1": (CLASSIC_PPO, 81_920, None),

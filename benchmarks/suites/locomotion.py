@@ -16,6 +16,8 @@ TASKS = {
     "Swimmer-v5": ("Swimmer-v5", 204_800),
 }
 SEEDS = 3
+#: Its scores scatter too widely for three seeds to show their mean.
+MORE_SEEDS = {"Hopper-v5": 10}
 PEER_TASKS = ("HalfCheetah-v5", "Hopper-v5")
 
 
@@ -24,7 +26,7 @@ def jobs():
         settings = {"demonstrations": {"episodes": 10}, "episodes": 20, "evaluate_every": steps // 10}
         for kind in KINDS:
             name, callback = f"{task}-{kind}", {"discriminator": kind}
-            for seed in range(SEEDS):
+            for seed in range(MORE_SEEDS.get(task, SEEDS)):
                 yield imitate(f"locomotion/{name}", env, LOCOMOTION_PPO, steps, callback, seed, **settings)
             for seed in range(SEEDS if task in PEER_TASKS else 0):
                 for folder, learner in (("our-ppo", LOCOMOTION_PPO), ("own-ppo", None)):
@@ -42,9 +44,11 @@ def report(results, figures):
     for task, (env, steps) in TASKS.items():
         headline.append([env, f"{steps:,}"])
         for kind in KINDS:
-            own, theirs = ours[f"{task}-{kind}"], peer_runs(results, f"{task}-{kind}")
+            experiment = f"{task}-{kind}"
+            own, theirs = ours[experiment][:SEEDS], peer_runs(results, experiment)
+            more = {f"ours, {MORE_SEEDS[task]} seeds": ours[experiment]} if task in MORE_SEEDS else {}
             best = max(theirs.values(), key=lambda runs: np.mean([*map(score, runs)]), default=None)
-            rows += [[f"{task}-{kind}", *_row("ours", own)], *(["", *_row(*item)] for item in theirs.items())]
+            rows += [[experiment, *_row("ours", own)], *(["", *_row(*item)] for item in (more | theirs).items())]
             headline[-1] += [spread([*map(score, own)]), spread([*map(score, best)]) if best else ""]
             panels.setdefault(task, {})[kind] = score_curves(own), best and score_curves(best)
     side_by_side(figures / "locomotion.png", panels)
