@@ -25,6 +25,12 @@ def evaluated_scores(run):
     return normalized(np.array(run["evaluations"]["return"]), run["settings"]["env"])
 
 
+def steps_to_reach(run, level=LEVEL):
+    """The step of the first evaluation that scores at least ``level``; ``None`` if none does."""
+    reached = evaluated_scores(run) >= level
+    return run["evaluations"]["steps"][reached.argmax()] if reached.any() else None
+
+
 def steps_to_hold(run):
     """The step from which every evaluation scores at least ``LEVEL``; ``None`` if the last one does not."""
     held_from = np.flatnonzero(evaluated_scores(run) < LEVEL).max(initial=-1) + 1
@@ -32,9 +38,9 @@ def steps_to_hold(run):
     return steps[held_from] if held_from < len(steps) else None
 
 
-def typical_steps_to_hold(runs):
-    """The geometric mean, in which a run that never holds counts at twice its budget."""
-    return geometric_mean([steps_to_hold(run) or 2 * run["settings"]["steps"] for run in runs])
+def typical(steps_to, runs):
+    """The geometric mean of ``steps_to(run)``, in which a run that never gets there counts at twice its budget."""
+    return geometric_mean([steps_to(run) or 2 * run["settings"]["steps"] for run in runs])
 
 
 def geometric_mean(values):

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from benchmarks.suites.common import normalized, score
+from benchmarks.suites.common import score
 
 
 def by_experiment(results, prefix):
@@ -49,12 +49,6 @@ def score_table(results, prefix):
         for name, runs in by_experiment(results, prefix).items()
     ]
     return markdown(["Run", "Steps", "Score", "Each seed", "Score, sampling actions", "CPU seconds"], rows)
-
-
-def first_step_at(run, level):
-    """The step of the first evaluation that scored at least ``level``, or None."""
-    reached = normalized(np.array(run["evaluations"]["return"]), run["settings"]["env"]) >= level
-    return run["evaluations"]["steps"][reached.argmax()] if reached.any() else None
 
 
 def fill_in(text, tables):

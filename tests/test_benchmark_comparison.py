@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.comparison import steps_to_hold, typical_steps_to_hold
+from benchmarks.comparison import steps_to_hold, steps_to_reach, typical
 from benchmarks.timing import alternate
 
 # Acrobot's random policy returns -500 and its expert -75.6, so a score of 0.9 is a return of -118.04.
@@ -27,8 +27,13 @@ def test_a_score_is_held_from_after_its_last_dip(returns, expected):
     assert steps_to_hold(run(*returns)) == expected
 
 
+def test_a_score_is_reached_whatever_follows():
+    assert steps_to_reach(run(BELOW, ABOVE, BELOW, ABOVE)) == 200
+    assert steps_to_reach(run(BELOW, BELOW)) is None
+
+
 def test_a_run_that_never_holds_counts_at_twice_its_budget():
-    assert typical_steps_to_hold([run(ABOVE, ABOVE), run(ABOVE, BELOW)]) == pytest.approx((100 * 400) ** 0.5)
+    assert typical(steps_to_hold, [run(ABOVE, ABOVE), run(ABOVE, BELOW)]) == pytest.approx((100 * 400) ** 0.5)
 
 
 def test_timed_runs_reverse_their_order_each_turn_and_drop_the_first():

@@ -1,5 +1,7 @@
 """PPO with default discriminators on three classic-control tasks, beside the peer."""
 
+from collections import defaultdict
+
 import numpy as np
 
 from benchmarks.comparison import (
@@ -8,7 +10,8 @@ from benchmarks.comparison import (
     peer_runs,
     score_curves,
     steps_to_hold,
-    typical_steps_to_hold,
+    steps_to_reach,
+    typical,
 )
 from benchmarks.figures import side_by_side
 from benchmarks.suites.common import CLASSIC_PPO, KINDS, imitate, peer, score
@@ -38,6 +41,7 @@ PEER_LEARNERS = {"our-ppo": CLASSIC_PPO, "quick-ppo": QUICK_PPO, "short-ppo": SH
 #: The folder of each PPO of ours, by its name in the tables.
 OURS = {"ours": "classic/", "ours, quick PPO": "classic-quick/", "ours, short PPO": "classic-short/"}
 HEADLINE = "ours, short PPO"
+MEASURES = (steps_to_hold, steps_to_reach)
 
 
 def jobs():
@@ -53,35 +57,58 @@ def jobs():
                     yield peer(f"imitation/{folder}/{name}", env, learner, STEPS, kind, seed, **settings)
 
 
-def _quickest(groups):
-    """Between settings that never hold, the one with the higher scores along the way."""
-    return min(groups, key=lambda runs: (typical_steps_to_hold(runs), -np.mean([*map(evaluated_scores, runs)])))
+def _quickest(groups, steps_to):
+    """Between settings that never get there, the one with the higher scores along the way."""
+    return min(groups, key=lambda runs: (typical(steps_to, runs), -np.mean([*map(evaluated_scores, runs)])))
+
+
+def _ratio(runs, theirs, steps_to):
+    return typical(steps_to, runs) / typical(steps_to, _quickest(theirs.values(), steps_to))
+
+
+def _steps_table(sides):
+    rows, ratios = [], defaultdict(list)
+    for experiment, (own, theirs) in sides.items():
+        for name, runs in (own | theirs).items():
+            rows.append([experiment if name == "ours" else "", name, each(map(score, runs))])
+            for steps_to in MEASURES:
+                rows[-1] += [", ".join(thousands(steps_to(run)) for run in runs), ""]
+                if name in own:
+                    ratios[name, steps_to].append(_ratio(runs, theirs, steps_to))
+                    rows[-1][-1] = f"{ratios[name, steps_to][-1]:.2f}"
+    for name in OURS:
+        held, reached = (geometric_mean(ratios[name, steps_to]) for steps_to in MEASURES)
+        rows.append(["**Geometric mean**", name, "", "", f"**{held:.2f}**", "", f"{reached:.2f}"])
+    ratio = "÷ imitation's best"
+    return markdown(["Run", "Library", "Final score", "Steps to hold 0.9", ratio, "First at 0.9", ratio], rows)
+
+
+def _headline(sides):
+    rows, steps = [], []
+    for experiment, (own, theirs) in sides.items():
+        highest = max(([*map(score, runs)] for runs in theirs.values()), key=np.mean)
+        steps.append(
+            [typical(steps_to_hold, runs) for runs in (own[HEADLINE], _quickest(theirs.values(), steps_to_hold))]
+        )
+        rows.append([experiment, spread([*map(score, own[HEADLINE])]), spread(highest)])
+    rows.append(["Geometric mean", "", ""])
+    steps.append([geometric_mean(column) for column in zip(*steps, strict=True)])
+    rows = [[*row, *(thousands(round(value)) for value in pair)] for row, pair in zip(rows, steps, strict=True)]
+    return markdown([f"In {STEPS:,} steps", "Score", "imitation's", "Steps to hold 0.9", "imitation's"], rows)
 
 
 def report(results, figures):
-    ours = {name: by_experiment(results, folder) for name, folder in OURS.items()}
-    rows, headline, ratios, panels = [], [], {name: [] for name in ours}, {}
+    ours, sides, panels = {name: by_experiment(results, folder) for name, folder in OURS.items()}, {}, defaultdict(dict)
     for env in ENVS:
-        headline.append([env, f"{STEPS:,}"])
         for kind in KINDS:
             experiment = f"{env}-{kind}"
             own = {name: groups[experiment][:COMPARED_SEEDS] for name, groups in ours.items()}
             theirs = peer_runs(results, experiment)
-            best = _quickest(theirs.values())
-            for name, runs in own.items():
-                ratios[name].append(typical_steps_to_hold(runs) / typical_steps_to_hold(best))
-            for name, runs in (own | theirs).items():
-                held = ", ".join(thousands(steps_to_hold(run)) for run in runs)
-                ratio = f"{ratios[name][-1]:.2f}" if name in own else ""
-                rows.append([experiment if name == "ours" else "", name, each(map(score, runs)), held, ratio])
-            highest = max(([*map(score, runs)] for runs in theirs.values()), key=np.mean)
-            headline[-1] += [spread([*map(score, own[HEADLINE])]), spread(highest)]
-            panels.setdefault(env, {})[kind] = score_curves(own[HEADLINE]), score_curves(best)
+            sides[experiment] = own, theirs
+            panels[env][kind] = score_curves(own[HEADLINE]), score_curves(_quickest(theirs.values(), steps_to_hold))
     side_by_side(figures / "classic.png", panels)
-    rows += [["**Geometric mean**", name, "", "", f"**{geometric_mean(ratios[name]):.2f}**"] for name in ours]
-    columns = [name for kind in KINDS for name in (kind, f"imitation's {kind}")]
     return {
         "classic": score_table(results, "classic/"),
-        "steps-to-hold": markdown(["Run", "Library", "Final score", "Steps to hold 0.9", "÷ imitation's best"], rows),
-        "classic-headline": markdown(["Task", "Steps", *columns], headline),
+        "steps-to-hold": _steps_table(sides),
+        "classic-headline": _headline(sides),
     }

@@ -1,5 +1,6 @@
 """The fastest way to 0.9 on HalfCheetah, and what a warm start, a lack of actions and expert batches each do."""
 
+from benchmarks.comparison import steps_to_reach
 from benchmarks.figures import curves
 from benchmarks.suites.common import (
     CLASSIC_PPO,
@@ -10,7 +11,7 @@ from benchmarks.suites.common import (
     normalized,
     score,
 )
-from benchmarks.tables import by_experiment, each, first_step_at, markdown, score_table, spread, thousands
+from benchmarks.tables import by_experiment, each, markdown, score_table, spread, thousands
 
 CHEETAH = "HalfCheetah-v5"
 GAIL = {"discriminator": "GAIL"}
@@ -72,7 +73,7 @@ def _steps_table(groups, level, more_rows=()):
             f"{runs[0]['steps']:,}",
             spread([*map(score, runs)]),
             each(map(score, runs)),
-            ", ".join(thousands(first_step_at(run, level)) for run in runs),
+            ", ".join(thousands(steps_to_reach(run, level)) for run in runs),
         ]
         for name, runs in groups.items()
     ]
