@@ -33,7 +33,8 @@ def main(argv=None):
     suite = importlib.import_module(f"benchmarks.suites.{arguments.suite}")
     jobs, cache, results, figures = list(suite.jobs()), arguments.cache, arguments.results, ROOT / "docs/images"
     if arguments.smoke:
-        jobs = [shrunk(job) for job in jobs if job.seed == 0]
+        first_seed = min(job.seed for job in jobs)
+        jobs = [shrunk(job) for job in jobs if job.seed == first_seed]
         cache, results, figures = (cache / "smoke" / name for name in ("runs", "results", "images"))
     if not arguments.report_only:
         if not (chosen := [job for job in jobs if any(text in job.name for text in arguments.only)]):

@@ -18,7 +18,7 @@ import torch as th
 from tqdm import tqdm
 
 ROOT = Path(__file__).parent.parent
-_SMOKE = {"steps": 64, "episodes": 1, "rounds": 20, "repeats": 1}
+_SMOKE = {"steps": 64, "evaluate_every": 32, "episodes": 1, "rounds": 20, "repeats": 1}
 
 
 @dataclass
