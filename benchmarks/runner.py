@@ -65,10 +65,9 @@ def shrunk(job: Job) -> Job:
     """The same code path, in a few seconds."""
     settings = job.settings | {key: min(job.settings[key], most) for key, most in _SMOKE.items() if key in job.settings}
     if "learner" in settings:
-        on_policy = (
-            {"n_steps": 32, "batch_size": 32, "n_epochs": 1} if settings["learner"]["algorithm"] == "PPO" else {}
-        )
-        settings["learner"] = settings["learner"] | {"n_envs": 1} | on_policy
+        on_policy = settings["learner"]["algorithm"] == "PPO"
+        early_update = {"n_steps": 32, "batch_size": 32, "n_epochs": 1} if on_policy else {"learning_starts": 32}
+        settings["learner"] = settings["learner"] | {"n_envs": 1} | early_update
     return replace(job, settings=settings, needs={role: shrunk(need) for role, need in job.needs.items()})
 
 

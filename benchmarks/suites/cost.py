@@ -13,9 +13,9 @@ from benchmarks.training import time_learning
 ENVS = ("Pendulum-v1", "HalfCheetah-v5")
 #: A learner, the steps of one timed run, and the number of runs.
 LEARNERS = {
-    "PPO": ({"algorithm": "PPO", "n_envs": 1}, 4096, 11),
-    "SAC": ({"algorithm": "SAC", "n_envs": 1}, 400, 7),
-    "PPO, 8 environments": (CLASSIC_PPO, 8192, 5),
+    "PPO": ({"algorithm": "PPO", "n_envs": 1}, 4096, 31),
+    "SAC": ({"algorithm": "SAC", "n_envs": 1}, 400, 15),
+    "PPO, 8 environments": (CLASSIC_PPO, 8192, 15),
 }
 GROWN = {"demonstrations": (100_000, 1_000_000), "replay buffer": (100_000, 1_000_000)}
 SMALL = [32, 32]
@@ -52,7 +52,7 @@ def jobs():
         for label in LEARNERS:
             yield _timing("ours", time_learning, env, label, defaults | (same_work if label == "PPO" else {}))
         # What it adds is far above the noise, so fewer runs do.
-        yield _timing("imitation", launch.time_learning, env, "PPO", peer, most_repeats=3)
+        yield _timing("imitation", launch.time_learning, env, "PPO", peer, most_repeats=7)
     for kind in KINDS:
         for grown, sizes in GROWN.items():
             settings = {"kind": kind, "grown": grown, "sizes": sizes, "rounds": 60}
