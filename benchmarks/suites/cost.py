@@ -11,12 +11,15 @@ from benchmarks.tables import markdown
 from benchmarks.training import time_learning
 
 ENVS = ("Pendulum-v1", "HalfCheetah-v5")
-#: A learner, the steps of one timed run, and the number of runs.
+#: A learner, and the steps of one timed run.
 LEARNERS = {
-    "PPO": ({"algorithm": "PPO", "n_envs": 1}, 4096, 31),
-    "SAC": ({"algorithm": "SAC", "n_envs": 1}, 400, 15),
-    "PPO, 8 environments": (CLASSIC_PPO, 8192, 15),
+    "PPO": ({"algorithm": "PPO", "n_envs": 1}, 4096),
+    "SAC": ({"algorithm": "SAC", "n_envs": 1}, 400),
+    "PPO, 8 environments": (CLASSIC_PPO, 8192),
 }
+TURNS = 5
+#: A second plain run. What it seems to add is the error of the measurement.
+CONTROL = "Control"
 GROWN = {"demonstrations": (100_000, 1_000_000), "replay buffer": (100_000, 1_000_000)}
 SMALL = [32, 32]
 
@@ -32,9 +35,9 @@ def _peer_same_work(kind, batched):
     return {"discriminator": kind, "normalize_reward": False, "batched": batched, **work}
 
 
-def _timing(name, task, env, label, variants, most_repeats=99):
-    learner, steps, repeats = LEARNERS[label]
-    settings = {"env": env, "learner": learner, "steps": steps, "repeats": min(repeats, most_repeats)}
+def _timing(name, task, env, label, variants):
+    learner, steps = LEARNERS[label]
+    settings = {"env": env, "learner": learner, "steps": steps, "repeats": TURNS}
     source = {"file": EXPERT_DATA[env][0]}
     return Job(_name(name, env, label), task, settings | {"variants": variants, "demonstrations": source})
 
@@ -44,15 +47,14 @@ def _name(*parts):
 
 
 def jobs():
-    defaults = {kind: {"discriminator": kind} for kind in KINDS}
+    defaults = {CONTROL: None} | {kind: {"discriminator": kind} for kind in KINDS}
     same_work = {f"{kind}, same work": _our_same_work(kind) for kind in KINDS}
     peer = {kind: _peer_same_work(kind, False) for kind in KINDS}
     peer |= {f"{kind}, batched": _peer_same_work(kind, True) for kind in KINDS}
     for env in ENVS:
         for label in LEARNERS:
             yield _timing("ours", time_learning, env, label, defaults | (same_work if label == "PPO" else {}))
-        # What it adds is far above the noise, so fewer runs do.
-        yield _timing("imitation", launch.time_learning, env, "PPO", peer, most_repeats=7)
+        yield _timing("imitation", launch.time_learning, env, "PPO", peer)
     for kind in KINDS:
         for grown, sizes in GROWN.items():
             settings = {"kind": kind, "grown": grown, "sizes": sizes, "rounds": 60}
@@ -67,18 +69,18 @@ def _added(result, variant):
     return 100 * (np.array(result["seconds"][variant]) / result["seconds"]["plain"] - 1)
 
 
-def _median_and_quartiles(values):
-    return "{:.1f}% ({:.1f} to {:.1f})".format(*np.percentile(values, (50, 25, 75)))
+def _median_and_range(values):
+    return f"{np.median(values):.1f}% ({min(values):.1f} to {max(values):.1f})"
 
 
-def _defaults_table(results, learners):
+def _defaults_table(results, learners, variants):
     rows = []
     for label in learners:
         for env in ENVS:
             run = results[_name("ours", env, label)]
             plain = 1000 * np.median(run["seconds"]["plain"]) / run["settings"]["steps"]
-            rows.append([label, env, f"{plain:.2f}", *(_median_and_quartiles(_added(run, kind)) for kind in KINDS)])
-    return markdown(["Learner", "Task", "Plain, ms a step", *(f"{kind} adds" for kind in KINDS)], rows)
+            rows.append([label, env, f"{plain:.2f}", *(_median_and_range(_added(run, name)) for name in variants)])
+    return markdown(["Learner", "Task", "Plain, ms a step", *(f"{name} adds" for name in variants)], rows)
 
 
 def _same_work_table(results):
@@ -86,7 +88,7 @@ def _same_work_table(results):
     for env in ENVS:
         for kind in KINDS:
             ours = _added(results[_name("ours", env, "PPO")], f"{kind}, same work")
-            row = [env, kind, _median_and_quartiles(ours)]
+            row = [env, kind, _median_and_range(ours)]
             for variant in (kind, f"{kind}, batched"):
                 theirs = np.median(_added(results[_name("imitation", env, "PPO")], variant))
                 row += [f"{theirs:.0f}%", f"{np.median(ours) / theirs:.2f}"]
@@ -115,8 +117,8 @@ def _memory_table(results):
 
 def report(results, figures):
     return {
-        "added-time": _defaults_table(results, LEARNERS),
-        "cost-headline": _defaults_table(results, ("PPO", "SAC")),
+        "added-time": _defaults_table(results, LEARNERS, (*KINDS, CONTROL)),
+        "cost-headline": _defaults_table(results, ("PPO", "SAC"), KINDS),
         "same-work": _same_work_table(results),
         "scaling": _scaling_table(results),
         "memory": _memory_table(results),
