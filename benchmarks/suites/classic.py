@@ -66,18 +66,21 @@ def _ratio(runs, theirs, steps_to):
     return typical(steps_to, runs) / typical(steps_to, _quickest(theirs.values(), steps_to))
 
 
+def _mean_ratio(sides, name, steps_to):
+    return geometric_mean([_ratio(own[name], theirs, steps_to) for own, theirs in sides.values()])
+
+
 def _steps_table(sides):
-    rows, ratios = [], defaultdict(list)
+    rows = []
     for experiment, (own, theirs) in sides.items():
         for name, runs in (own | theirs).items():
-            rows.append([experiment if name == "ours" else "", name, each(map(score, runs))])
+            row = [experiment if name == "ours" else "", name, each(map(score, runs))]
             for steps_to in MEASURES:
-                rows[-1] += [", ".join(thousands(steps_to(run)) for run in runs), ""]
-                if name in own:
-                    ratios[name, steps_to].append(_ratio(runs, theirs, steps_to))
-                    rows[-1][-1] = f"{ratios[name, steps_to][-1]:.2f}"
+                row.append(", ".join(thousands(steps_to(run)) for run in runs))
+                row.append(f"{_ratio(runs, theirs, steps_to):.2f}" if name in own else "")
+            rows.append(row)
     for name in OURS:
-        held, reached = (geometric_mean(ratios[name, steps_to]) for steps_to in MEASURES)
+        held, reached = _mean_ratio(sides, name, steps_to_hold), _mean_ratio(sides, name, steps_to_reach)
         rows.append(["**Geometric mean**", name, "", "", f"**{held:.2f}**", "", f"{reached:.2f}"])
     ratio = "÷ imitation's best"
     return markdown(["Run", "Library", "Final score", "Steps to hold 0.9", ratio, "First at 0.9", ratio], rows)
@@ -86,14 +89,12 @@ def _steps_table(sides):
 def _headline(sides):
     rows, steps = [], []
     for experiment, (own, theirs) in sides.items():
-        highest = max(([*map(score, runs)] for runs in theirs.values()), key=np.mean)
-        steps.append(
-            [typical(steps_to_hold, runs) for runs in (own[HEADLINE], _quickest(theirs.values(), steps_to_hold))]
-        )
-        rows.append([experiment, spread([*map(score, own[HEADLINE])]), spread(highest)])
-    rows.append(["Geometric mean", "", ""])
-    steps.append([geometric_mean(column) for column in zip(*steps, strict=True)])
-    rows = [[*row, *(thousands(round(value)) for value in pair)] for row, pair in zip(rows, steps, strict=True)]
+        scores = [*map(score, own[HEADLINE])], max(([*map(score, runs)] for runs in theirs.values()), key=np.mean)
+        held = [typical(steps_to_hold, runs) for runs in (own[HEADLINE], _quickest(theirs.values(), steps_to_hold))]
+        rows.append([experiment, *map(spread, scores), *(thousands(round(value)) for value in held)])
+        steps.append(held)
+    means = [geometric_mean(column) for column in zip(*steps, strict=True)]
+    rows.append(["Geometric mean", "", "", *(thousands(round(value)) for value in means)])
     return markdown([f"In {STEPS:,} steps", "Score", "imitation's", "Steps to hold 0.9", "imitation's"], rows)
 
 
