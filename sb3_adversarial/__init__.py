@@ -1,19 +1,19 @@
 """Adversarial imitation learning as one Stable-Baselines3 callback."""
 
-from sb3_adversarial.callback import TrainDiscriminatorCallback
-from sb3_adversarial.checkpoints import latest_checkpoint
-from sb3_adversarial.data.contexts import ContextWrapper
+from sb3_adversarial.contexts.wrapper import ContextWrapper
+from sb3_adversarial.core.transitions import Transitions
+from sb3_adversarial.core.version import __version__
 from sb3_adversarial.data.demonstrations import Demonstrations
-from sb3_adversarial.data.transitions import Transitions
 from sb3_adversarial.discriminators.airl import AIRL
 from sb3_adversarial.discriminators.amp import AMP
 from sb3_adversarial.discriminators.base import Batch, Discriminator
 from sb3_adversarial.discriminators.gail import GAIL
-from sb3_adversarial.generators.cloning import behavior_clone
+from sb3_adversarial.learners.cloning import behavior_clone
 from sb3_adversarial.rewards.distances import epic_distance, reward_correlation
 from sb3_adversarial.rewards.learned import LearnedReward
 from sb3_adversarial.rewards.wrappers import LearnedRewardWrapper, VecLearnedReward
-from sb3_adversarial.version import __version__
+from sb3_adversarial.training.callback import TrainDiscriminatorCallback
+from sb3_adversarial.training.checkpoints import latest_checkpoint
 
 __all__ = [
     "AIRL",

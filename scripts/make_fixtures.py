@@ -11,7 +11,7 @@ from stable_baselines3 import PPO
 
 from sb3_adversarial import Demonstrations, TrainDiscriminatorCallback
 from sb3_adversarial.cli.main import main
-from sb3_adversarial.data.archive import FORMAT_VERSIONS
+from sb3_adversarial.core.archive import FORMAT_VERSIONS
 
 FOLDER = Path(__file__).parent.parent / "tests/fixtures"
 

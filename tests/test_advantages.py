@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from stable_baselines3.common.buffers import RolloutBuffer
 
-from sb3_adversarial.generators.advantages import recompute_advantages
+from sb3_adversarial.learners.advantages import recompute_advantages
 
 SPACE = spaces.Box(-1, 1, (1,))
 

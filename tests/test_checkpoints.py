@@ -16,7 +16,7 @@ from stable_baselines3 import PPO, SAC
 from stable_baselines3.common.vec_env import VecNormalize
 
 from sb3_adversarial import LearnedReward, TrainDiscriminatorCallback, latest_checkpoint
-from sb3_adversarial.data import archive
+from sb3_adversarial.core import archive
 from tests.tasks import Noise, random_demonstrations, tiny_callback, tiny_model, vec, weights
 
 EXPERT = random_demonstrations(Noise())

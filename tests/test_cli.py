@@ -18,7 +18,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from sb3_adversarial import Demonstrations, LearnedReward, latest_checkpoint
 from sb3_adversarial.cli.main import main
-from sb3_adversarial.cli.run_folder import RunFolder
+from sb3_adversarial.training.run_folder import RunFolder
 from tests.tasks import DISCRETE_ONLY, OFF_POLICY, ON_POLICY, Match, balance, random_demonstrations, tiny_model, weights
 
 SMALL = ("--n-envs", 2, "--model-arg", "n_steps=32", "--model-arg", "batch_size=32", "--model-arg", "n_epochs=1")

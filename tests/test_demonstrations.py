@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from sb3_adversarial import Demonstrations
-from sb3_adversarial.data.observations import stack
+from sb3_adversarial.core.observations import stack
 from tests.episodes import FLAT, LAST, OBS, assert_is_the_sample
 from tests.tasks import Counter, Noise, random_demonstrations, tiny_callback, tiny_model, vec
 

@@ -9,8 +9,8 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecNormalize
 
 from sb3_adversarial import Demonstrations, Transitions
-from sb3_adversarial.data.coordinates import Coordinates
-from sb3_adversarial.generators.density import PolicyDensity
+from sb3_adversarial.core.coordinates import Coordinates
+from sb3_adversarial.learners.density import PolicyDensity
 from tests.tasks import Hook, Noise, random_demonstrations, tiny_callback, tiny_model, vec, weights
 
 SQUASHED = {"use_sde": True, "policy_kwargs": {"squash_output": True, "log_std_init": -1}}

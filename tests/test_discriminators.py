@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 from sb3_adversarial import AIRL, AMP, GAIL, Transitions
 from sb3_adversarial.discriminators.networks import RunningStandardizer
-from sb3_adversarial.discriminators.training import DiscriminatorTrainer
-from sb3_adversarial.generators.negatives import RolloutHistory, draw_rows, drawn_termination_rate
+from sb3_adversarial.discriminators.trainer import DiscriminatorTrainer
+from sb3_adversarial.training.negatives import RolloutHistory, draw_rows, drawn_termination_rate
 
 SPACES = spaces.Box(-9, 9, (1,)), spaces.Box(-9, 9, (1,))
 STEPS = Transitions(

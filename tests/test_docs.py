@@ -12,7 +12,7 @@ from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
 from sb3_adversarial import AIRL, Demonstrations, TrainDiscriminatorCallback
 from sb3_adversarial.cli.main import main
-from sb3_adversarial.data.hints import ROLES, Hints
+from sb3_adversarial.data.loading.hints import ROLES, Hints
 from sb3_adversarial.discriminators.base import keyword_options
 from tests.tasks import Match, balance, tiny_callback, tiny_model
 

@@ -10,7 +10,7 @@ import pytest
 
 from sb3_adversarial import Demonstrations, LearnedReward, TrainDiscriminatorCallback
 from sb3_adversarial.cli.main import main
-from sb3_adversarial.data.archive import FORMAT_VERSIONS
+from sb3_adversarial.core.archive import FORMAT_VERSIONS
 from tests.tasks import tiny_model
 
 FOLDER = Path(__file__).parent / "fixtures"

@@ -12,8 +12,8 @@ from stable_baselines3.common import vec_env
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, NatureCNN
 
 from sb3_adversarial import Demonstrations
-from sb3_adversarial.data.observations import leaves, map_obs, stack
-from sb3_adversarial.generators import negatives
+from sb3_adversarial.core.observations import leaves, map_obs, stack
+from sb3_adversarial.training import negatives
 from tests.tasks import (
     DISCRETE_ONLY,
     NO_DENSITY,

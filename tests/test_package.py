@@ -28,10 +28,13 @@ def installed(tmp_path_factory):
     return folder / "site"
 
 
-def test_it_requires_only_sb3_and_ships_its_types(installed):
+def test_it_requires_little_and_ships_its_types(installed):
     (info,) = installed.glob("*.dist-info")
     metadata = BytesParser().parsebytes((info / "METADATA").read_bytes())
-    assert [r for r in metadata.get_all("Requires-Dist") if "extra ==" not in r] == ["stable-baselines3<3,>=2.7"]
+    assert [r for r in metadata.get_all("Requires-Dist") if "extra ==" not in r] == [
+        "stable-baselines3<3,>=2.7",
+        "tqdm",
+    ]
     assert "sb3-adversarial = sb3_adversarial.cli.main:main" in (info / "entry_points.txt").read_text()
     assert sorted(installed.iterdir()) == [installed / "sb3_adversarial", info]
     assert (installed / "sb3_adversarial/py.typed").exists()
@@ -40,7 +43,7 @@ def test_it_requires_only_sb3_and_ships_its_types(installed):
 def test_the_demo_learns_outside_the_checkout_and_without_the_extras(installed, tmp_path):
     code = """
 import sys
-sys.modules.update(dict.fromkeys(["h5py", "pyarrow", "minari", "mujoco", "sb3_contrib", "tqdm", "rich"]))
+sys.modules.update(dict.fromkeys(["h5py", "pyarrow", "minari", "mujoco", "sb3_contrib", "rich"]))
 from sb3_adversarial.cli import main
 print(main.__file__)
 sys.exit(main.main(["demo"]))

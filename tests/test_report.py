@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sb3_adversarial import Demonstrations, plots
-from sb3_adversarial.cli.diagnosis import diagnose
+from sb3_adversarial.reporting.diagnosis import diagnose
 from tests.tasks import Counter, KnownReward, Match, Noise, random_demonstrations, tiny_callback, tiny_model, vec
 
 

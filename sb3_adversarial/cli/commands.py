@@ -7,8 +7,8 @@ import warnings
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_adversarial import Demonstrations
-from sb3_adversarial.cli.models import load_model, make_env, mean_return, normalized_score, random_return
-from sb3_adversarial.cli.run_folder import RunFolder
+from sb3_adversarial.learners.models import load_model, make_env, mean_return, normalized_score, random_return
+from sb3_adversarial.training.run_folder import RunFolder
 
 
 def _play(arguments: argparse.Namespace) -> tuple[Demonstrations, VecEnv, RunFolder | None]:

@@ -7,8 +7,8 @@ import torch as th
 from stable_baselines3 import PPO
 
 from sb3_adversarial import Demonstrations, TrainDiscriminatorCallback
-from sb3_adversarial.cli.models import TrainingProgress, make_env, mean_return, random_return
 from sb3_adversarial.cli.train import QUICK_PPO
+from sb3_adversarial.learners.models import TrainingProgress, make_env, mean_return, random_return
 
 _ENV, _STEPS, _EPISODES = "CartPole-v1", 61_440, 20
 

@@ -10,9 +10,10 @@ from typing import Any
 
 import gymnasium as gym
 
-from sb3_adversarial.cli import commands, demo, report, train
-from sb3_adversarial.cli.models import ALGORITHMS
-from sb3_adversarial.version import __version__
+from sb3_adversarial.cli import commands, demo, train
+from sb3_adversarial.core.version import __version__
+from sb3_adversarial.learners.models import ALGORITHMS
+from sb3_adversarial.reporting import report
 
 _USER_ERRORS = (ValueError, OSError, ImportError, FloatingPointError, gym.error.Error)
 

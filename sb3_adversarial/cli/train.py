@@ -15,11 +15,12 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import configure
 from stable_baselines3.common.vec_env import VecNormalize
 
-from sb3_adversarial import Demonstrations, TrainDiscriminatorCallback, behavior_clone, checkpoints
-from sb3_adversarial.cli.models import TrainingProgress, algorithm_class, make_env, policy_name
-from sb3_adversarial.cli.run_folder import CALLBACK_NAME, RunFolder
-from sb3_adversarial.data.archive import atomic_write
+from sb3_adversarial import Demonstrations, TrainDiscriminatorCallback, behavior_clone
+from sb3_adversarial.core.archive import atomic_write
 from sb3_adversarial.discriminators.networks import activation_class
+from sb3_adversarial.learners.models import TrainingProgress, algorithm_class, make_env, policy_name
+from sb3_adversarial.training import checkpoints
+from sb3_adversarial.training.run_folder import CALLBACK_NAME, RunFolder
 
 DEFAULTS: dict[str, Any] = {
     "env": None,

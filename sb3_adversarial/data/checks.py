@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from sb3_adversarial.core.observations import Obs, leaves, map_obs, row_shapes, space_shapes
+from sb3_adversarial.core.spaces import is_image, value_range
 from sb3_adversarial.data.episodes import Episodes
-from sb3_adversarial.data.observations import Obs, leaves, map_obs, row_shapes, space_shapes
-from sb3_adversarial.data.spaces import is_image, value_range
 
 # Fewer rows say nothing about a column's spread.
 _ENOUGH_ROWS = 50
@@ -62,34 +62,34 @@ def _outside(values: np.ndarray, space: spaces.Box) -> np.ndarray:
     return np.flatnonzero((values.min(axis=0) < low - slack) | (values.max(axis=0) > high + slack))
 
 
-def _observation_doubts(name: str, values: np.ndarray, space: Any, normalized_env: bool) -> list[str]:
+def _observation_warnings(name: str, values: np.ndarray, space: Any, normalized_env: bool) -> list[str]:
     if not isinstance(space, spaces.Box) or is_image(space):
         return []
-    doubts = []
+    warnings = []
     outside, enough = _outside(values, space), len(values) >= _ENOUGH_ROWS
     varies = values.min(axis=0) != values.max(axis=0)
     sample = values[:: max(len(values) // 10_000, 1)]
     standard = (np.abs(sample.mean(axis=0)) < 0.2) & (np.abs(sample.std(axis=0) - 1) < 0.2)
     standard = enough and varies.any() and (standard | ~varies).all()
     if (standard and (normalized_env or len(outside))) or (normalized_env and len(outside) and abs(sample).max() <= 10):
-        doubts.append(
+        warnings.append(
             f"The demonstrations' {name} look normalised already. Give raw ones, as the environment returns them "
             "inside VecNormalize; Demonstrations.record does."
         )
     elif len(outside):
-        doubts.append(
+        warnings.append(
             f"The demonstrations' {name} leave the observation space in columns {outside[:10].tolist()}. Check the "
             "units, the column order, and that they are not normalised."
         )
     if enough and not varies.all():
-        doubts.append(
+        warnings.append(
             f"The demonstrations' {name} are constant in columns {np.flatnonzero(~varies)[:10].tolist()}. If the "
             "environment varies them, the discriminator wins on that alone: leave them out with its features option."
         )
-    return doubts
+    return warnings
 
 
-def _action_doubts(actions: np.ndarray, space: Any) -> list[str]:
+def _action_warnings(actions: np.ndarray, space: Any) -> list[str]:
     if not isinstance(space, spaces.Box):
         return []
     if len(actions) >= _ENOUGH_ROWS and _is_one_hot(actions):
@@ -111,17 +111,17 @@ def _action_doubts(actions: np.ndarray, space: Any) -> list[str]:
 
 
 def _conform_actions(actions: np.ndarray, space: Any) -> tuple[np.ndarray, list[str]]:
-    doubts = []
+    warnings = []
     if isinstance(space, spaces.Discrete) and actions.shape[1:] == (space.n,) and _is_one_hot(actions):
         actions = actions.argmax(axis=1) + space.start
-        doubts.append("The demonstrations' actions look one-hot, and were read as the position of the 1.")
+        warnings.append("The demonstrations' actions look one-hot, and were read as the position of the 1.")
     reshaped = _reshaped(actions, space)
     if reshaped is None:
         raise ValueError(
             f"The demonstrations' actions have shape {actions.shape[1:]}, but the action space {space} has shape "
             f"{space.shape}. Use demonstrations from this environment, or pick the right columns with actions=[...]."
         )
-    return _require_valid_values("actions", reshaped, space), doubts + _action_doubts(reshaped, space)
+    return _require_valid_values("actions", reshaped, space), warnings + _action_warnings(reshaped, space)
 
 
 def conform(
@@ -134,14 +134,14 @@ def conform(
             f"have shape {space_shapes(observation_space)}. Use demonstrations from this environment, with the same "
             "wrappers, or pick the right keys or columns with the hint observations=..."
         )
-    doubts: list[str] = []
+    warnings: list[str] = []
     checked = {}
     for key, values in leaves(map_obs(_reshaped, episodes.observations, observation_space)).items():
         name, space = f"observations[{key!r}]" if key else "observations", leaves(observation_space)[key]
         checked[key] = _require_valid_values(name, values, space)
-        doubts += _observation_doubts(name, values, space, normalized_env)
+        warnings += _observation_warnings(name, values, space, normalized_env)
     actions = episodes.actions
     if actions is not None:
-        actions, action_doubts = _conform_actions(actions, action_space)
-        doubts += action_doubts
-    return replace(episodes, observations=checked.get("", checked), actions=actions), doubts
+        actions, action_warnings = _conform_actions(actions, action_space)
+        warnings += action_warnings
+    return replace(episodes, observations=checked.get("", checked), actions=actions), warnings

@@ -6,18 +6,20 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.vec_env import VecEnv
 
-from sb3_adversarial import options
+from sb3_adversarial.core import options
+from sb3_adversarial.core.archive import PathLike
+from sb3_adversarial.core.observations import leaves, map_obs, take
+from sb3_adversarial.core.transitions import Transitions
+from sb3_adversarial.core.vec_envs import as_vec_env
 from sb3_adversarial.data import recording
-from sb3_adversarial.data.archive import PathLike
-from sb3_adversarial.data.contexts import as_contexts
-from sb3_adversarial.data.episodes import Episodes, infer_terminations, join_episodes
-from sb3_adversarial.data.expert import ExpertData, as_vec_env
-from sb3_adversarial.data.formats import minari_dataset, native, read_source
-from sb3_adversarial.data.hints import Hints
-from sb3_adversarial.data.observations import leaves, map_obs, take
-from sb3_adversarial.data.steps import Steps, leaked_resets
-from sb3_adversarial.data.transitions import Transitions
+from sb3_adversarial.data.episodes import Episodes, as_contexts, infer_terminations, join_episodes
+from sb3_adversarial.data.expert import ExpertData
+from sb3_adversarial.data.loading import Loaded, minari_dataset, native, read_source
+from sb3_adversarial.data.loading.hints import Hints
+from sb3_adversarial.data.loading.steps import Steps, leaked_resets
 
 
 class Demonstrations:
@@ -41,7 +43,7 @@ class Demonstrations:
         """
         if isinstance(source, Demonstrations) and not hints:
             return source
-        return cls(*read_source(source, Hints.from_keywords(hints)))
+        return cls(*read_source(_unwrapped(source), Hints.from_keywords(hints)))
 
     @classmethod
     def from_arrays(
@@ -118,6 +120,10 @@ class Demonstrations:
     def to_minari(self, dataset_id: str, env: Any) -> Any:
         """Create a local Minari dataset for ``env``, an environment or its id, and return it."""
         return minari_dataset.write(self._episodes, dataset_id, env)
+
+    @property
+    def has_actions(self) -> bool:
+        return self._episodes.actions is not None
 
     def __len__(self) -> int:
         """The number of rows in ``transitions()``."""
@@ -203,7 +209,7 @@ class Demonstrations:
         """Raise ``ValueError`` if they cannot be from ``env``; warn of, and return, whatever is suspicious."""
         expert = ExpertData(self._episodes, as_vec_env(env))
         expert.warn()
-        return expert.doubts
+        return expert.warnings
 
     def summary(self) -> str:
         """The format, episodes, shapes and returns, and whatever was inferred in loading."""
@@ -242,17 +248,24 @@ class Demonstrations:
         episodes = self._episodes
         return np.flatnonzero(episodes.used_steps() & (episodes.has_next() | (not episodes.marked)))
 
-    def _fingerprint(self) -> str:
-        episodes, digest = self._episodes, hashlib.sha256()
-        observations = [part for _, part in sorted(leaves(episodes.observations).items())]
-        for array in (
-            *observations,
-            episodes.actions,
-            episodes.lengths,
-            episodes.terminated,
-            episodes.used,
-            episodes.contexts,
-        ):
-            for start in range(0, 0 if array is None else len(array), 1024):
-                digest.update(array[start : start + 1024].tobytes())
-        return digest.hexdigest()
+
+def expert_data(demonstrations: Demonstrations, env: VecEnv, partial_space: spaces.Space | None = None) -> ExpertData:
+    """The form in which training reads them."""
+    return ExpertData(demonstrations._episodes, env, partial_space)
+
+
+def fingerprint(demonstrations: Demonstrations) -> str:
+    """Saved callbacks hold it, so it is part of their format."""
+    episodes, digest = demonstrations._episodes, hashlib.sha256()
+    observations = [part for _, part in sorted(leaves(episodes.observations).items())]
+    others = episodes.actions, episodes.lengths, episodes.terminated, episodes.used, episodes.contexts
+    for array in (*observations, *others):
+        for start in range(0, 0 if array is None else len(array), 1024):
+            digest.update(array[start : start + 1024].tobytes())
+    return digest.hexdigest()
+
+
+def _unwrapped(source: object) -> object:
+    if isinstance(source, Demonstrations):
+        return Loaded(source._episodes, source._format)
+    return type(source)(map(_unwrapped, source)) if type(source) is list or type(source) is tuple else source

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sb3_adversarial.data.observations import Obs, concatenate, leaves, n_rows, row_shapes, take
+from sb3_adversarial.core.observations import Obs, concatenate, leaves, n_rows, row_shapes, take
 
 STEP_COLUMNS = ("actions", "rewards", "action_masks", "used")
 EPISODE_COLUMNS = ("lengths", "has_final", "terminated", "inferred", "contexts")
@@ -25,6 +25,15 @@ def require_finite(name: str, values: Obs) -> None:
         if part.dtype.kind == "f" and not np.isfinite(part).all():
             row = np.argwhere(~np.isfinite(part))[0][0]
             raise ValueError(f"The {label} hold NaN or infinity, first in row {row}. Repair or remove that episode.")
+
+
+def as_contexts(contexts: Any) -> np.ndarray:
+    array = np.asarray(contexts)
+    are_labels = array.ndim == 1 and array.dtype.kind in "biufU"
+    are_vectors = array.ndim == 2 and array.dtype.kind in "biuf"
+    if not (are_labels or are_vectors) or not array.size or (array.dtype.kind == "f" and not np.isfinite(array).all()):
+        raise ValueError(f"contexts must be labels, or finite vectors of one length, not {contexts!r}.")
+    return array
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,40 +2,18 @@
 
 import warnings
 from dataclasses import replace
-from typing import Any
 
-import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
-from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
+from stable_baselines3.common.vec_env import VecEnv
 
+from sb3_adversarial.core.coordinates import Coordinates
+from sb3_adversarial.core.observations import Obs, Rows, map_obs, put, take
+from sb3_adversarial.core.spaces import require_supported
+from sb3_adversarial.core.transitions import Transitions
+from sb3_adversarial.core.vec_envs import env_attribute, time_limit
 from sb3_adversarial.data.checks import conform, fits
-from sb3_adversarial.data.contexts import add_context
-from sb3_adversarial.data.coordinates import Coordinates
 from sb3_adversarial.data.episodes import Episodes
-from sb3_adversarial.data.observations import Obs, leaves, map_obs, put, take
-from sb3_adversarial.data.spaces import require_supported
-from sb3_adversarial.data.transitions import Transitions
-
-
-def as_vec_env(env: Any) -> VecEnv:
-    if isinstance(env, VecEnv):
-        return env
-    if not isinstance(env, str | gym.Env):
-        raise ValueError(f"env must be a Gymnasium environment, its id, or a VecEnv, not {env!r}.")
-    return DummyVecEnv([lambda: gym.make(env) if isinstance(env, str) else env])
-
-
-def env_attribute(env: VecEnv, name: str) -> Any:
-    """An attribute of the first environment or of a wrapper round it; ``None`` if it has none."""
-    try:
-        return env.get_attr(name, [0])[0] if env.has_attr(name) else None
-    except (AttributeError, NotImplementedError):  # Some third-party VecEnvs cannot be asked.
-        return None
-
-
-def _time_limit(env: VecEnv) -> int | None:
-    return env_attribute(env, "_max_episode_steps") or getattr(env_attribute(env, "spec"), "max_episode_steps", None)
 
 
 class ExpertData:
@@ -49,12 +27,12 @@ class ExpertData:
         space, stacking = coordinates.observation_space, coordinates.stacking
         require_supported(space, env.action_space)
         frame_space = space if stacking is None else stacking.frame_space(space)
-        self.doubts: list[str] = []
-        self.context_layout = env_attribute(env, "context_layout")
+        self.warnings: list[str] = []
+        self.context_code = env_attribute(env, "context_code")
         if not fits(episodes.observations, space) and not fits(episodes.observations, frame_space):
             episodes = self._with_contexts(episodes)
-        elif episodes.contexts is not None and self.context_layout is None:
-            self.doubts.append(
+        elif episodes.contexts is not None and self.context_code is None:
+            self.warnings.append(
                 "The demonstrations have contexts but the environment does not, so the behaviours will be blended. "
                 "Wrap it in ContextWrapper(env, demonstrations.contexts)."
             )
@@ -65,10 +43,10 @@ class ExpertData:
                 space, self._stacking = frame_space, stacking
             elif partial_space is not None and fits(episodes.observations, partial_space):
                 space, self.is_partial = partial_space, True
-        episodes, doubts = conform(episodes, space, env.action_space, coordinates.normalizer is not None)
-        self.doubts += doubts
-        if time_limit := _time_limit(env):
-            episodes = episodes.with_time_limit(time_limit)
+        episodes, found = conform(episodes, space, env.action_space, coordinates.normalizer is not None)
+        self.warnings += found
+        if limit := time_limit(env):
+            episodes = episodes.with_time_limit(limit)
         self.episodes = episodes
         self.episode_ids = np.repeat(np.arange(len(episodes.lengths)), episodes.lengths)
         self.termination_rate = float(episodes.terminated.sum() / episodes.n_steps)
@@ -77,8 +55,8 @@ class ExpertData:
         self._has_next, self._terminated = episodes.has_next(), episodes.at_last_steps(episodes.terminated)
 
     def warn(self) -> None:
-        for doubt in self.doubts:
-            warnings.warn(doubt, stacklevel=2)
+        for message in self.warnings:
+            warnings.warn(message, stacklevel=2)
 
     def usable_rows(self, needs_next_obs: bool, needs_terminal_obs: bool) -> np.ndarray:
         usable = self.episodes.used_steps()
@@ -88,7 +66,7 @@ class ExpertData:
             raise ValueError("No step of the demonstrations has a next observation. Give longer episodes, or those.")
         return np.flatnonzero(usable)
 
-    def take(self, rows: Any) -> Transitions:
+    def take(self, rows: Rows) -> Transitions:
         """Where a step has no next observation, ``next_obs`` is a placeholder: see ``usable_rows``."""
         episodes, obs_rows = self.episodes, self._obs_rows[rows]
         return Transitions(
@@ -100,7 +78,7 @@ class ExpertData:
             action_masks=take(episodes.action_masks, rows),
         )
 
-    def _observations(self, obs_rows: np.ndarray, steps: Any) -> Obs:
+    def _observations(self, obs_rows: np.ndarray, steps: Rows) -> Obs:
         if self._stacking is None:
             return take(self.episodes.observations, obs_rows)
         first_rows, frames = self._first_obs_rows[self.episode_ids[steps]], []
@@ -111,14 +89,12 @@ class ExpertData:
         return self._stacking.join(frames)
 
     def _with_contexts(self, episodes: Episodes) -> Episodes:
-        if self.context_layout is None:
+        if self.context_code is None:
             return episodes
         if episodes.contexts is None:
             raise ValueError(
                 "The environment has a ContextWrapper, but the demonstrations have no contexts. Add one for each "
                 "episode with demonstrations.with_contexts([...])."
             )
-        code, flat = self.context_layout
-        vectors = np.repeat(code(episodes.contexts), episodes.obs_lengths, axis=0)
-        flat = flat and "" in leaves(episodes.observations)
-        return replace(episodes, observations=add_context(episodes.observations, vectors, flat))
+        vectors = np.repeat(self.context_code(episodes.contexts), episodes.obs_lengths, axis=0)
+        return replace(episodes, observations=self.context_code.join(episodes.observations, vectors))

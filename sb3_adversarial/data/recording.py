@@ -10,13 +10,13 @@ import numpy as np
 import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
+from tqdm import tqdm
 
-from sb3_adversarial.data.coordinates import Coordinates
+from sb3_adversarial.core.coordinates import Coordinates
+from sb3_adversarial.core.observations import Obs, map_obs, space_shapes, stack, take
+from sb3_adversarial.core.spaces import require_supported
+from sb3_adversarial.core.vec_envs import as_vec_env
 from sb3_adversarial.data.episodes import Episodes, join_episodes, one_episode
-from sb3_adversarial.data.expert import as_vec_env
-from sb3_adversarial.data.observations import Obs, map_obs, space_shapes, stack, take
-from sb3_adversarial.data.spaces import require_supported
-from sb3_adversarial.progress import ProgressBar
 
 
 class _GymnasiumVector:
@@ -144,10 +144,5 @@ def _play(policy: Any, env: Any, n_episodes: int, seed: int | None, deterministi
 def record(
     policy: Any, env: Any, n_episodes: int, seed: int | None, deterministic: bool, progress_bar: bool
 ) -> Episodes:
-    episodes, bar = [], ProgressBar("Playing", n_episodes)
-    for episode in _play(policy, env, n_episodes, seed, deterministic):
-        episodes.append(episode)
-        if progress_bar:
-            bar.update(len(episodes), f"{len(episodes)} episodes")
-    bar.close()
-    return join_episodes(episodes).checked()
+    episodes = _play(policy, env, n_episodes, seed, deterministic)
+    return join_episodes([*tqdm(episodes, "Playing", n_episodes, unit="episode", disable=not progress_bar)]).checked()

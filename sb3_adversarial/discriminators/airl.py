@@ -5,7 +5,7 @@ from typing import Any
 
 import torch as th
 
-from sb3_adversarial import options
+from sb3_adversarial.core import options
 from sb3_adversarial.discriminators.base import Batch, Discriminator
 from sb3_adversarial.discriminators.networks import layer_sizes
 

@@ -12,9 +12,9 @@ from gymnasium import spaces
 from torch import nn
 from torch.nn import functional as F
 
-from sb3_adversarial import options
-from sb3_adversarial.data.spaces import require_supported
-from sb3_adversarial.data.transitions import Transitions
+from sb3_adversarial.core import options
+from sb3_adversarial.core.spaces import require_supported
+from sb3_adversarial.core.transitions import Transitions
 from sb3_adversarial.discriminators.encoders import ObservationEncoder, ObservationSelector, ValueEncoder
 from sb3_adversarial.discriminators.networks import activation_class, layer_sizes, scalar_mlp
 

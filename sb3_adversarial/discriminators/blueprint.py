@@ -10,9 +10,9 @@ import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 
-from sb3_adversarial import options
-from sb3_adversarial.data.archive import PathLike
-from sb3_adversarial.data.spaces import space_from_data, space_to_data
+from sb3_adversarial.core import options
+from sb3_adversarial.core.archive import PathLike
+from sb3_adversarial.core.spaces import space_from_data, space_to_data
 from sb3_adversarial.discriminators.airl import AIRL
 from sb3_adversarial.discriminators.amp import AMP
 from sb3_adversarial.discriminators.base import Discriminator, keyword_options

@@ -11,9 +11,9 @@ from gymnasium import spaces
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, CombinedExtractor, FlattenExtractor, NatureCNN
 from torch import nn
 
-from sb3_adversarial import options
-from sb3_adversarial.data.observations import Obs, leaves, map_obs, map_space, stack
-from sb3_adversarial.data.spaces import is_channels_last, is_image, reshaped_box, value_range
+from sb3_adversarial.core import options
+from sb3_adversarial.core.observations import Obs, leaves, map_obs, map_space, stack
+from sb3_adversarial.core.spaces import is_channels_last, is_image, reshaped_box, value_range
 from sb3_adversarial.discriminators.networks import RunningStandardizer
 
 _SMALLEST_CNN_SIDE = 36

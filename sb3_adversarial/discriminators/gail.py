@@ -5,7 +5,7 @@ from typing import Any
 import torch as th
 from torch.nn import functional as F
 
-from sb3_adversarial import options
+from sb3_adversarial.core import options
 from sb3_adversarial.discriminators.base import Discriminator
 
 _REWARDS = {"logit": th.clone, "-log(1-D)": F.softplus, "log(D)": F.logsigmoid}

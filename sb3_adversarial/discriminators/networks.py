@@ -7,7 +7,7 @@ import torch as th
 from stable_baselines3.common.torch_layers import create_mlp
 from torch import nn
 
-from sb3_adversarial import options
+from sb3_adversarial.core import options
 
 ACTIVATIONS = {name.lower(): getattr(nn, name) for name in nn.modules.activation.__all__}
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from gymnasium import spaces
 
-from sb3_adversarial.extras import import_extra
+from sb3_adversarial.core.extras import import_extra
 
 import_extra("mujoco", "mujoco", "Each of the paper's tasks")
 

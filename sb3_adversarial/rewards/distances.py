@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from sb3_adversarial import options
+from sb3_adversarial.core import options
+from sb3_adversarial.core.observations import Obs, take
+from sb3_adversarial.core.transitions import Transitions
 from sb3_adversarial.data.demonstrations import Demonstrations
-from sb3_adversarial.data.observations import Obs, take
-from sb3_adversarial.data.transitions import Transitions
 
 Reward = Callable[[Any, Any, Any], np.ndarray]
 

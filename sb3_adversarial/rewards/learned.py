@@ -9,14 +9,14 @@ import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.utils import get_device
 
-from sb3_adversarial.data.archive import PathLike, read_archive, write_archive
-from sb3_adversarial.data.observations import Obs, leaves, n_rows, passes, space_shapes
-from sb3_adversarial.data.spaces import is_image, value_range
-from sb3_adversarial.data.transitions import Transitions
+from sb3_adversarial.core.archive import PathLike, read_archive, write_archive
+from sb3_adversarial.core.observations import Obs, leaves, n_rows, passes, space_shapes
+from sb3_adversarial.core.spaces import is_image, value_range
+from sb3_adversarial.core.transitions import Transitions
 from sb3_adversarial.discriminators.airl import AIRL
 from sb3_adversarial.discriminators.base import INPUTS, Discriminator
 from sb3_adversarial.discriminators.blueprint import Blueprint, naming_load_errors
-from sb3_adversarial.discriminators.training import arrays_to_tensors, tensors_to_arrays, termination_reward
+from sb3_adversarial.discriminators.trainer import arrays_to_tensors, tensors_to_arrays, termination_reward
 
 
 class LearnedReward:

@@ -8,10 +8,10 @@ import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
-from sb3_adversarial.data.archive import PathLike
-from sb3_adversarial.data.coordinates import Coordinates
-from sb3_adversarial.data.observations import Obs, map_obs, put
-from sb3_adversarial.data.spaces import same_layout
+from sb3_adversarial.core.archive import PathLike
+from sb3_adversarial.core.coordinates import Coordinates
+from sb3_adversarial.core.observations import Obs, map_obs, put
+from sb3_adversarial.core.spaces import same_layout
 from sb3_adversarial.rewards.learned import LearnedReward
 
 

@@ -1,0 +1,1 @@
+"""Several behaviours in one policy: context labels, and the wrapper that shows them to it."""

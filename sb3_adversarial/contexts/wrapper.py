@@ -1,0 +1,65 @@
+"""One policy for several behaviours: each episode has a context, which the observation carries."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from sb3_adversarial.contexts.labels import ContextCode
+from sb3_adversarial.core.observations import leaves, stack, take
+from sb3_adversarial.data.episodes import as_contexts
+
+
+class ContextWrapper(gym.Wrapper):
+    """Draws a context at each reset, holds it for the episode, and adds it to the observation.
+
+    A float vector gets it appended. Any other observation becomes a Dict with the key "context". To ask for one
+    behaviour, call ``reset(options={"context": ...})``, or ``set_context`` for all later episodes.
+
+    :param contexts: The labels or vectors to draw from, usually ``demonstrations.contexts``.
+    """
+
+    def __init__(self, env: gym.Env, contexts: Sequence[Any] | np.ndarray):
+        super().__init__(env)
+        contexts, space = as_contexts(contexts), env.observation_space
+        if "context" in leaves(space):
+            raise ValueError("The observation already has a key 'context'. Rename it, or wrap only once.")
+        flat = isinstance(space, spaces.Box) and len(space.shape) == 1 and np.dtype(space.dtype).kind == "f"
+        #: Read by the callback, through any VecEnv, to give the demonstrations their contexts.
+        self.context_code = code = ContextCode(contexts, flat)
+        self._vectors = code(contexts)
+        self._fixed: np.ndarray | None = None
+        self._rng = np.random.default_rng()
+        low, high = (np.full(code.size, bound, np.float32) for bound in ((0, 1) if code.labels else (-np.inf, np.inf)))
+        if isinstance(space, spaces.Box) and flat:
+            bounds = (np.append(space.low, low).astype(space.dtype), np.append(space.high, high).astype(space.dtype))
+            self.observation_space = spaces.Box(*bounds, dtype=space.dtype)
+        else:
+            parts = dict(space.items()) if isinstance(space, spaces.Dict) else {"observation": space}
+            self.observation_space = spaces.Dict({**parts, "context": spaces.Box(low, high)})
+
+    def set_context(self, context: Any) -> None:
+        """Use ``context`` from the next reset on. ``None`` goes back to drawing."""
+        self._fixed = None if context is None else self.context_code([context])[0]
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        if seed is not None:
+            # Not the environment's own stream, or the context would be tied to the start state.
+            self._rng = np.random.default_rng([seed, 1])
+        options = dict(options or {})
+        if "context" in options:
+            self._context = self.context_code([options.pop("context")])[0]
+        else:
+            self._context = self._rng.choice(self._vectors) if self._fixed is None else self._fixed
+        obs, info = self.env.reset(seed=seed, options=options or None)
+        return self._observe(obs), info
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        return self._observe(obs), reward, terminated, truncated, info
+
+    def _observe(self, obs: Any) -> Any:
+        joined = take(self.context_code.join(stack([obs]), self._context[None].copy()), 0)
+        return joined.astype(self.observation_space.dtype) if self.context_code.flat else joined

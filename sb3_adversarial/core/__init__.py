@@ -1,0 +1,1 @@
+"""What every package needs: transitions, spaces, raw coordinates, archives and option checks."""

@@ -1,0 +1,116 @@
+"""What a user can tell ``Demonstrations.load`` that the source cannot say for itself."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+
+from sb3_adversarial.core import options
+from sb3_adversarial.core.archive import MAX_BYTES
+from sb3_adversarial.core.observations import Obs
+from sb3_adversarial.data.episodes import Episodes, infer_terminations, ranges
+from sb3_adversarial.data.loading.steps import Steps
+
+ROLES = tuple(field.name for field in fields(Steps))
+
+
+@dataclass(frozen=True)
+class Hints:
+    """``docs/demonstrations.md`` describes each hint. ``columns`` holds those that name a key or column for a role."""
+
+    columns: dict[str, Any]
+    episode_length: Any = None
+    single_episode: bool = False
+    batched: bool | None = None
+    ends: Any = None
+    time_limit: int | None = None
+    action_shift: int = 0
+    terminal_when: Callable[[Obs], np.ndarray] | None = None
+    keep_final_observations: bool = False
+    subset: str | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    allow_pickle: bool = False
+    max_bytes: int = MAX_BYTES
+
+    @classmethod
+    def from_keywords(cls, given: dict[str, Any]) -> "Hints":
+        options.require_known("hint", given, [*ROLES, *(field.name for field in fields(cls)[1:])])
+        others = {name: value for name, value in given.items() if name not in ROLES and value is not None}
+        for name in others.keys() & {"single_episode", "batched", "keep_final_observations", "allow_pickle"}:
+            options.boolean(name, others[name])
+        for name in others.keys() & {"time_limit", "max_bytes", "action_shift"}:
+            others[name] = options.integer(name, others[name], -np.inf if name == "action_shift" else 1)
+        if isinstance(others.get("ends"), str):
+            options.require_known("value for ends", [others["ends"]], ("terminated", "timeout"))
+        if others.get("decimal", ".") not in (".", ","):
+            raise ValueError(f"decimal must be '.' or ',', not {others['decimal']!r}.")
+        if len(others.get("delimiter", ",")) != 1:
+            raise ValueError(f"delimiter must be one character, not {others['delimiter']!r}.")
+        return cls({name: value for name, value in given.items() if name in ROLES and value is not None}, **others)
+
+    def episode_starts(self, n_steps: int) -> np.ndarray | None:
+        """Where the hints say that episodes start, in a flat source of ``n_steps`` rows."""
+        if self.episode_length is None:
+            return np.arange(n_steps) == 0 if self.single_episode else None
+        lengths = [options.integer("episode_length", length, 1) for length in np.ravel(self.episode_length).tolist()]
+        if np.ndim(self.episode_length) == 0:
+            lengths *= n_steps // lengths[0]
+        if sum(lengths) != n_steps:
+            raise ValueError(
+                f"episode_length={self.episode_length} does not add up to the {n_steps} rows. "
+                "If the episodes differ in length, give a list with the length of each."
+            )
+        return np.isin(np.arange(n_steps), np.cumsum([0, *lengths]))
+
+    def apply(self, episodes: Episodes) -> Episodes:
+        """The hints that work on whole episodes, whatever format they came from."""
+        if self.columns.get("actions") is False:
+            episodes = replace(episodes, actions=None, action_masks=None)
+        if self.ends is None and self.terminal_when is None:
+            episodes = infer_terminations(episodes, self.time_limit)
+        if self.action_shift:
+            episodes = _shift_actions(episodes, self.action_shift)
+        if self.ends is not None or self.terminal_when is not None:
+            episodes = _with_ends(episodes, "timeout" if self.ends is None else self.ends)
+        return episodes if self.terminal_when is None else _cut_at_terminal_states(episodes, self.terminal_when)
+
+
+def _with_ends(episodes: Episodes, ends: Any) -> Episodes:
+    episodes.require_marked("Saying how episodes end")
+    count = len(episodes.lengths)
+    terminated = np.full(count, ends == "terminated") if isinstance(ends, str) else np.asarray(ends)
+    if terminated.shape != (count,) or terminated.dtype != bool:
+        raise ValueError(
+            f"ends must be 'terminated', 'timeout', or one bool (terminated?) for each of {count} episodes."
+        )
+    return replace(episodes, terminated=terminated, inferred=np.zeros(count, bool))
+
+
+def _shift_actions(episodes: Episodes, shift: int) -> Episodes:
+    """The action taken at the observation in row t stands in row t + shift, and so does its reward."""
+    episodes.require_marked("action_shift")
+    first_obs, first_step = max(-shift, 0), max(shift, 0)
+    lengths = np.minimum(episodes.lengths - first_step, episodes.obs_lengths - first_obs)
+    if episodes.actions is None or (lengths < 1).any():
+        raise ValueError(f"action_shift={shift} needs actions, and episodes of more than {abs(shift)} steps.")
+    has_final = episodes.obs_lengths - first_obs > lengths
+    obs_rows = ranges(episodes.first_obs_rows + first_obs, lengths + has_final)
+    steps = ranges(episodes.first_steps + first_step, lengths)
+    return episodes.gather(obs_rows, steps, slice(None), lengths=lengths, has_final=has_final)
+
+
+def _cut_at_terminal_states(episodes: Episodes, terminal_when: Callable[[Obs], np.ndarray]) -> Episodes:
+    is_terminal = np.array(terminal_when(episodes.observations)) if callable(terminal_when) else None
+    if is_terminal is None or is_terminal.shape != (episodes.obs_lengths.sum(),) or is_terminal.dtype != bool:
+        raise ValueError("terminal_when must be a function from a batch of observations to one bool for each.")
+    is_terminal[episodes.first_obs_rows] = False
+    hits = np.append(np.flatnonzero(is_terminal), len(is_terminal))
+    steps_to_hit = hits[np.searchsorted(hits, episodes.first_obs_rows)] - episodes.first_obs_rows
+    reached = steps_to_hit < episodes.obs_lengths
+    lengths, has_final = np.where(reached, steps_to_hit, episodes.lengths), episodes.has_final | reached
+    rows = ranges(episodes.first_obs_rows, lengths + has_final), ranges(episodes.first_steps, lengths)
+    return episodes.gather(
+        *rows, slice(None), lengths=lengths, has_final=has_final, terminated=episodes.terminated | reached
+    )

@@ -1,0 +1,1 @@
+"""Evaluation, diagnosis, plots and the HTML report."""

@@ -1,0 +1,118 @@
+"""The policy's side of the discriminator's batches."""
+
+from typing import Any, Protocol
+
+import numpy as np
+
+from sb3_adversarial.core.observations import Obs, leaves, map_obs, put, take
+from sb3_adversarial.core.transitions import Transitions
+
+#: Past rollouts are forgotten early if they would take more than this. The newest one is always kept.
+MAX_HISTORY_BYTES = 2**29
+
+
+class Negatives(Protocol):
+    """The policy's recent steps, oldest first. The last ``n_newest`` are new since the previous round."""
+
+    n_newest: int
+
+    def __len__(self) -> int: ...
+
+    def take(self, rows: Any) -> Transitions: ...
+
+    def termination_rate(self, n_last: int) -> float: ...
+
+
+def draw_rows(negatives: Negatives, rng: np.random.Generator, steps: int, batch_size: int) -> np.ndarray:
+    """Half of each batch comes from the newest steps, and half from all."""
+    lows = np.where(np.arange(batch_size) % 2 == 0, len(negatives) - negatives.n_newest, 0)
+    return rng.integers(lows, len(negatives), (steps, batch_size)).ravel()
+
+
+def drawn_termination_rate(negatives: Negatives) -> float:
+    """The share of terminations that ``draw_rows`` gives on average."""
+    return (negatives.termination_rate(negatives.n_newest) + negatives.termination_rate(len(negatives))) / 2
+
+
+class RolloutHistory:
+    """The newest rollout and those before it, in a ring.
+
+    :param n_past: How many rollouts to keep besides the newest.
+    """
+
+    def __init__(self, n_past: int):
+        self.n_past, self.n_newest = n_past, 0
+        self._columns: dict[str, Obs] = {}
+        self._capacity = self._size = self._end = 0
+        self._running_ids = np.zeros(0, np.int64)
+        self._next_id = 0
+
+    def __len__(self) -> int:
+        return self._size
+
+    def add(self, rollout: Transitions, episode_starts: np.ndarray) -> None:
+        """``episode_starts`` is ``(n_steps, n_envs)``, and ``rollout`` is flattened in that order."""
+        columns = {name: column for name, column in vars(rollout).items() if column is not None}
+        columns["episode_ids"] = self._number_episodes(episode_starts)
+        n_bytes = sum(part.nbytes for column in columns.values() for part in leaves(column).values())
+        capacity = len(rollout) * max(min(self.n_past + 1, MAX_HISTORY_BYTES // n_bytes), 1)
+        if capacity != self._capacity or columns.keys() != self._columns.keys():
+            kept = self._chronological() if columns.keys() == self._columns.keys() else None
+            self._allocate(columns, capacity)
+            if kept:
+                self._append({name: take(column, slice(-capacity, None)) for name, column in kept.items()})
+        self._append(columns)
+        self.n_newest = len(rollout)
+
+    def take(self, rows: Any) -> Transitions:
+        positions = self._positions(rows)
+        names = ("obs", "actions", "next_obs", "terminated", "rewards", "action_masks")
+        return Transitions(*(take(self._columns.get(name), positions) for name in names))
+
+    def termination_rate(self, n_last: int) -> float:
+        flags, start = self._columns["terminated"], self._end - n_last
+        wrapped = np.count_nonzero(flags[start:]) if start < 0 else 0
+        return (np.count_nonzero(flags[max(start, 0) : self._end]) + wrapped) / n_last
+
+    @property
+    def episode_ids(self) -> np.ndarray:
+        return self._columns["episode_ids"][self._positions(np.arange(self._size))]
+
+    def state(self) -> dict[str, Any]:
+        return {"columns": self._chronological(), "running_ids": self._running_ids, "next_id": self._next_id}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._running_ids, self._next_id = state["running_ids"], state["next_id"]
+        if state["columns"]:
+            self._allocate(state["columns"], len(state["columns"]["terminated"]))
+            self._append(state["columns"])
+
+    def _positions(self, rows: np.ndarray) -> np.ndarray:
+        return (rows + self._end - self._size) % max(self._capacity, 1)
+
+    def _chronological(self) -> dict[str, Obs]:
+        positions = self._positions(np.arange(self._size))
+        return {name: take(column, positions) for name, column in self._columns.items()}
+
+    def _allocate(self, like: dict[str, Obs], capacity: int) -> None:
+        def empty(part: np.ndarray) -> np.ndarray:
+            return np.empty((capacity, *part.shape[1:]), part.dtype)
+
+        self._columns = {name: map_obs(empty, column) for name, column in like.items()}
+        self._capacity, self._size, self._end = capacity, 0, 0
+
+    def _append(self, columns: dict[str, Obs]) -> None:
+        count = len(columns["terminated"])
+        positions = (self._end + np.arange(count)) % self._capacity
+        for name, column in columns.items():
+            put(self._columns[name], positions, column)
+        self._end, self._size = (self._end + count) % self._capacity, min(self._size + count, self._capacity)
+
+    def _number_episodes(self, episode_starts: np.ndarray) -> np.ndarray:
+        starts = episode_starts.astype(bool)
+        if len(self._running_ids) != starts.shape[1]:
+            starts[0], self._running_ids = True, np.zeros(starts.shape[1], np.int64)
+        new_ids = np.where(starts, self._next_id + np.cumsum(starts).reshape(starts.shape), self._running_ids)
+        ids = np.maximum.accumulate(new_ids, axis=0)
+        self._running_ids, self._next_id = ids[-1], self._next_id + int(starts.sum())
+        return ids.ravel()

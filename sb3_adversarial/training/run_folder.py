@@ -1,0 +1,82 @@
+"""The folder that ``train`` writes and the other commands read."""
+
+import csv
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from stable_baselines3.common.vec_env import VecEnv
+
+from sb3_adversarial import Demonstrations, LearnedReward
+from sb3_adversarial.core.archive import atomic_write, naming_damage
+from sb3_adversarial.discriminators.blueprint import resolve_class, resolve_kwargs
+from sb3_adversarial.learners.models import load_model, make_env
+from sb3_adversarial.training import checkpoints
+
+CALLBACK_NAME = "discriminator"
+_VERSION = 1
+
+
+class RunFolder:
+    def __init__(self, path: Path):
+        self.path = path
+        self.checkpoints, self.demonstrations_file = path / "checkpoints", path / "demonstrations.npz"
+        settings_file = path / "settings.json"
+        if not settings_file.is_file():
+            raise FileNotFoundError(f"{path} is not a run folder: it has no settings.json. 'train' makes one.")
+        with naming_damage(settings_file, ValueError, KeyError):
+            self.settings = json.loads(settings_file.read_bytes())
+            version = self.settings["version"]
+        if version > _VERSION:
+            raise ValueError(f"{path} is from a newer version of sb3_adversarial. Upgrade it.")
+
+    @classmethod
+    def create(cls, path: Path, settings: dict[str, Any], demonstrations: Demonstrations) -> "RunFolder":
+        """With its own copy of the demonstrations, so that it can be moved."""
+        demonstrations.save(path / "demonstrations.npz")
+        cls.write_settings(path, settings)
+        return cls(path)
+
+    @staticmethod
+    def write_settings(path: Path, settings: dict[str, Any]) -> None:
+        with atomic_write(path / "settings.json") as file:
+            file.write(json.dumps({"version": _VERSION, **settings}, indent=2).encode())
+
+    def make_env(self, n_envs: int = 1, seed: int | None = None) -> VecEnv:
+        return make_env(self.settings["env"], self.settings["env_arg"], n_envs, seed)
+
+    def demonstrations(self) -> Demonstrations:
+        return Demonstrations.load(self.demonstrations_file)
+
+    def model(self, env: VecEnv) -> Any:
+        latest = checkpoints.latest_checkpoint(self.checkpoints)
+        return load_model(latest / checkpoints.MODEL, env, self.settings["algo"], None)
+
+    def reward(self) -> LearnedReward:
+        path = checkpoints.latest_checkpoint(self.checkpoints) / checkpoints.reward_file(CALLBACK_NAME)
+        return LearnedReward.load(path, custom_objects=self.own_code())
+
+    def own_code(self) -> dict[str, Any]:
+        """The classes and functions that the settings name by import path."""
+        discriminator = resolve_class(self.settings["discriminator"])
+        kwargs = resolve_kwargs(discriminator, self.settings["discriminator_arg"])
+        return {"discriminator": discriminator, **{name: value for name, value in kwargs.items() if callable(value)}}
+
+    def new_log_folder(self) -> Path:
+        """One for each start, because SB3's CSV writer overwrites its file."""
+        return self.path / "logs" / f"{len(list(self.path.glob('logs/*'))) + 1:03d}"
+
+    def log(self) -> dict[str, np.ndarray]:
+        """All starts as one table. What a killed run logged after its last checkpoint is left out."""
+        rows: list[dict[str, str]] = []
+        for path in sorted(self.path.glob("logs/*/progress.csv")):
+            with path.open(newline="") as file:
+                new = [
+                    row for row in csv.DictReader(file) if row.get("time/total_timesteps") and None not in row.values()
+                ]
+            if new:
+                first_step = float(new[0]["time/total_timesteps"])
+                rows = [row for row in rows if float(row["time/total_timesteps"]) < first_step] + new
+        keys = dict.fromkeys(key for row in rows for key in row)
+        return {key: np.array([float(row.get(key) or "nan") for row in rows]) for key in keys}

@@ -1,0 +1,57 @@
+"""The callback's options, checked once and kept as plain data."""
+
+import os
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from sb3_adversarial.core import options
+
+ON_POLICY_HISTORY = 20
+OFF_POLICY_TRAIN_FREQ = 64
+_SB3_LOG_PREFIXES = ("train", "rollout", "time", "eval")
+
+
+@dataclass
+class Settings:
+    """``TrainDiscriminatorCallback`` describes each field."""
+
+    learning_rate: Any
+    batch_size: int
+    gradient_steps: int
+    train_freq: int | None
+    history: int | None
+    absorbing: bool
+    normalize_reward: bool
+    reward_weight: Any
+    env_reward_weight: Any
+    warmup_steps: int
+    expert_share: Any
+    name: str
+    save_path: Any
+    save_freq: int | None
+    seed: int | None
+    verbose: int
+
+    def __post_init__(self) -> None:
+        self.learning_rate = options.schedule("learning_rate", self.learning_rate, 0)
+        self.reward_weight = options.schedule("reward_weight", self.reward_weight)
+        self.env_reward_weight = options.schedule("env_reward_weight", self.env_reward_weight)
+        self.expert_share = options.schedule("expert_share", self.expert_share, 0, 1)
+        for name, low in {"batch_size": 1, "gradient_steps": 1, "warmup_steps": 0, "verbose": 0}.items():
+            setattr(self, name, options.integer(name, getattr(self, name), low))
+        for name, low in {"train_freq": 1, "history": 0, "save_freq": 1, "seed": 0}.items():
+            if getattr(self, name) is not None:
+                setattr(self, name, options.integer(name, getattr(self, name), low))
+        self.absorbing = options.boolean("absorbing", self.absorbing)
+        self.normalize_reward = options.boolean("normalize_reward", self.normalize_reward)
+        if not isinstance(self.name, str) or not re.fullmatch(r"\w[\w.\- ]*", self.name):
+            raise ValueError(
+                f"name goes into log keys and file names, so use letters, digits, _ and -, not {self.name!r}."
+            )
+        if self.name in _SB3_LOG_PREFIXES:
+            raise ValueError(f"name={self.name!r} would overwrite SB3's own log keys. Choose another.")
+        if self.save_path is not None:
+            self.save_path = os.fspath(self.save_path)
+        elif self.save_freq is not None:
+            raise ValueError("save_freq needs a save_path: the folder for the checkpoints.")

@@ -1,0 +1,102 @@
+"""Checks that a discriminator, its demonstrations and a model go together, and reads both sides the same way."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from sb3_adversarial.core.observations import map_obs, rows_equal
+from sb3_adversarial.core.transitions import Transitions, TransitionSource
+from sb3_adversarial.data.episodes import Episodes
+from sb3_adversarial.data.expert import ExpertData
+from sb3_adversarial.discriminators.base import Discriminator
+from sb3_adversarial.learners.base import Generator, Needs
+from sb3_adversarial.learners.density import PolicyDensity, has_density, require_valid_masks
+from sb3_adversarial.training.settings import Settings
+
+
+class Pairing:
+    """Lasts for one ``learn()``. Every refusal that depends on two of the three comes from its constructor."""
+
+    def __init__(self, discriminator: Discriminator, episodes: Episodes, generator: Generator, settings: Settings):
+        self._discriminator = discriminator
+        model, kind = generator.model, type(discriminator).__name__
+        self.needs = Needs(
+            next_obs=discriminator._uses("next_obs"),
+            terminal_obs="next_obs" in discriminator.inputs,
+            terminations=settings.absorbing or discriminator.is_shaped,
+            expert_batches=settings.expert_share != 0,
+            frozen_actor=settings.warmup_steps > 0,
+        )
+        if settings.absorbing and model.gamma >= 1:
+            raise ValueError("With gamma=1 the absorbing state pays without end. Use gamma < 1, or absorbing=False.")
+        if settings.train_freq is not None and not generator.off_policy:
+            raise ValueError("train_freq is for off-policy learners. Remove it: here a round follows each rollout.")
+        if discriminator.needs_log_prob and not has_density(model.policy):
+            raise ValueError(
+                f"{kind} needs the density of the policy's actions, and {type(model).__name__} has none. Use GAIL."
+            )
+        if episodes.actions is None and discriminator.needs_log_prob:
+            raise ValueError(
+                f"{kind} cannot work without actions: its logit holds log π(a|s), the policy's probability of the "
+                "expert's action. Use GAIL or AMP, which learn from states alone."
+            )
+        if episodes.actions is None and "action" in discriminator.inputs:
+            raise ValueError("inputs holds 'action', but the demonstrations have no actions. Use ['obs', 'next_obs'].")
+        if self.needs.next_obs:
+            episodes.require_marked(f"{kind}, which reads next observations,")
+
+        self.expert = ExpertData(episodes, model.get_env(), discriminator.selector.space)
+        self.expert.with_next_obs = self.needs.next_obs or self.needs.expert_batches
+        if self.expert.is_partial and discriminator.needs_log_prob:
+            raise ValueError(f"{kind} needs whole observations for log π(a|s), not only features. Use GAIL or AMP.")
+        self._expert_rows = self.expert.usable_rows(self.needs.next_obs, self.needs.terminal_obs)
+        if self.needs.expert_batches:
+            self._replay_rows = self._rows_for_replay(settings)
+        self._require_visible_contexts()
+        if discriminator.needs_log_prob:
+            self._density = PolicyDensity(model.policy, generator.coordinates, episodes.action_masks is not None)
+            if self._density.use_masks:
+                require_valid_masks(self.expert.episodes, model.action_space)
+
+    def draw_expert(self, rng: np.random.Generator, count: int) -> Transitions:
+        return self.read(self.expert, rng.choice(self._expert_rows, count), self._discriminator.needs_log_prob)
+
+    def draw_for_replay(self, rng: np.random.Generator, count: int) -> Transitions:
+        return self.expert.take(rng.choice(self._replay_rows, count))
+
+    def read(self, source: TransitionSource, rows: Any, with_log_probs: bool) -> Transitions:
+        """Rows of either side, as the discriminator's trainer takes them."""
+        transitions = source.take(rows)
+        if with_log_probs:
+            transitions = replace(transitions, log_probs=self._density(source, rows, transitions))
+        if not self.needs.next_obs:
+            transitions = replace(transitions, next_obs=None)
+        return (
+            transitions
+            if source is self.expert and self.expert.is_partial
+            else self._discriminator._select(transitions)
+        )
+
+    def _rows_for_replay(self, settings: Settings) -> np.ndarray:
+        episodes = self.expert.episodes
+        if episodes.actions is None or self.expert.is_partial:
+            raise ValueError(
+                "expert_share needs demonstrations with actions and whole observations. Remove it, or add those."
+            )
+        if episodes.rewards is None and settings.env_reward_weight != 0:
+            raise ValueError(
+                "expert_share with env_reward_weight needs demonstrations that hold the environment's rewards."
+            )
+        episodes.require_marked("expert_share")
+        return self.expert.usable_rows(needs_next_obs=True, needs_terminal_obs=self.needs.terminal_obs)
+
+    def _require_visible_contexts(self) -> None:
+        if self.expert.context_code is None or self.expert.is_partial:
+            return
+        code, selector = self.expert.context_code, self._discriminator.selector
+        obs = self.expert.take(self._expert_rows[:1]).obs
+        changed = map_obs(lambda part: part.astype(float), obs)
+        (changed[:, -code.size :] if code.flat else changed["context"])[...] += 1
+        if rows_equal(selector(map_obs(lambda part: part.astype(float), obs)), selector(changed)).all():
+            raise ValueError("features or obs_keys hide the context from the discriminator. Include it in them.")
