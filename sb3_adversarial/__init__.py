@@ -6,8 +6,13 @@ from sb3_adversarial.core.version import __version__
 from sb3_adversarial.data.demonstrations import Demonstrations
 from sb3_adversarial.discriminators.airl import AIRL
 from sb3_adversarial.discriminators.amp import AMP
-from sb3_adversarial.discriminators.base import Batch, Discriminator
+from sb3_adversarial.discriminators.base import Discriminator
+from sb3_adversarial.discriminators.fairl import FAIRL
 from sb3_adversarial.discriminators.gail import GAIL
+from sb3_adversarial.discriminators.inputs import Batch
+from sb3_adversarial.discriminators.pugail import PUGAIL
+from sb3_adversarial.discriminators.vail import VAIL
+from sb3_adversarial.discriminators.wasserstein import Wasserstein
 from sb3_adversarial.learners.cloning import behavior_clone
 from sb3_adversarial.rewards.distances import epic_distance, reward_correlation
 from sb3_adversarial.rewards.learned import LearnedReward
@@ -18,7 +23,10 @@ from sb3_adversarial.training.checkpoints import latest_checkpoint
 __all__ = [
     "AIRL",
     "AMP",
+    "FAIRL",
     "GAIL",
+    "PUGAIL",
+    "VAIL",
     "Batch",
     "ContextWrapper",
     "Demonstrations",
@@ -28,6 +36,7 @@ __all__ = [
     "TrainDiscriminatorCallback",
     "Transitions",
     "VecLearnedReward",
+    "Wasserstein",
     "__version__",
     "behavior_clone",
     "epic_distance",

@@ -260,3 +260,12 @@ def quick_ppo(env, policy="MlpPolicy", **kwargs):
 
 def mean_return(model, env, n_episodes=20, deterministic=True):
     return Demonstrations.record(model, env, n_episodes, seed=1, deterministic=deterministic).returns.mean()
+
+
+class TinyCnn(BaseFeaturesExtractor):
+    def __init__(self, observation_space):
+        super().__init__(observation_space, 4)
+        self.cnn = th.nn.Conv2d(1, 1, 3, stride=18)
+
+    def forward(self, obs):
+        return self.cnn(obs).flatten(1)

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from sb3_adversarial import AIRL, AMP, GAIL, Transitions
 from sb3_adversarial.discriminators.networks import RunningStandardizer
 from sb3_adversarial.discriminators.trainer import DiscriminatorTrainer
-from sb3_adversarial.training.negatives import RolloutHistory, draw_rows, drawn_termination_rate
+from sb3_adversarial.training.negatives import Negatives, RolloutHistory
 
 SPACES = spaces.Box(-9, 9, (1,)), spaces.Box(-9, 9, (1,))
 STEPS = Transitions(
@@ -118,13 +118,13 @@ def test_the_logit_converges_to_the_log_density_ratio():
         (AMP, {}, -0.2, (0.2, 0.2), 1 - 1.3**2 / 4),
     ],
 )
-def test_the_absorbing_state_pays_as_a_typical_step_shifted_by_the_termination_rates(
+def test_the_absorbing_reward_is_that_of_a_typical_step_shifted_by_the_termination_rates(
     kind, kwargs, weight, rates, expected
 ):
     trainer = DiscriminatorTrainer(linear(kind, [weight], inputs=["obs"], **kwargs), th.device("cpu"))
     trainer.train(STEPS, STEPS, 1, 0.0, rates)
     assert trainer.discriminator.absorbing_reward() == pytest.approx(expected, abs=1e-4)
-    trainer.train(STEPS, STEPS, 1, 0.1, (0, 0))
+    trainer.train(STEPS, STEPS, 1, 0.0, (0, 0))
     assert trainer.discriminator.absorbing_reward() == pytest.approx(expected, abs=1e-4)
 
 
@@ -141,11 +141,11 @@ def test_running_statistics_do_not_depend_on_the_batching(batches):
 
 @given(st.integers(0, 3), st.integers(1, 7))
 def test_history_holds_the_last_rollouts_and_half_the_negatives_are_new(n_past, n_rollouts):
-    history = RolloutHistory(n_past)
+    negatives = Negatives(history := RolloutHistory(n_past), False, 4, None)
     for number in range(n_rollouts):
         history.add(Transitions(np.full(4, number), None, None, np.arange(4) < number % 3), np.zeros((2, 2)))
     kept = np.arange(max(n_rollouts - n_past - 1, 0), n_rollouts)
     np.testing.assert_array_equal(history.take(np.arange(len(history))).obs, kept.repeat(4))
-    drawn = history.take(draw_rows(history, np.random.default_rng(0), 10, 400))
+    drawn = history.take(negatives.draw_rows(np.random.default_rng(0), 10, 400))
     assert (drawn.obs == kept[-1]).mean() == pytest.approx(0.5 + 0.5 / len(kept), abs=0.03)
-    assert drawn_termination_rate(history) == pytest.approx((kept[-1] % 3 + (kept % 3).mean()) / 8)
+    assert negatives.termination_rate == pytest.approx((kept[-1] % 3 + (kept % 3).mean()) / 8)

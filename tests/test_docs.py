@@ -10,10 +10,10 @@ import pytest
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
-from sb3_adversarial import AIRL, Demonstrations, TrainDiscriminatorCallback
+from sb3_adversarial import Demonstrations, TrainDiscriminatorCallback
 from sb3_adversarial.cli.main import main
 from sb3_adversarial.data.loading.hints import ROLES, Hints
-from sb3_adversarial.discriminators.base import keyword_options
+from sb3_adversarial.discriminators.catalog import BUILT_IN, option_defaults
 from tests.tasks import Match, balance, tiny_callback, tiny_model
 
 ROOT = Path(__file__).parent.parent
@@ -73,7 +73,7 @@ def first_column(page):
 def test_every_option_hint_and_metric_is_described():
     assert first_column("options.md") == {
         *inspect.signature(TrainDiscriminatorCallback).parameters,
-        *keyword_options(AIRL),
+        *(name for kind in BUILT_IN.values() for name in option_defaults(kind)),
     }
     assert first_column("demonstrations.md") == {*ROLES, *(field.name for field in fields(Hints)[1:])}
     tiny_model("PPO", Match()).learn(8, callback := tiny_callback("AIRL", Match.demonstrations()))

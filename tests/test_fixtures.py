@@ -23,7 +23,7 @@ def every_version(kind):
     return pytest.mark.parametrize(("path", "facts"), cases)
 
 
-def assert_pays_as_it_did(reward, facts):
+def assert_rewards_as_saved(reward, facts):
     steps = Demonstrations.load(EXPERT).transitions()
     np.testing.assert_allclose(reward(steps.obs, steps.actions), facts["rewards"], atol=1e-5)
     np.testing.assert_allclose(reward.shaped()(steps.obs, steps.actions, steps.next_obs), facts["shaped"], atol=1e-5)
@@ -38,12 +38,12 @@ def test_demonstrations(path, facts):
 
 @every_version("reward")
 def test_reward(path, facts):
-    assert_pays_as_it_did(LearnedReward.load(path), facts)
+    assert_rewards_as_saved(LearnedReward.load(path), facts)
 
 
 @every_version("callback")
 def test_callback(path, facts):
-    assert_pays_as_it_did((callback := TrainDiscriminatorCallback.load(path, EXPERT)).reward, facts)
+    assert_rewards_as_saved((callback := TrainDiscriminatorCallback.load(path, EXPERT)).reward, facts)
     tiny_model("PPO", gym.make("CartPole-v1")).learn(8, callback)
     assert callback.metrics["rounds"] == facts["rounds"] + 1
 

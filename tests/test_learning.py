@@ -96,6 +96,33 @@ def test_ending_early_and_surviving(kind):
     assert episode_length_after(kind, expert_action=0) > 16
 
 
+FURTHER = ["FAIRL", "PUGAIL", "VAIL", "Wasserstein"]
+
+
+class Plank(Match):
+    """A wrong action ends the episode half of the time, and so does a right one now and then."""
+
+    def step(self, action):
+        obs, reward, _, truncated, info = super().step(action)
+        return obs, reward, bool(self.np_random.random() < (0.02 if reward else 0.5)), truncated, info
+
+
+@pytest.mark.parametrize("kind", FURTHER)
+def test_further_discriminators_on_policy(kind):
+    assert episode_length_after(kind, expert_action=1) < 4.5
+    assert episode_length_after(kind, expert_action=0) > 16
+    model = quick_ppo(unpaid(Match)).learn(3000, TrainDiscriminatorCallback(kind, Match.demonstrations()))
+    assert mean_return(model, Match(), deterministic=False) > 0.8
+
+
+@pytest.mark.parametrize("kind", FURTHER)
+def test_further_discriminators_off_policy(kind):
+    kwargs = {"learning_rate": 3e-3, "gamma": 0.5, "batch_size": 64, "train_freq": 1, "learning_starts": 300, "seed": 0}
+    model = algorithm("SAC")("MlpPolicy", unpaid(Plank, 4, continuous=True), policy_kwargs={"net_arch": [32]}, **kwargs)
+    model.learn(1000, TrainDiscriminatorCallback(kind, Plank.demonstrations(continuous=True), train_freq=50))
+    assert mean_return(model, Match(continuous=True)) > 0.99
+
+
 def test_it_is_the_absorbing_state_that_removes_a_rewards_bias():
     always_positive = {"discriminator_kwargs": {"reward": "-log(1-D)", "inputs": ["obs"]}}
     assert episode_length_after("GAIL", 1, **always_positive) < 5

@@ -121,11 +121,10 @@ def assert_both_sides_look_alike(name, *setup, **options):
     callback, _ = run(
         Demonstrations.from_arrays(obs, actions, next_observations=next_obs, terminals=terminals, timeouts=timeouts)
     )
-    pairing, history = callback._pairing, callback._adversary.history
-    policy = callback._generator.negatives(history, pairing.needs, 24, None) if name in OFF_POLICY else history
+    sides, policy = callback._run.sides, callback._run.negatives.steps
     batches = [
-        callback.discriminator._prepare(pairing.read(side, np.arange(24), name not in NO_DENSITY))
-        for side in (pairing.expert, policy)
+        callback.discriminator.preprocessor.prepare(sides.read(side, np.arange(24), name not in NO_DENSITY))
+        for side in (sides.expert, policy)
     ]
     for expert_column, policy_column in zip(*batches, strict=True):
         map_obs(partial(th.testing.assert_close, atol=2e-3, rtol=1e-3), expert_column, policy_column)
@@ -167,8 +166,8 @@ def test_raw_observations_convert_back_to_what_the_policy_saw(obs, wrappers):
     callback, checked = callback_for("PPO", random_demonstrations(Noise(obs))), []
 
     def check(hook):
-        generator = callback._generator
-        map_obs(np.testing.assert_allclose, generator.coordinates.to_policy(generator._raw_obs), hook.locals["new_obs"])
+        learner = callback._run.learner
+        map_obs(np.testing.assert_allclose, learner.coordinates.to_policy(learner._raw_obs), hook.locals["new_obs"])
         checked.append(True)
 
     model.learn(16, callback=[callback, Hook(step=check)])
@@ -182,7 +181,7 @@ def test_a_terminal_observation_beyond_clip_obs_is_exact_in_process_and_announce
     expert = random_demonstrations(Noise())
     (exact := model(vec_env.DummyVecEnv)).learn(8, callback=(callback := callback_for("PPO", expert)))
     logged = [step[2] for step in exact.get_env().get_attr("log")[0]]
-    np.testing.assert_array_equal(callback._adversary.history.take(np.arange(8)).next_obs, logged)
+    np.testing.assert_array_equal(callback._run.adversary.history.take(np.arange(8)).next_obs, logged)
     with pytest.warns(UserWarning, match="Raise clip_obs"):
         (clipped := model(partial(vec_env.SubprocVecEnv, start_method="fork"))).learn(8, callback_for("PPO", expert))
     clipped.get_env().close()
@@ -197,9 +196,9 @@ def test_images_get_a_cnn_and_stay_uint8_in_either_channel_order(shape, demonstr
     callback = tiny_callback("GAIL", expert)
     tiny_model("PPO", vec(Noise, observation_space=spaces.Box(0, 255, shape, np.uint8))).learn(16, callback=callback)
     assert isinstance(callback.discriminator.obs_encoder.extractor, NatureCNN)
-    held = callback._pairing.expert.episodes.observations
+    held = callback._run.sides.expert.episodes.observations
     assert np.shares_memory(held, expert._episodes.observations)
-    assert held.dtype == callback._adversary.history.take(np.arange(2)).obs.dtype == np.uint8
+    assert held.dtype == callback._run.adversary.history.take(np.arange(2)).obs.dtype == np.uint8
     np.testing.assert_array_equal(callback.discriminator.obs_encoder.prepare(held), images.transpose(0, 3, 1, 2))
 
 
@@ -229,7 +228,7 @@ def test_past_negatives_stay_within_their_bound(monkeypatch):
     monkeypatch.setattr(negatives, "MAX_HISTORY_BYTES", 6000)
     callback = tiny_callback("GAIL", random_demonstrations(Noise(IMAGE)))
     tiny_model("PPO", vec(Noise, observation_space=IMAGE)).learn(96, callback=callback)
-    history = callback._adversary.history
+    history = callback._run.adversary.history
     assert len(history) == 48
     assert sum(part.nbytes for column in history._columns.values() for part in leaves(column).values()) <= 6000
 

@@ -224,3 +224,12 @@ def test_after_learn_the_model_is_an_ordinary_one(where):
     model.learn(24)
     assert set(vars(model)) - attributes <= {"_logger", "_num_timesteps_at_start"}
     assert (th.cat(rewards) == 100).all()
+
+
+@pytest.mark.parametrize("name", ["SAC", "TQC", "CrossQ"])
+def test_the_entropy_coefficient_waits_with_the_actor(name):
+    def learned(steps):
+        callback = tiny_callback("GAIL", random_demonstrations(Noise()), warmup_steps=32)
+        return tiny_model(name, vec(Noise), policy_kwargs={}).learn(steps, callback).log_ent_coef.item()
+
+    assert learned(32) == 0 != learned(64)

@@ -136,7 +136,7 @@ def test_a_stopped_rollout_is_dropped_and_joins_no_episodes():
     model.learn(100, callback=[callback, Hook(step=lambda hook: hook.num_timesteps != 10)])
     assert callback.metrics["rounds"] == 1
     model.learn(8, callback=callback, reset_num_timesteps=False)
-    history = callback._adversary.history
+    history = callback._run.adversary.history
     steps = history.take(np.arange(len(history)))
     assert len(steps) == 16
     np.testing.assert_array_equal(steps.next_obs, steps.obs + 1)

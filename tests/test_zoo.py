@@ -39,6 +39,12 @@ def test_training_leaves_the_reward_beside_the_model(zoo, tmp_path):
     assert upright > falling
 
 
+@pytest.mark.parametrize("flags", ["--eval-freq -1", "--vec-env subproc"])
+def test_the_folder_is_found_without_evaluations_or_across_processes(zoo, tmp_path, flags):
+    zoo(f"-n 64 -params n_envs:1 {flags}")
+    assert (tmp_path / "logs/ppo/CartPole-v1_1/discriminator_reward.zip").exists()
+
+
 def test_optuna_trials_each_train_their_own_discriminator(zoo, tmp_path):
     printed = zoo("-n 64 -optimize --n-trials 2 --n-evaluations 1 --no-optim-plots -params n_envs:1 --verbose 0")
     (report,) = tmp_path.glob("logs/ppo/report_*.csv")

@@ -1,4 +1,4 @@
-"""The ``record``, ``inspect`` and ``evaluate`` commands."""
+"""The commands: arguments in, calls out."""
 
 import argparse
 import math
@@ -6,15 +6,19 @@ import warnings
 
 from stable_baselines3.common.vec_env import VecEnv
 
-from sb3_adversarial import Demonstrations
-from sb3_adversarial.learners.models import load_model, make_env, mean_return, normalized_score, random_return
-from sb3_adversarial.training.run_folder import RunFolder
+from sb3_adversarial.data.demonstrations import Demonstrations
+from sb3_adversarial.learners.models import make_env
+from sb3_adversarial.learners.saving import load_model
+from sb3_adversarial.reporting.evaluation import mean_return, normalized_score, random_return
+from sb3_adversarial.reporting.report import write_report
+from sb3_adversarial.training import folder_training
+from sb3_adversarial.training.run_folder import DEFAULTS, RunFolder
 
 
 def _play(arguments: argparse.Namespace) -> tuple[Demonstrations, VecEnv, RunFolder | None]:
     run = RunFolder(arguments.model) if arguments.model.is_dir() else None
     if arguments.env is not None:
-        env = make_env(arguments.env, arguments.env_arg)
+        env = make_env(arguments.env, dict(arguments.env_arg or {}))
     elif run is not None:
         env = run.make_env()
     else:
@@ -40,11 +44,27 @@ def inspect(arguments: argparse.Namespace) -> None:
     demonstrations = Demonstrations.load(arguments.file, **dict(arguments.hint or {}))
     print(demonstrations.summary())
     if arguments.env is not None:
-        env = make_env(arguments.env, arguments.env_arg)
+        env = make_env(arguments.env, dict(arguments.env_arg or {}))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            doubts = demonstrations.check(env)
-        print("\n".join(f"suspicious: {doubt}" for doubt in doubts) or f"check: they fit {arguments.env}")
+            found = demonstrations.check(env)
+        print("\n".join(f"suspicious: {message}" for message in found) or f"check: they fit {arguments.env}")
+
+
+def train(arguments: argparse.Namespace) -> None:
+    """Imitate demonstrations, into a run folder. Ctrl-C saves, and --resume goes on."""
+    given = {name: value for name in DEFAULTS if (value := getattr(arguments, name)) is not None}
+    given = {name: dict(value) if isinstance(value, list) else value for name, value in given.items()}
+    if arguments.resume is None:
+        folder_training.train(arguments.out, given)
+    else:
+        folder_training.resume(arguments.out if arguments.resume is True else arguments.resume, given)
+
+
+def report(arguments: argparse.Namespace) -> None:
+    """Write one HTML page that says whether a run is working, and if not, why."""
+    path = arguments.out or arguments.run / "report.html"
+    print(f"{write_report(RunFolder(arguments.run), path, arguments.episodes, arguments.dims)}\nSaved to {path}")
 
 
 def evaluate(arguments: argparse.Namespace) -> None:

@@ -6,9 +6,12 @@ from importlib.resources import as_file, files
 import torch as th
 from stable_baselines3 import PPO
 
-from sb3_adversarial import Demonstrations, TrainDiscriminatorCallback
-from sb3_adversarial.cli.train import QUICK_PPO
-from sb3_adversarial.learners.models import TrainingProgress, make_env, mean_return, random_return
+from sb3_adversarial.data.demonstrations import Demonstrations
+from sb3_adversarial.learners.models import make_env
+from sb3_adversarial.reporting.evaluation import mean_return, random_return
+from sb3_adversarial.training.callback import TrainDiscriminatorCallback
+from sb3_adversarial.training.folder_training import QUICK_PPO
+from sb3_adversarial.training.progress import TrainingProgress
 
 _ENV, _STEPS, _EPISODES = "CartPole-v1", 61_440, 20
 

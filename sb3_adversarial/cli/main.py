@@ -10,10 +10,10 @@ from typing import Any
 
 import gymnasium as gym
 
-from sb3_adversarial.cli import commands, demo, train
+from sb3_adversarial.cli import commands, demo
 from sb3_adversarial.core.version import __version__
 from sb3_adversarial.learners.models import ALGORITHMS
-from sb3_adversarial.reporting import report
+from sb3_adversarial.training.run_folder import DEFAULTS
 
 _USER_ERRORS = (ValueError, OSError, ImportError, FloatingPointError, gym.error.Error)
 
@@ -81,22 +81,20 @@ def _parser() -> _Parser:
     sub.add_env()
     sub.add_pairs("--hint", hint)
 
-    sub = command("train", train.train)
+    sub = command("train", commands.train)
     sub.add_env()
     sub.add_argument("--demos", metavar="FILE", help="demonstrations in any supported format")
     sub.add_argument("--out", "--output", "-o", type=Path, metavar="RUN", help="a new folder; default: under runs/")
     sub.add_argument("--resume", nargs="?", const=True, type=Path, metavar="RUN", help="go on with a stopped run")
-    sub.add_argument("--steps", type=_positive, help=f"environment steps in all; default: {train.DEFAULTS['steps']}")
+    sub.add_argument("--steps", type=_positive, help=f"environment steps in all; default: {DEFAULTS['steps']}")
     sub.add_argument(
         "--algo", type=str.upper, choices=ALGORITHMS, metavar="NAME", help=f"{', '.join(ALGORITHMS)}; default: PPO"
     )
-    sub.add_argument("--discriminator", metavar="NAME", help="AIRL, GAIL or AMP; default: GAIL")
+    sub.add_argument("--discriminator", metavar="NAME", help="AIRL, GAIL, or another; default: GAIL")
     sub.add_argument("--n-envs", type=_positive, help="default: 8 for PPO, else 1")
     sub.add_argument("--normalize", action="store_true", default=None, help="standardise the policy's observations")
     sub.add_argument("--clone", action="store_true", default=None, help="start from behaviour cloning")
-    sub.add_argument(
-        "--save-freq", type=_positive, help=f"steps between checkpoints; default: {train.DEFAULTS['save_freq']}"
-    )
+    sub.add_argument("--save-freq", type=_positive, help=f"steps between checkpoints; default: {DEFAULTS['save_freq']}")
     sub.add_argument("--seed", type=int, help="default: 0")
     sub.add_pairs("--hint", hint)
     sub.add_pairs("--model-arg", "an argument for the SB3 model, such as gamma=0.97")
@@ -107,7 +105,7 @@ def _parser() -> _Parser:
     sub.add_policy()
     sub.add_argument("--demos", metavar="FILE", help="demonstrations with rewards, for the score; default: the run's")
 
-    sub = command("report", report.report)
+    sub = command("report", commands.report)
     sub.add_argument("run", type=Path, help="a folder that train made")
     sub.add_argument("--out", "--output", "-o", type=Path, metavar="FILE", help="default: report.html in the run")
     sub.add_argument(

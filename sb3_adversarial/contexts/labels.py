@@ -30,8 +30,6 @@ class ContextCode:
 
     def join(self, obs: Obs, vectors: np.ndarray) -> Obs:
         """A batch of observations, each with its vector."""
-        if isinstance(obs, dict):
-            return {**obs, "context": vectors}
-        return (
-            np.hstack([obs.reshape(len(obs), -1), vectors]) if self.flat else {"observation": obs, "context": vectors}
-        )
+        if self.flat and not isinstance(obs, dict):
+            return np.hstack([obs.reshape(len(obs), -1), vectors])
+        return {**(obs if isinstance(obs, dict) else {"observation": obs}), "context": vectors}

@@ -6,7 +6,7 @@ import os
 import uuid
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -16,7 +16,7 @@ import numpy as np
 from sb3_adversarial.core.version import __version__
 
 DESCRIPTION = "sb3_adversarial"
-FORMAT_VERSIONS = {"demonstrations": 1, "reward": 1, "callback": 1}
+FORMAT_VERSIONS = {"demonstrations": 1, "reward": 2, "callback": 2}
 MAX_BYTES = 64 * 2**30
 _DAMAGE: tuple[type[Exception], ...] = (zipfile.BadZipFile, zlib.error, EOFError, OSError, NotImplementedError)
 
@@ -82,7 +82,7 @@ def npz_dtypes(path: PathLike, max_bytes: int) -> dict[str, np.dtype]:
     return {key: dtype for key, (_, dtype) in headers.items()}
 
 
-def write_archive(path: PathLike, kind: str, content: dict[str, Any]) -> None:
+def write_archive(path: PathLike, kind: str, content: Mapping[str, object]) -> None:
     """Save nested dicts and lists of JSON values and arrays."""
     arrays: dict[str, Any] = {}
 
@@ -101,7 +101,8 @@ def write_archive(path: PathLike, kind: str, content: dict[str, Any]) -> None:
         np.savez(file, **arrays)
 
 
-def read_archive(path: PathLike, kind: str, max_bytes: int = MAX_BYTES) -> dict[str, Any]:
+def read_archive(path: PathLike, kind: str, max_bytes: int = MAX_BYTES) -> Any:
+    """The content, in the schema that its writer declares."""
     if DESCRIPTION not in npz_dtypes(path, max_bytes):
         raise ValueError(f"{path} is not a {kind} file of sb3_adversarial.")
     with naming_damage(path, ValueError, KeyError, TypeError), np.load(path, allow_pickle=False) as arrays:

@@ -13,14 +13,14 @@ from gymnasium import spaces
 from stable_baselines3.common import vec_env
 from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize, VecTransposeImage
 
-from sb3_adversarial.core.observations import Obs, as_batch, leaves, map_obs, put, stack, take
+from sb3_adversarial.core.observations import Nested, Obs, as_batch, leaves, map_obs, put, stack, take
 from sb3_adversarial.core.spaces import reshaped_box
 
 _LEAVE_OBSERVATIONS_ALONE = (vec_env.VecMonitor, vec_env.VecCheckNan, vec_env.VecVideoRecorder)
 
 
-def _on_keys(function: Callable[[Any], Any], obs: Obs, keys: Any) -> Obs:
-    if not keys:
+def _on_keys(function: Callable[[Any], Any], obs: Nested, keys: set[str]) -> Nested:
+    if not keys or obs is None:
         return obs
     changed = {key: function(part) if key in keys else part for key, part in leaves(obs).items()}
     return changed.get("", changed)
@@ -51,7 +51,7 @@ class Stacking:
     def join(self, frames: list[Obs]) -> Obs:
         return map_obs(lambda axis, *parts: np.concatenate(parts, axis), self.axes, *frames)
 
-    def push(self, stacked: Obs, frame: Obs, starts: np.ndarray) -> Obs:
+    def push(self, stacked: Obs | None, frame: Obs, starts: np.ndarray) -> Obs:
         """The next stack. ``stacked`` is ``None`` before the first frame."""
         blank = map_obs(np.zeros_like, frame)
         older = [blank] * (self.n_frames - 1) if stacked is None else self.split(map_obs(np.copy, stacked))[1:]
@@ -71,7 +71,7 @@ class Stacking:
 class Coordinates:
     """Converts between raw observations and what a policy on ``env`` sees. All arrays are batches."""
 
-    def __init__(self, env: Any):
+    def __init__(self, env: vec_env.VecEnv):
         self.normalizer: Any = None
         self.stacking: Stacking | None = None
         self.stacks_normalized = False
@@ -128,10 +128,10 @@ class Coordinates:
             self._exact_source = None
         return stacked[""] if "" in stacked else spaces.Dict({**stacked})
 
-    def untranspose(self, obs: Obs) -> Obs:
+    def untranspose(self, obs: Nested) -> Nested:
         return _on_keys(_channels_last, obs, self._transposed)
 
-    def transpose(self, raw: Obs) -> Obs:
+    def transpose(self, raw: Nested) -> Nested:
         return _on_keys(_channels_first, raw, self._transposed)
 
     def to_policy(self, raw: Obs) -> Obs:
@@ -143,7 +143,7 @@ class Coordinates:
         frame = self.stacking.split(raw)[-1] if self.stacking is not None and self.stacks_normalized else raw
         return _on_keys(_channels_first, frame, self._transposed_when_normalized)
 
-    def current(self, seen: Obs) -> Obs:
+    def current(self, seen: Nested) -> Obs:
         """The raw form of the observation that the environment last returned, without knowing the one before."""
         if not self.stacks_normalized:
             return self.after_step(seen, None, np.ones(0, bool))
@@ -152,7 +152,7 @@ class Coordinates:
         newest = self._original_frame()
         return map_obs(lambda part, like: part.astype(like.dtype), self.stacking.join([*older, newest]), newest)
 
-    def after_step(self, seen: Obs, previous: Obs, dones: np.ndarray) -> Obs:
+    def after_step(self, seen: Nested, previous: Obs | None, dones: np.ndarray) -> Obs:
         """The raw form of what ``step`` has just returned. ``previous`` is the raw observation before it."""
         if self.normalizer is None:
             return map_obs(np.array, self.untranspose(seen) if self._transposed else seen)

@@ -13,7 +13,7 @@ from stable_baselines3.common.utils import LinearSchedule
 Schedule = float | str | list[float] | Callable[[float], float]
 
 
-def require_known(kind: str, given: Iterable[Any], known: Collection[str]) -> None:
+def require_known(kind: str, given: Iterable[object], known: Collection[str]) -> None:
     for name in given:
         if not isinstance(name, str) or name not in known:
             close = difflib.get_close_matches(str(name), known, n=1)
@@ -21,7 +21,7 @@ def require_known(kind: str, given: Iterable[Any], known: Collection[str]) -> No
             raise ValueError(f"Unknown {kind} {name!r}.{guess} Choose from: {', '.join(known)}.")
 
 
-def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
+def number(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> float:
     """Takes text too, because PyYAML reads ``3e-4`` as a string."""
     try:
         result = float(value) if isinstance(value, str | numbers.Real) and not isinstance(value, bool) else math.nan
@@ -33,20 +33,20 @@ def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf
     return result
 
 
-def integer(name: str, value: Any, low: float = -math.inf) -> int:
+def integer(name: str, value: object, low: float = -math.inf) -> int:
     result = number(name, value, low)
     if not result.is_integer():
         raise ValueError(f"{name} must be a whole number, not {value!r}.")
     return int(value) if isinstance(value, numbers.Integral) else int(result)
 
 
-def boolean(name: str, value: Any) -> bool:
+def boolean(name: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise ValueError(f"{name} must be True or False, not {value!r}.")
     return bool(value)
 
 
-def schedule(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> Any:
+def schedule(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> Schedule:
     """Check a schedule and reduce it to a number, ``[start, end, end_fraction]`` or the user's own function."""
     if isinstance(value, LinearSchedule):
         value = [value.start, value.end, value.end_fraction]
@@ -62,10 +62,10 @@ def schedule(name: str, value: Any, low: float = -math.inf, high: float = math.i
     return [number(name, start, low, high), number(name, end, low, high), number("end_fraction", end_fraction, 1e-9, 1)]
 
 
-def schedule_value(checked_schedule: Any, progress_remaining: float) -> Any:
+def schedule_value(checked_schedule: Schedule, progress_remaining: float) -> float:
     if isinstance(checked_schedule, list):
         checked_schedule = LinearSchedule(*checked_schedule)
-    return float(checked_schedule(progress_remaining)) if callable(checked_schedule) else checked_schedule
+    return float(checked_schedule(progress_remaining) if callable(checked_schedule) else checked_schedule)
 
 
 def imported(name: str, value: Any) -> Any:

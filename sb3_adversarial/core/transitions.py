@@ -1,11 +1,11 @@
 """The one type in which expert and policy steps reach a discriminator."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
-from sb3_adversarial.core.observations import Obs, take
+from sb3_adversarial.core.observations import Obs, Rows, take
 
 
 @dataclass
@@ -19,8 +19,8 @@ class Transitions:
     """
 
     obs: Obs
-    actions: Any
-    next_obs: Obs
+    actions: np.ndarray | None
+    next_obs: Obs | None
     terminated: np.ndarray
     rewards: np.ndarray | None = None
     action_masks: np.ndarray | None = None
@@ -29,11 +29,11 @@ class Transitions:
     def __len__(self) -> int:
         return len(self.terminated)
 
-    def take(self, rows: Any) -> "Transitions":
+    def take(self, rows: Rows) -> "Transitions":
         return Transitions(**{name: take(column, rows) for name, column in vars(self).items()})
 
 
 class TransitionSource(Protocol):
     """Steps in the order in which they happened, gathered on demand."""
 
-    def take(self, rows: Any) -> Transitions: ...
+    def take(self, rows: np.ndarray) -> Transitions: ...

@@ -53,7 +53,8 @@ class _Actor:
         if not (hasattr(policy, "predict") or callable(policy)):
             raise ValueError(f"policy must be an SB3 model or a function from observation to action, not {policy!r}.")
         self.policy, self.env, self.deterministic = policy, env, deterministic
-        self._state, self._stacked, self._restack = None, None, None
+        self._stacked: Obs | None = None
+        self._state, self._restack = None, None
         self._takes_masks = (
             hasattr(policy, "predict") and "action_masks" in inspect.signature(policy.predict).parameters
         )

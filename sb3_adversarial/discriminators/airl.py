@@ -6,14 +6,15 @@ from typing import Any
 import torch as th
 
 from sb3_adversarial.core import options
-from sb3_adversarial.discriminators.base import Batch, Discriminator
+from sb3_adversarial.discriminators.base import Discriminator
+from sb3_adversarial.discriminators.inputs import Batch
 from sb3_adversarial.discriminators.networks import layer_sizes
 
 
 class AIRL(Discriminator):
     """The logit is ``f − log π(a|s)``, with ``f = g(inputs) + γ h(s′) − h(s)`` and h = 0 after a termination.
 
-    :param reward: What the policy is paid: "logit" (f − log π), "f" or "g". By default "g" if the inputs are
+    :param reward: The policy's reward: "logit" (f − log π), "f" or "g". By default "g" if the inputs are
         states only, else "logit"; but "f" for off-policy learners, which add their own entropy bonus.
     :param potential_net_arch: Hidden layer sizes of h. ``net_arch`` gives those of g.
     :param shaping_gamma: The γ in f. By default the learner's, as in the paper; its authors' code uses 1.
@@ -39,7 +40,7 @@ class AIRL(Discriminator):
         self.potential = self.make_network(self.obs_encoder.size, layer_sizes("potential_net_arch", potential_net_arch))
 
     def forward(self, batch: Batch) -> th.Tensor:
-        return self.shaped_reward(batch) - batch.log_prob
+        return self.shaped_reward(batch) - batch.columns("log_prob")[0]
 
     def exported_reward(self, batch: Batch) -> th.Tensor:
         """g"""
@@ -47,7 +48,7 @@ class AIRL(Discriminator):
 
     def shaped_reward(self, batch: Batch) -> th.Tensor:
         """f"""
-        potential, next_potential = self.potential(th.cat([batch.obs, batch.next_obs])).chunk(2)
+        potential, next_potential = self.potential(th.cat(batch.columns("obs", "next_obs"))).chunk(2)
         return self.exported_reward(batch) + self.shaping_gamma * (1 - batch.terminated) * next_potential - potential
 
     def policy_reward(self, batch: Batch) -> th.Tensor:
@@ -62,7 +63,3 @@ class AIRL(Discriminator):
     @classmethod
     def default_kwargs(cls, given: dict[str, Any], has_actions: bool, off_policy: bool) -> dict[str, Any]:
         return {"reward": "f"} if off_policy and "action" in (given.get("inputs") or ["action"]) else {}
-
-    def _typical_logit(self, outputs: th.Tensor, rewards: th.Tensor) -> float:
-        # f and g each stand at a level of their own, apart from the logit's.
-        return rewards.mean().item()

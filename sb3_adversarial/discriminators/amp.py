@@ -25,9 +25,9 @@ class AMP(Discriminator):
         """max(0, 1 − (D − 1)² / 4)"""
         return (1 - 0.25 * (output - 1).square()).clamp(min=0)
 
-    def absorbing_reward(self) -> th.Tensor:
+    def logit_to_output(self, logit: th.Tensor) -> th.Tensor:
         # Least squares is minimised by (p − q) / (p + q), which is tanh of half the log ratio.
-        return self.reward(th.tanh(self.absorbing_logit / 2))
+        return th.tanh(logit / 2)
 
-    def _typical_logit(self, outputs: th.Tensor, rewards: th.Tensor) -> float:
-        return 2 * outputs.mean().clamp(-0.99, 0.99).atanh().item()
+    def output_to_logit(self, output: th.Tensor) -> th.Tensor:
+        return 2 * output.clamp(-0.99, 0.99).atanh()

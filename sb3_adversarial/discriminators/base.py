@@ -1,41 +1,35 @@
-"""What all discriminators share: their inputs, their loss, and the absorbing state."""
+"""What all discriminators share. Each owns its network, its loss, its rewards and what termination is worth."""
 
 import copy
-import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 import torch as th
 from gymnasium import spaces
+from stable_baselines3.common.torch_layers import create_mlp
 from torch import nn
 from torch.nn import functional as F
 
 from sb3_adversarial.core import options
+from sb3_adversarial.core.observations import Obs
 from sb3_adversarial.core.spaces import require_supported
 from sb3_adversarial.core.transitions import Transitions
+from sb3_adversarial.discriminators import regularizers
+from sb3_adversarial.discriminators.absorbing import AbsorbingState
 from sb3_adversarial.discriminators.encoders import ObservationEncoder, ObservationSelector, ValueEncoder
-from sb3_adversarial.discriminators.networks import activation_class, layer_sizes, scalar_mlp
+from sb3_adversarial.discriminators.inputs import INPUTS, Batch, Inputs, Preprocessor
+from sb3_adversarial.discriminators.networks import activation_class, layer_sizes
 
-INPUTS = ("obs", "action", "next_obs")
-
-
-class Batch(NamedTuple):
-    """Transitions as tensors. ``obs``, ``action`` and ``next_obs`` are ``(n, size)``, or ``None`` if unused."""
-
-    obs: Any
-    action: Any
-    next_obs: Any
-    terminated: Any
-    log_prob: Any
+#: What a gradient step minimises, and the values to log.
+Objective = tuple[th.Tensor, dict[str, th.Tensor]]
 
 
 class Discriminator(nn.Module):
-    """Tells expert from policy transitions, and turns its verdict into a reward.
+    """Tells expert from policy transitions, and turns its output into a reward.
 
-    As it stands it is a logistic classifier that pays its logit. A subclass overrides any of ``forward``, ``loss``
-    and ``reward``, and passes ``*args`` and ``**kwargs`` on if it has a constructor.
+    As it stands it is a logistic classifier whose reward is its logit. A subclass overrides any of ``forward``,
+    ``loss``, ``objective`` and ``reward``, and passes ``*args`` and ``**kwargs`` on if it has a constructor.
 
     :param gamma: The learner's discount.
     :param inputs: What the reward depends on: any of "obs", "action" and "next_obs".
@@ -58,8 +52,6 @@ class Discriminator(nn.Module):
     #: Whether the gradient penalty leaves out the policy's samples.
     penalizes_expert_only: ClassVar[bool] = False
 
-    absorbing_logit: th.Tensor
-
     def __init__(
         self,
         observation_space: spaces.Space,
@@ -75,7 +67,7 @@ class Discriminator(nn.Module):
         spectral_norm: bool = False,
         normalize_inputs: bool = True,
         obs_keys: Sequence[str] | None = None,
-        features: Callable[[Any], np.ndarray] | Sequence[int] | None = None,
+        features: Callable[[Obs], np.ndarray] | Sequence[int] | None = None,
         features_extractor_class: type[nn.Module] | None = None,
         features_extractor_kwargs: dict[str, Any] | None = None,
     ):
@@ -104,102 +96,108 @@ class Discriminator(nn.Module):
         self.action_encoder = ValueEncoder(self.action_space, normalize)
         self.n_inputs = sum((self.action_encoder if x == "action" else self.obs_encoder).size for x in self.inputs)
         self.network = self.make_network(self.n_inputs, self.net_arch)
-        self.register_buffer("absorbing_logit", th.zeros(()))
-
-    def forward(self, batch: Batch) -> th.Tensor:
-        """The verdict on each row, ``(n,)``; high means expert."""
-        return self.network(self.joined_inputs(batch))
-
-    def loss(self, expert_output: th.Tensor, policy_output: th.Tensor) -> th.Tensor:
-        """Logistic regression: log 2 at chance."""
-        return (F.softplus(-expert_output).mean() + F.softplus(policy_output).mean()) / 2
-
-    def reward(self, output: th.Tensor) -> th.Tensor:
-        """Map the verdict to the reward."""
-        return output
-
-    def policy_reward(self, batch: Batch) -> th.Tensor:
-        """What the policy is paid while it trains against this discriminator."""
-        return self.reward(self(batch))
-
-    def exported_reward(self, batch: Batch) -> th.Tensor:
-        """What a ``LearnedReward`` pays. It may read only ``inputs``."""
-        return self.policy_reward(batch)
-
-    def absorbing_reward(self) -> th.Tensor:
-        """The reward of each step after a termination."""
-        return self.reward(self.absorbing_logit)
-
-    @property
-    def pays_log_prob(self) -> bool:
-        """Whether ``policy_reward`` reads ``batch.log_prob``."""
-        return self.needs_log_prob
+        if self.spectral_norm:
+            regularizers.add_spectral_norm(self.obs_encoder)
+        used = tuple(name for name in INPUTS if name in inputs or (self.is_shaped and name != "action"))
+        self.preprocessor = Preprocessor(self.selector, self.obs_encoder, self.action_encoder, used)
+        self.absorbing_state = AbsorbingState()
 
     @classmethod
     def default_kwargs(cls, given: dict[str, Any], has_actions: bool, off_policy: bool) -> dict[str, Any]:
         """Defaults that depend on the demonstrations or the learner."""
         return {} if has_actions else {"inputs": ["obs", "next_obs"]}
 
-    def make_network(self, n_inputs: int, net_arch: Sequence[int]) -> nn.Sequential:
-        """An MLP from ``(n, n_inputs)`` to ``(n,)``, with this discriminator's activation and spectral norm."""
-        return scalar_mlp(n_inputs, net_arch, self.activation_fn, self.spectral_norm)
+    # The network
+
+    def forward(self, batch: Batch) -> th.Tensor:
+        """The output for each row, ``(n,)``; high means expert."""
+        return self.network(self.joined_inputs(batch))
+
+    def make_network(self, n_inputs: int, net_arch: Sequence[int], n_outputs: int = 1) -> nn.Sequential:
+        """An MLP to ``(n,)`` or ``(n, n_outputs)``, with this discriminator's activation and spectral norm."""
+        network = nn.Sequential(*create_mlp(n_inputs, n_outputs, list(net_arch), self.activation_fn))
+        if self.spectral_norm:
+            regularizers.add_spectral_norm(network)
+        return network.append(nn.Flatten(0)) if n_outputs == 1 else network
 
     def joined_inputs(self, batch: Batch) -> th.Tensor:
         """The ``inputs`` side by side: ``(n, n_inputs)``."""
-        return th.cat([getattr(batch, name) for name in self.inputs], dim=1)
+        return th.cat(batch.columns(*self.inputs), dim=1)
 
     def encode(self, transitions: Transitions) -> Batch:
         """Raw transitions as the batch that ``forward`` takes."""
-        return self._extract(self._prepare(self._select(transitions)))
+        return self.preprocessor.extract(self.preprocessor.prepare(self.preprocessor.select(transitions)))
 
-    def _typical_logit(self, outputs: th.Tensor, rewards: th.Tensor) -> float:
-        """The ``absorbing_logit`` at which the absorbing state would pay about what these steps do."""
-        return outputs.mean().item()
+    # The loss
 
-    def _uses(self, name: str) -> bool:
-        return name in self.inputs or (self.is_shaped and name != "action")
+    def objective(self, inputs: Inputs) -> Objective:
+        """The first half of the rows is the expert's, and the second the policy's."""
+        return self.penalized_loss(inputs, self(self.preprocessor.extract(inputs)))
 
-    def _select(self, transitions: Transitions) -> Transitions:
-        return replace(transitions, obs=self.selector(transitions.obs), next_obs=self.selector(transitions.next_obs))
+    def penalized_loss(self, inputs: Inputs, output: th.Tensor) -> Objective:
+        if output.shape != inputs.terminated.shape:
+            raise ValueError(f"{type(self).__name__}.forward must return shape (n,), not {tuple(output.shape)}.")
+        expert, policy = output.chunk(2)
+        loss, penalty = self.loss(expert, policy), output.new_zeros(())
+        if self.gradient_penalty:
+            penalty = self.gradient_penalty * self.gradient_cost(inputs, output)
+        if self.input_sparsity:
+            penalty = penalty + self.input_sparsity * regularizers.input_sparsity(self.network[0])
+        accuracies = {"expert_accuracy": (expert > 0).float().mean(), "policy_accuracy": (policy < 0).float().mean()}
+        return loss + penalty, {"loss": loss, "penalty": penalty, **accuracies}
 
-    def _update_statistics(self, selected: Transitions) -> None:
-        self.obs_encoder.update_statistics(selected.obs)
-        if self._uses("action"):
-            self.action_encoder.update_statistics(self._clip(selected.actions))
+    def loss(self, expert_output: th.Tensor, policy_output: th.Tensor) -> th.Tensor:
+        """Logistic regression: log 2 at chance."""
+        return (F.softplus(-expert_output).mean() + F.softplus(policy_output).mean()) / 2
 
-    def _prepare(self, selected: Transitions) -> Batch:
-        """All the encoding that has no trainable parameters."""
+    def gradient_cost(self, inputs: Inputs, output: th.Tensor) -> th.Tensor:
+        """What ``gradient_penalty`` weighs."""
+        squares = regularizers.squared_gradients(output, inputs)
+        return (squares.chunk(2)[0] if self.penalizes_expert_only else squares).mean()
 
-        def observations(name: str, values: Any) -> Any:
-            return self.obs_encoder.prepare(values) if self._uses(name) and values is not None else None
+    # The rewards
 
-        def column(values: Any) -> Any:
-            return None if values is None else th.tensor(values, dtype=th.float32, device=self.absorbing_logit.device)
+    def reward(self, output: th.Tensor) -> th.Tensor:
+        """Map the output to the reward."""
+        return output
 
-        return Batch(
-            observations("obs", selected.obs),
-            self.action_encoder(self._clip(selected.actions)).flatten(1) if self._uses("action") else None,
-            observations("next_obs", selected.next_obs),
-            column(selected.terminated),
-            column(selected.log_probs),
-        )
+    def policy_reward(self, batch: Batch) -> th.Tensor:
+        """The policy's reward while it trains against this discriminator."""
+        return self.reward(self(batch))
 
-    def _extract(self, prepared: Batch) -> Batch:
-        obs, next_obs = (None if x is None else self.obs_encoder(x) for x in (prepared.obs, prepared.next_obs))
-        return Batch(obs, prepared.action, next_obs, prepared.terminated, prepared.log_prob)
+    def exported_reward(self, batch: Batch) -> th.Tensor:
+        """That of a ``LearnedReward``. It may read only ``inputs``."""
+        return self.policy_reward(batch)
 
-    def _clip(self, actions: np.ndarray) -> np.ndarray:
-        space = self.action_space
-        return actions.clip(space.low, space.high) if isinstance(space, spaces.Box) else actions
+    @property
+    def pays_log_prob(self) -> bool:
+        """Whether ``policy_reward`` reads ``batch.log_prob``."""
+        return self.needs_log_prob
 
+    # Termination
 
-def keyword_options(discriminator_class: type[Discriminator]) -> list[str]:
-    """The names that ``discriminator_kwargs`` may hold for a class."""
-    names: list[str] = []
-    for base in discriminator_class.__mro__:
-        if "__init__" in vars(base):
-            parameters = list(inspect.signature(vars(base)["__init__"]).parameters.values())[1:]
-            names += [p.name for p in parameters if p.kind in (p.KEYWORD_ONLY, p.POSITIONAL_OR_KEYWORD)]
-            if not any(p.kind == p.VAR_KEYWORD for p in parameters):
-                break
-    return [name for name in dict.fromkeys(names) if name not in ("observation_space", "action_space", "gamma")]
+    def fit_absorbing_state(self, policy: Batch, expert_rate: float, policy_rate: float) -> None:
+        """After each round, from the policy's steps and the share of each side's steps that terminate."""
+        state, output, rewards = self.absorbing_state, self(policy), self.policy_reward(policy)
+        state.update(self.output_to_logit(output.mean()), expert_rate, policy_rate)
+        state.reward_offset.copy_((rewards - self.reward(output)).mean())
+        state.export_offset.copy_((self.exported_reward(policy) - rewards).mean())
+
+    def absorbing_reward(self) -> th.Tensor:
+        """The reward of each step after a termination, on the level of ``policy_reward``."""
+        return self.absorbing_state.reward(lambda logit: self.reward(self.logit_to_output(logit)))
+
+    def exported_absorbing_reward(self) -> th.Tensor:
+        """The same, on the level of ``exported_reward``."""
+        return self.absorbing_reward() + self.absorbing_state.export_offset
+
+    @property
+    def absorbing_logit(self) -> th.Tensor:
+        return self.absorbing_state.logit
+
+    def logit_to_output(self, logit: th.Tensor) -> th.Tensor:
+        """The output that minimises the loss where the log ratio of the two sides' densities is ``logit``."""
+        return logit
+
+    def output_to_logit(self, output: th.Tensor) -> th.Tensor:
+        return output

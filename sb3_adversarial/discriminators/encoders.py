@@ -1,4 +1,4 @@
-"""The one path from raw values to network inputs, for expert and policy alike."""
+"""Raw observations and actions as network inputs."""
 
 import copy
 import math
@@ -12,11 +12,15 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, Combine
 from torch import nn
 
 from sb3_adversarial.core import options
-from sb3_adversarial.core.observations import Obs, leaves, map_obs, map_space, stack
+from sb3_adversarial.core.observations import Nested, Obs, TensorObs, leaves, map_obs, map_space, stack
 from sb3_adversarial.core.spaces import is_channels_last, is_image, reshaped_box, value_range
 from sb3_adversarial.discriminators.networks import RunningStandardizer
 
 _SMALLEST_CNN_SIDE = 36
+
+
+def as_float(part: th.Tensor) -> th.Tensor:
+    return part / 255 if part.dtype == th.uint8 else part
 
 
 class ValueEncoder(nn.Module):
@@ -38,6 +42,9 @@ class ValueEncoder(nn.Module):
         standardize = normalize and isinstance(space, spaces.Box) and not self.is_image
         self.standardizer = RunningStandardizer(self.shape) if standardize else None
         self.register_buffer("device_marker", th.zeros(()), persistent=False)
+
+    def clip(self, values: Nested) -> np.ndarray:
+        return values.clip(self.space.low, self.space.high) if isinstance(self.space, spaces.Box) else values
 
     def update_statistics(self, values: np.ndarray) -> None:
         if self.standardizer is not None:
@@ -83,7 +90,7 @@ class ObservationSelector:
                 raise ValueError(f"features must map n observations to shape (n, k), but 7 gave {sample.shape}.")
             self.space = spaces.Box(-np.inf, np.inf, sample.shape[1:])
 
-    def __call__(self, obs: Obs) -> Obs:
+    def __call__(self, obs: Nested) -> Nested:
         if obs is None:
             return None
         if self.obs_keys is not None:
@@ -125,11 +132,11 @@ class ObservationEncoder(nn.Module):
     def update_statistics(self, obs: Obs) -> None:
         map_obs(lambda encoder, part: encoder.update_statistics(part), self._encoders(), obs)
 
-    def prepare(self, obs: Obs) -> Obs:
+    def prepare(self, obs: Obs) -> TensorObs:
         return map_obs(lambda encoder, part: encoder(part), self._encoders(), obs)
 
-    def forward(self, prepared: Obs) -> th.Tensor:
-        return self.extractor(map_obs(lambda part: part / 255 if part.dtype == th.uint8 else part, prepared))
+    def forward(self, prepared: TensorObs) -> th.Tensor:
+        return self.extractor(map_obs(as_float, prepared))
 
     def _encoders(self) -> Any:
         return self.parts[0] if self.keys is None else dict(zip(self.keys, self.parts, strict=True))

@@ -1,10 +1,8 @@
 """Building blocks of a discriminator."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch as th
-from stable_baselines3.common.torch_layers import create_mlp
 from torch import nn
 
 from sb3_adversarial.core import options
@@ -12,7 +10,7 @@ from sb3_adversarial.core import options
 ACTIVATIONS = {name.lower(): getattr(nn, name) for name in nn.modules.activation.__all__}
 
 
-def activation_class(value: Any) -> type[nn.Module]:
+def activation_class(value: object) -> type[nn.Module]:
     """Takes a class, or a name such as ``"tanh"`` or ``"nn.Tanh"``."""
     if isinstance(value, type) and issubclass(value, nn.Module):
         return value
@@ -21,20 +19,10 @@ def activation_class(value: Any) -> type[nn.Module]:
     return ACTIVATIONS[name]
 
 
-def layer_sizes(name: str, value: Any) -> list[int]:
+def layer_sizes(name: str, value: object) -> list[int]:
     if not isinstance(value, list | tuple):
         raise ValueError(f"{name} must be a list of layer sizes such as [64, 64], not {value!r}.")
     return [options.integer(f"Each size in {name}", size, 1) for size in value]
-
-
-def scalar_mlp(
-    n_inputs: int, net_arch: Sequence[int], activation_fn: type[nn.Module], spectral_norm: bool
-) -> nn.Sequential:
-    """Maps ``(n, n_inputs)`` to ``(n,)``."""
-    layers = create_mlp(n_inputs, 1, list(net_arch), activation_fn)
-    if spectral_norm:
-        layers = [nn.utils.parametrizations.spectral_norm(x) if isinstance(x, nn.Linear) else x for x in layers]
-    return nn.Sequential(*layers, nn.Flatten(0))
 
 
 class RunningStandardizer(nn.Module):

@@ -1,16 +1,16 @@
-"""What the callbacks of one ``learn()`` share: one record of the model's steps, and one payment of their rewards."""
+"""What a round needs from a learner, whichever kind it is."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sb3_adversarial.core.coordinates import Coordinates
-from sb3_adversarial.core.transitions import Transitions, TransitionSource
+from sb3_adversarial.core.transitions import Transitions
+from sb3_adversarial.learners.replay import ReplayReader
 from sb3_adversarial.learners.warmup import FrozenActor
-from sb3_adversarial.training.negatives import Negatives, RolloutHistory
 
 
 @dataclass(frozen=True)
@@ -24,91 +24,86 @@ class Needs:
     frozen_actor: bool
 
 
-@dataclass(frozen=True)
-class Payment:
-    """One callback's contribution to the next policy update.
+class Rollout(NamedTuple):
+    """``episode_starts`` is ``(n_steps, n_envs)``, and ``steps`` are flattened in that order."""
 
-    :param learned: The weighted, learned rewards of some rows of a source.
-    :param negatives: The callback's view of the policy's steps.
+    steps: Transitions
+    episode_starts: np.ndarray
+
+
+@dataclass(frozen=True)
+class UpdateTerm:
+    """One callback's part in the next policy update. Its learned rewards are weighted already.
+
+    :param rollout_rewards: On-policy: those of the newest rollout.
+    :param batch_rewards: Off-policy: those of a replay batch.
     :param expert_rows: Given a batch size, the expert transitions that should take part of it.
     """
 
-    learned: Callable[[TransitionSource, Any], np.ndarray]
+    rollout_rewards: np.ndarray
+    batch_rewards: Callable[[Transitions], np.ndarray]
     env_weight: float
-    negatives: Negatives
     freeze_actor: bool
     expert_rows: Callable[[int], Transitions | None]
 
 
-class Generator(ABC):
-    """The user's model, as the generator of the adversarial game."""
+class Learner(ABC):
+    """The user's model, for the length of one ``learn()``."""
 
     off_policy: bool
 
     def __init__(self, model: Any):
         self.model = model
-        self.coordinates = Coordinates(model.get_env())
-        #: The callbacks by name, in the order of their hooks.
-        self.callbacks: dict[str, Any] = {}
-        #: The step of the last checkpoint in each folder.
-        self.saved_at: dict[str, int] = {}
-        self._payments: dict[str, Payment] = {}
+        self.coordinates = Coordinates(self.model.get_env())
+        self._needs_next_obs = False
         self._frozen_actor: FrozenActor | None = None
-
-    def join(self, name: str, callback: Any, needs: Needs) -> None:
-        if name in self.callbacks:
-            raise ValueError(f"Two TrainDiscriminatorCallbacks are named {name!r}. Give each its own name=...")
-        if needs.frozen_actor:
-            FrozenActor.require_supported(self.model)
-        self._accept(needs)
-        self.callbacks[name] = callback
 
     @property
     def progress_remaining(self) -> float:
         # SB3 updates its own figure only after on_rollout_end.
         return max(1 - self.model.num_timesteps / max(self.model._total_timesteps, 1), 0.0)
 
-    def pay(self, name: str, payment: Payment) -> None:
-        """Once every callback has paid, their sum goes to the policy."""
-        self._payments[name] = payment
-        if len(self._payments) == len(self.callbacks):
-            # Sorted, because a sum of floats depends on its order.
-            payments = [self._payments.pop(name) for name in sorted(self.callbacks)]
-            if any(payment.freeze_actor for payment in payments):
-                self._frozen_actor = FrozenActor(self.model)
-            self._deliver(payments)
+    @property
+    def will_update(self) -> bool:
+        """Whether a policy update follows this rollout."""
+        return True
 
-    def after_update(self) -> None:
-        """Take back whatever was lent to the model for one policy update. Safe to call at any time."""
-        if self._frozen_actor is not None:
-            self._frozen_actor.restore()
-            self._frozen_actor = None
+    def accept(self, needs: Needs) -> None:
+        """Prepare to meet ``needs``, or refuse them."""
+        if needs.frozen_actor:
+            FrozenActor.require_supported(self.model)
+        self._needs_next_obs |= needs.next_obs
 
-    @abstractmethod
-    def start_rollout(self, previous: "Generator | None") -> None:
-        """``previous`` is the generator of the last ``learn()``, if this is the first rollout since."""
+    def start_rollout(self, previous: "Learner | None") -> None:
+        """``previous`` is the learner of the last ``learn()``, if this is the first rollout since."""
+        self.after_update()
 
     @abstractmethod
     def record_step(self, step: dict[str, Any]) -> None:
         """``step`` is SB3's ``locals``."""
 
     @abstractmethod
-    def negatives(self, history: RolloutHistory, needs: Needs, train_freq: int, window: int | None) -> Negatives:
-        """Call once at the end of each rollout."""
+    def take_rollout(self) -> Rollout | ReplayReader:
+        """The policy's new steps, or the buffer that has them."""
 
-    @abstractmethod
-    def _accept(self, needs: Needs) -> None: ...
+    def relabel(self, terms: list[UpdateTerm]) -> None:
+        """Make the next policy update learn from the sum of ``terms``."""
+        if any(term.freeze_actor for term in terms):
+            self._frozen_actor = FrozenActor(self.model)
 
-    @abstractmethod
-    def _deliver(self, payments: list[Payment]) -> None: ...
+    def after_update(self) -> None:
+        """Undo whatever was attached to the model for one policy update. Safe to call at any time."""
+        if self._frozen_actor is not None:
+            self._frozen_actor.restore()
+            self._frozen_actor = None
 
 
 def total_reward(
-    learned: list[np.ndarray], payments: list[Payment], env_rewards: Callable[[], np.ndarray]
+    learned: list[np.ndarray], terms: list[UpdateTerm], env_rewards: Callable[[], np.ndarray]
 ) -> np.ndarray:
     total: Any = np.sum(learned, axis=0, dtype=np.float64)
     # Not even multiplied by zero: the environment's reward may be NaN.
-    if env_weight := sum(payment.env_weight for payment in payments):
+    if env_weight := sum(term.env_weight for term in terms):
         total = total + env_weight * env_rewards().astype(np.float64)
     if not np.isfinite(total).all():
         raise FloatingPointError(

@@ -10,15 +10,15 @@ import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.running_mean_std import RunningMeanStd
 from torch.nn import functional as F
+from tqdm import tqdm
 
 from sb3_adversarial.core import options
 from sb3_adversarial.core.coordinates import Coordinates
 from sb3_adversarial.core.observations import leaves
-from sb3_adversarial.core.progress import ProgressBar
-from sb3_adversarial.data.demonstrations import Demonstrations
+from sb3_adversarial.core.tensors import own_torch_random
+from sb3_adversarial.data.demonstrations import Demonstrations, expert_data
 from sb3_adversarial.data.expert import ExpertData
-from sb3_adversarial.discriminators.trainer import own_torch_random
-from sb3_adversarial.learners import generator_class
+from sb3_adversarial.learners import learner_class
 from sb3_adversarial.learners.density import PolicyDensity, has_density, is_recurrent, require_valid_masks
 
 _ROWS_PER_PASS = 2048
@@ -63,7 +63,7 @@ def behavior_clone(
     loss_of = _loss_function(model, expert, coordinates)
     optimizer = th.optim.Adam(policy.parameters(), learning_rate)
     history: dict[str, list[float]] = {"train_loss": [], "validation_loss": []}
-    bar = ProgressBar("Cloning", epochs)
+    bar = tqdm(desc="Cloning", total=epochs, unit="epoch", disable=not progress_bar)
     was_training, best, best_epoch = policy.training, _copy_weights(policy), 0
     try:
         with own_torch_random(rng, model.device), _quick_batch_statistics(policy):
@@ -79,9 +79,8 @@ def behavior_clone(
                     history["validation_loss"].append(_mean_loss(loss_of, validation))
                 if not len(validation) or np.argmin(history["validation_loss"]) == epoch:
                     best, best_epoch = _copy_weights(policy), epoch
-                if progress_bar:
-                    losses = ", ".join(f"{name} {values[-1]:.4f}" for name, values in history.items() if values)
-                    bar.update(epoch + 1, losses)
+                bar.set_postfix({name: values[-1] for name, values in history.items() if values}, refresh=False)
+                bar.update()
                 if epoch - best_epoch >= patience:
                     break
     finally:
@@ -100,10 +99,10 @@ def behavior_clone(
 
 
 def _expert_for(model: Any, demonstrations: Any) -> tuple[ExpertData, Coordinates]:
-    generator_class(model)
+    learner_class(model)
     if (env := model.get_env()) is None:
         raise ValueError("Cloning needs the model's environment, to see how it is wrapped. Call model.set_env first.")
-    expert = ExpertData(Demonstrations.load(demonstrations)._episodes, env)
+    expert = expert_data(Demonstrations.load(demonstrations), env)
     if expert.episodes.actions is None:
         raise ValueError("Cloning needs actions, and these demonstrations have none. Use GAIL or AMP without it.")
     if is_recurrent(model.policy):

@@ -11,7 +11,7 @@ from stable_baselines3.common.distributions import DiagGaussianDistribution, Sta
 from stable_baselines3.common.policies import BaseModel
 
 from sb3_adversarial.core.coordinates import Coordinates
-from sb3_adversarial.core.observations import Obs, map_obs, passes
+from sb3_adversarial.core.observations import Nested, Obs, TensorObs, map_obs, passes
 from sb3_adversarial.core.spaces import value_range
 from sb3_adversarial.core.transitions import Transitions
 from sb3_adversarial.data.episodes import Episodes
@@ -57,7 +57,7 @@ class PolicyDensity:
         self.floor = _FLOOR_PER_DIMENSION * (1 + np.prod(policy.action_space.shape))
 
     @th.no_grad()
-    def __call__(self, source: Any, rows: Any, transitions: Transitions) -> np.ndarray:
+    def __call__(self, source: Any, rows: np.ndarray, transitions: Transitions) -> np.ndarray:
         """``transitions`` are ``source.take(rows)``; a recurrent policy reads their episodes from ``source``."""
         with evaluation_mode(self.policy):
             if is_recurrent(self.policy):
@@ -67,7 +67,7 @@ class PolicyDensity:
                 log_probs = th.cat([self.log_prob(transitions.take(part)) for part in parts])
         return log_probs.clamp(min=self.floor).cpu().numpy()
 
-    def tensors(self, raw: Obs) -> Obs:
+    def tensors(self, raw: Obs) -> TensorObs:
         device = self.policy.device
         return map_obs(
             lambda part: th.tensor(np.ascontiguousarray(part), device=device), self.coordinates.to_policy(raw)
@@ -100,7 +100,7 @@ class PolicyDensity:
         positions[needed] = np.arange(len(needed))
         return th.cat(log_probs)[th.as_tensor(positions[rows])]
 
-    def _score(self, distribution: Any, actions: np.ndarray) -> th.Tensor:
+    def _score(self, distribution: Any, actions: Nested) -> th.Tensor:
         space, device = self.policy.action_space, self.policy.device
         values = th.tensor(actions.reshape(len(actions), -1), dtype=th.float32, device=device)
         if not isinstance(space, spaces.Box):

@@ -1,36 +1,36 @@
-"""Lends an off-policy model a relabelling view of its replay buffer, for one ``train()`` call at a time."""
+"""Gives an off-policy model a relabelling view of its replay buffer, for one ``train()`` call at a time."""
 
 from typing import Any
 
+from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.buffers import ReplayBuffer
 
-from sb3_adversarial.learners.base import Generator, Needs, Payment
+from sb3_adversarial.learners.base import Learner, Needs, UpdateTerm
 from sb3_adversarial.learners.relabelled_buffer import RelabelledBuffer
-from sb3_adversarial.learners.replay import ReplayReader, ReplayWindow
-from sb3_adversarial.training.negatives import Negatives, RolloutHistory
+from sb3_adversarial.learners.replay import ReplayReader
 
-_LENT = ("train", "_excluded_save_params")
+_REPLACED = ("train", "_excluded_save_params")
 
 
-class OffPolicyGenerator(Generator):
+class OffPolicyLearner(Learner):
     off_policy = True
 
-    def __init__(self, model: Any):
+    def __init__(self, model: BaseAlgorithm):
         super().__init__(model)
-        if not isinstance(model.replay_buffer, ReplayBuffer):
-            raise ValueError(f"{type(model.replay_buffer).__name__} is not supported. Subclass SB3's ReplayBuffer.")
+        if not isinstance(buffer := self.model.replay_buffer, ReplayBuffer):
+            raise ValueError(f"{type(buffer).__name__} is not supported. Subclass SB3's ReplayBuffer.")
         if self.coordinates.stacks_normalized:
             raise ValueError(
                 "With VecFrameStack outside VecNormalize, SB3 stores unstacked observations in the replay buffer. "
                 "Wrap the other way round: VecNormalize(VecFrameStack(env, n))."
             )
         self._reader = ReplayReader(model, self.coordinates)
-        self._needs_next_obs = False
         # SB3 gives a second learn() no word of an interrupted first one.
-        getattr(vars(model).get("train"), "take_back", lambda: None)()
-        self._take_back = lambda: None
+        getattr(vars(model).get("train"), "detach", lambda: None)()
+        self._detach = lambda: None
 
-    def _accept(self, needs: Needs) -> None:
+    def accept(self, needs: Needs) -> None:
+        super().accept(needs)
         buffer = self.model.replay_buffer
         if buffer.optimize_memory_usage and needs.next_obs:
             raise ValueError(
@@ -42,52 +42,49 @@ class OffPolicyGenerator(Generator):
                 "With handle_timeout_termination=False (which optimize_memory_usage=True demands) the replay buffer "
                 "cannot tell time-outs from terminations. Turn it on, or use GAIL with absorbing=False."
             )
-        self._needs_next_obs |= needs.next_obs
 
     @property
     def will_update(self) -> bool:
         return bool(self.model.num_timesteps > self.model.learning_starts)
 
-    def start_rollout(self, previous: Generator | None) -> None:
-        """The replay buffer does the recording."""
-
     def record_step(self, step: dict[str, Any]) -> None:
         """The replay buffer does the recording."""
 
-    def negatives(self, history: RolloutHistory, needs: Needs, train_freq: int, window: int | None) -> Negatives:
-        return ReplayWindow(self._reader, max(train_freq, self.model.n_envs), window, needs.next_obs)
+    def take_rollout(self) -> ReplayReader:
+        return self._reader
 
     def after_update(self) -> None:
-        self._take_back()
+        self._detach()
         super().after_update()
 
-    def _deliver(self, payments: list[Payment]) -> None:
+    def relabel(self, terms: list[UpdateTerm]) -> None:
+        super().relabel(terms)
         model = self.model
         if not self.will_update:
             return
-        own = {name: vars(model)[name] for name in _LENT if name in vars(model)}
+        own = {name: vars(model)[name] for name in _REPLACED if name in vars(model)}
         plain_train, plain_exclusions = model.train, model._excluded_save_params
-        lent_at = (model.start_time, model.num_timesteps)
+        attached_at = (model.start_time, model.num_timesteps)
 
-        def take_back() -> None:
-            self._take_back = lambda: None
-            for name in _LENT:
+        def detach() -> None:
+            self._detach = lambda: None
+            for name in _REPLACED:
                 vars(model).pop(name, None)
             vars(model).update(own)
 
         def train(*args: Any, **kwargs: Any) -> None:
-            take_back()
+            detach()
             # A later callback may have raised before this ran, and then this call belongs to another learn().
-            if (model.start_time, model.num_timesteps) != lent_at:
+            if (model.start_time, model.num_timesteps) != attached_at:
                 return plain_train(*args, **kwargs)
             buffer = model.replay_buffer
             try:
-                model.replay_buffer = RelabelledBuffer(self._reader, payments, self._needs_next_obs)
+                model.replay_buffer = RelabelledBuffer(self._reader, terms, self._needs_next_obs)
                 return plain_train(*args, **kwargs)
             finally:
                 model.replay_buffer = buffer
                 self.after_update()
 
-        train.take_back = self._take_back = take_back  # type: ignore[attr-defined]
-        model._excluded_save_params = lambda: [*plain_exclusions(), *_LENT]
+        train.detach = self._detach = detach  # type: ignore[attr-defined]
+        model._excluded_save_params = lambda: [*plain_exclusions(), *_REPLACED]
         model.train = train

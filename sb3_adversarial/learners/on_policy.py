@@ -1,50 +1,50 @@
 """Records an on-policy rollout's true transitions, and rewrites its rewards, advantages and returns."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch as th
+from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.utils import obs_as_tensor
 
-from sb3_adversarial.core.observations import Obs, as_batch, map_obs, put, stack, take
+from sb3_adversarial.core.observations import Nested, Obs, TensorObs, as_batch, map_obs, put, stack, take
 from sb3_adversarial.core.transitions import Transitions
 from sb3_adversarial.learners.advantages import recompute_advantages
-from sb3_adversarial.learners.base import Generator, Needs, Payment, total_reward
+from sb3_adversarial.learners.base import Learner, Needs, Rollout, UpdateTerm, total_reward
 from sb3_adversarial.learners.density import is_recurrent
-from sb3_adversarial.training.negatives import Negatives, RolloutHistory
 
 
-class OnPolicyGenerator(Generator):
+class OnPolicyLearner(Learner):
     off_policy = False
 
-    def __init__(self, model: Any):
+    def __init__(self, model: BaseAlgorithm):
         super().__init__(model)
-        self._needs_next_obs = self._needs_terminal_obs = False
-        self._raw_obs: Obs = None
+        self._needs_terminal_obs = False
+        self._raw_obs: Nested = None
         self._raw_obs_of = None
 
-    def _accept(self, needs: Needs) -> None:
+    def accept(self, needs: Needs) -> None:
+        super().accept(needs)
         if needs.expert_batches:
             raise ValueError(
                 f"expert_share puts demonstrations into replay batches, and {type(self.model).__name__} has none. "
                 "Remove it, or use an off-policy learner such as SAC."
             )
-        self._needs_next_obs |= needs.next_obs
         self._needs_terminal_obs |= needs.terminal_obs
 
-    def start_rollout(self, previous: Generator | None) -> None:
+    def start_rollout(self, previous: Learner | None) -> None:
+        super().start_rollout(previous)
         last_obs = self.model._last_obs
         if self._raw_obs is None:
             # A learn() that a callback stopped leaves the model's observation a step behind the environment.
-            if isinstance(previous, OnPolicyGenerator) and previous._raw_obs_of is last_obs:
+            if isinstance(previous, OnPolicyLearner) and previous._raw_obs_of is last_obs:
                 self._raw_obs = previous._raw_obs
             else:
                 self._raw_obs = self.coordinates.current(last_obs)
         self._observations = [self._raw_obs]
         self._actions: list[np.ndarray] = []
         self._env_rewards: list[np.ndarray] = []
-        self._ends: list[tuple[int, int, Obs, bool, float]] = []
+        self._ends: list[tuple[int, int, Obs | None, bool, float]] = []
         self._rollout: Transitions | None = None
 
     def record_step(self, step: dict[str, Any]) -> None:
@@ -58,12 +58,10 @@ class OnPolicyGenerator(Generator):
         self._actions.append(step.get("clipped_actions", step["actions"]).copy())
         self._env_rewards.append(step["rewards"].copy())
 
-    def negatives(self, history: RolloutHistory, needs: Needs, train_freq: int, window: int | None) -> Negatives:
+    def take_rollout(self) -> Rollout:
         if self._rollout is None:
             self._rollout = self._assemble()
-        rollout = self._rollout if needs.next_obs else replace(self._rollout, next_obs=None)
-        history.add(rollout, self.model.rollout_buffer.episode_starts)
-        return history
+        return Rollout(self._rollout, self.model.rollout_buffer.episode_starts)
 
     def _record_end(self, index: int, step: dict[str, Any]) -> None:
         info = step["infos"][index]
@@ -106,13 +104,10 @@ class OnPolicyGenerator(Generator):
             action_masks=None if masks is None else masks.reshape(len(terminated), -1).astype(bool),
         )
 
-    def _deliver(self, payments: list[Payment]) -> None:
-        model, buffer = self.model, self.model.rollout_buffer
-        learned = [
-            payment.learned(payment.negatives, np.arange(-buffer.rewards.size, 0) + len(payment.negatives))
-            for payment in payments
-        ]
-        rewards = total_reward(learned, payments, lambda: np.ravel(self._env_rewards)).reshape(buffer.rewards.shape)
+    def relabel(self, terms: list[UpdateTerm]) -> None:
+        super().relabel(terms)
+        model, buffer, learned = self.model, self.model.rollout_buffer, [term.rollout_rewards for term in terms]
+        rewards = total_reward(learned, terms, lambda: np.ravel(self._env_rewards)).reshape(buffer.rewards.shape)
         for time, index, _, _, bootstrap in self._ends:
             rewards[time, index] += bootstrap
         buffer.rewards[:] = rewards
@@ -122,7 +117,7 @@ class OnPolicyGenerator(Generator):
         recompute_advantages(buffer, last_values, model._last_episode_starts)
 
     @th.no_grad()
-    def _values(self, obs: Obs, lstm_states: Any, episode_starts: np.ndarray) -> th.Tensor:
+    def _values(self, obs: TensorObs, lstm_states: Any, episode_starts: np.ndarray) -> th.Tensor:
         if lstm_states is None:
             return self.model.policy.predict_values(obs)
         starts = th.tensor(episode_starts, dtype=th.float32, device=self.model.device)

@@ -10,7 +10,7 @@ from stable_baselines3.common.buffers import NStepReplayBuffer
 
 from sb3_adversarial.core.observations import map_obs, put
 from sb3_adversarial.core.transitions import Transitions
-from sb3_adversarial.learners.base import Payment, total_reward
+from sb3_adversarial.learners.base import UpdateTerm, total_reward
 from sb3_adversarial.learners.replay import ReplayReader
 
 
@@ -25,9 +25,9 @@ class _OnDemand:
 class RelabelledBuffer:
     """Samples raw, relabels, then normalises. So VecNormalize's reward statistics never touch a learned reward."""
 
-    def __init__(self, reader: ReplayReader, payments: list[Payment], with_next_obs: bool):
+    def __init__(self, reader: ReplayReader, terms: list[UpdateTerm], with_next_obs: bool):
         self._buffer = reader.model.replay_buffer
-        self._reader, self._payments, self._with_next_obs = reader, payments, with_next_obs
+        self._reader, self._terms, self._with_next_obs = reader, terms, with_next_obs
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._buffer, name)
@@ -47,8 +47,8 @@ class RelabelledBuffer:
         return samples._replace(**{name: map_obs(self._buffer.to_torch, values) for name, values in batch.items()})
 
     def _rewards(self, transitions: Transitions, env_rewards: Any, env: Any) -> np.ndarray:
-        learned = [payment.learned(transitions, slice(None)) for payment in self._payments]
-        total = total_reward(learned, self._payments, lambda: self._buffer._normalize_reward(env_rewards, env).ravel())
+        learned = [term.batch_rewards(transitions) for term in self._terms]
+        total = total_reward(learned, self._terms, lambda: self._buffer._normalize_reward(env_rewards, env).ravel())
         return total.astype(np.float32)
 
     def _n_step_view(self, env: Any) -> Any:
@@ -69,7 +69,7 @@ class RelabelledBuffer:
 
     def _mix_in_experts(self, batch: dict[str, Any], batch_size: int, env: Any) -> None:
         model, transpose = self._reader.model, self._reader.coordinates.transpose
-        chosen = [expert for payment in self._payments if (expert := payment.expert_rows(batch_size)) is not None]
+        chosen = [expert for term in self._terms if (expert := term.expert_rows(batch_size)) is not None]
         excess = max(sum(map(len, chosen)) / batch_size, 1)
         start = 0
         for expert in chosen:

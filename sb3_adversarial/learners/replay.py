@@ -17,12 +17,10 @@ class ReplayReader:
     def __init__(self, model: Any, coordinates: Coordinates):
         self.model, self.coordinates = model, coordinates
 
-    def raw(self, obs: Obs, actions: np.ndarray, next_obs: Obs, terminated: np.ndarray) -> Transitions:
+    def raw(self, obs: Obs, actions: np.ndarray, next_obs: Obs | None, terminated: np.ndarray) -> Transitions:
         """From the buffer's own layout, in which Box actions are scaled to [−1, 1]."""
         space, action_space = self.coordinates.observation_space, self.model.action_space
-        obs, next_obs = (
-            None if x is None else as_batch(self.coordinates.untranspose(x), space) for x in (obs, next_obs)
-        )
+        obs, next_obs = (as_batch(self.coordinates.untranspose(x), space) for x in (obs, next_obs))
         actions = as_batch(actions, action_space)
         if isinstance(action_space, spaces.Box):
             actions = self.model.policy.unscale_action(actions)
@@ -36,7 +34,7 @@ class ReplayReader:
 
 
 class ReplayWindow:
-    """The last ``window`` steps of the buffer, or all of them, as ``Negatives``."""
+    """The last ``window`` steps of the buffer, or all of them, oldest first."""
 
     def __init__(self, reader: ReplayReader, n_newest: int, window: int | None, with_next_obs: bool):
         self._reader, self._buffer, self._with_next_obs = reader, reader.model.replay_buffer, with_next_obs
@@ -49,7 +47,7 @@ class ReplayWindow:
     def __len__(self) -> int:
         return self._size
 
-    def take(self, rows: Any) -> Transitions:
+    def take(self, rows: np.ndarray) -> Transitions:
         return self._reader.at(*self._cells(rows), self._with_next_obs)
 
     def termination_rate(self, n_last: int) -> float:

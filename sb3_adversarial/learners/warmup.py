@@ -18,6 +18,8 @@ class FrozenActor:
             critic = _ON_POLICY_CRITIC if shared else (*_ON_POLICY_CRITIC, "vf_features_extractor.")
             names = [name for name in tensors if not name.startswith(critic)]
         self._copies = {name: tensors[name].clone() for name in names}
+        self._entropy_optimizer = getattr(model, "ent_coef_optimizer", None)
+        self._log_ent_coef = None if self._entropy_optimizer is None else model.log_ent_coef.detach().clone()
 
     @staticmethod
     def require_supported(model: Any) -> None:
@@ -30,3 +32,6 @@ class FrozenActor:
     def restore(self) -> None:
         # By name, because TRPO gives its parameters new storage.
         self._policy.load_state_dict(self._copies, strict=False)
+        if self._entropy_optimizer is not None:  # It chases an entropy that a held actor cannot reach.
+            self._entropy_optimizer.param_groups[0]["params"][0].data.copy_(self._log_ent_coef)
+            self._entropy_optimizer.state.clear()

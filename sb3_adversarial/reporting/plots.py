@@ -48,7 +48,7 @@ def _sample(demonstrations: Demonstrations) -> Transitions:
     return demonstrations.subsample(min(len(demonstrations), _MOST_ROWS)).transitions()
 
 
-def _columns(name: str, values: Obs) -> dict[str, np.ndarray]:
+def _columns(name: str, values: Obs | None) -> dict[str, np.ndarray]:
     """Each dimension by its name. Images are left out."""
     return {
         f"{name}{f'[{key!r}]' if key else ''}[{index}]": column.astype(float)

@@ -1,21 +1,21 @@
-"""The ``report`` command."""
+"""One HTML page that says whether a run is working, and if not, why."""
 
-import argparse
 import base64
 import io
 import json
+from collections.abc import Sequence
 from html import escape
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from sb3_adversarial import Demonstrations
 from sb3_adversarial.core.archive import atomic_write
 from sb3_adversarial.core.extras import import_extra
-from sb3_adversarial.data.expert import ExpertData
-from sb3_adversarial.learners.models import mean_return, normalized_score, random_return
+from sb3_adversarial.data.demonstrations import Demonstrations, expert_data
 from sb3_adversarial.reporting import plots
 from sb3_adversarial.reporting.diagnosis import diagnose
+from sb3_adversarial.reporting.evaluation import mean_return, normalized_score, random_return
 from sb3_adversarial.training.run_folder import RunFolder
 
 _STYLE = """
@@ -38,7 +38,9 @@ def _table(rows: dict[str, str]) -> str:
     return f"<table>{''.join(f'<tr><th>{escape(k)}</th><td>{escape(v)}</td></tr>' for k, v in rows.items())}</table>"
 
 
-def _reward_sections(run: RunFolder, expert: Demonstrations, policy: Demonstrations, dims: Any) -> list[str]:
+def _reward_sections(
+    run: RunFolder, expert: Demonstrations, policy: Demonstrations, dims: Sequence[int] | None
+) -> list[str]:
     reward = run.reward()
     guide = "The two overlap once the policy behaves like the expert. Until then the expert should be to the right."
     sections = [_section("Learned reward, expert against policy", guide, plots.plot_rewards(reward, expert, policy))]
@@ -52,18 +54,17 @@ def _reward_sections(run: RunFolder, expert: Demonstrations, policy: Demonstrati
     return [*sections, _section("Map of the reward", guide, figure)]
 
 
-def report(arguments: argparse.Namespace) -> None:
-    """Write one HTML page that says whether a run is working, and if not, why."""
+def write_report(run: RunFolder, path: Path, episodes: int, dims: Sequence[int] | None) -> str:
+    """Returns the verdict."""
     import_extra("matplotlib", "plot", "The report")
-    run = RunFolder(arguments.run)
     env, log = run.make_env(), run.log()
     model = run.model(env)
-    policy = Demonstrations.record(model, env, arguments.episodes, 10_000, deterministic=False, progress_bar=True)
-    fitted = ExpertData(run.demonstrations()._episodes, env, run.reward()._discriminator.selector.space)
+    policy = Demonstrations.record(model, env, episodes, 10_000, deterministic=False, progress_bar=True)
+    fitted = expert_data(run.demonstrations(), env, run.reward().feature_space)
     expert = Demonstrations(fitted.episodes)
     returns = {
-        "policy": mean_return(Demonstrations.record(model, env, arguments.episodes, 10_000)),
-        "random": random_return(env, arguments.episodes),
+        "policy": mean_return(Demonstrations.record(model, env, episodes, 10_000)),
+        "random": random_return(env, episodes),
         "expert": mean_return(expert),
     }
     gaps = {} if fitted.is_partial else plots.dimension_gaps(expert, policy)
@@ -97,9 +98,9 @@ def report(arguments: argparse.Namespace) -> None:
         )
         parts.append(_section("Where the policy differs", guide, plots.plot_dimension_gaps(expert, policy)))
     if not fitted.is_partial:
-        parts += _reward_sections(run, expert, policy, arguments.dims)
+        parts += _reward_sections(run, expert, policy, dims)
     settings = {name: v if isinstance(v, str) else json.dumps(v) for name, v in run.settings.items() if v != {}}
     parts += ["<h2>Settings</h2>", _table(settings), "</html>"]
-    with atomic_write(path := arguments.out or run.path / "report.html") as file:
+    with atomic_write(path) as file:
         file.write("\n".join(parts).encode())
-    print(f"{verdict}\nSaved to {path}")
+    return verdict

@@ -17,7 +17,9 @@ def _transitions(data: Demonstrations | Transitions) -> Transitions:
     return data.transitions() if isinstance(data, Demonstrations) else data
 
 
-def _evaluate(reward: Reward, obs: Obs, actions: Any, next_obs: Obs, count: int) -> np.ndarray:
+def _evaluate(
+    reward: Reward, obs: Obs | None, actions: np.ndarray | None, next_obs: Obs | None, count: int
+) -> np.ndarray:
     values = np.asarray(reward(obs, actions, next_obs), np.float64)
     if values.size != count or not np.isfinite(values).all():
         raise ValueError(

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 import torch as th
@@ -10,19 +10,28 @@ from gymnasium import spaces
 from stable_baselines3.common.utils import get_device
 
 from sb3_adversarial.core.archive import PathLike, read_archive, write_archive
-from sb3_adversarial.core.observations import Obs, leaves, n_rows, passes, space_shapes
+from sb3_adversarial.core.observations import Nested, leaves, n_rows, passes, space_shapes
 from sb3_adversarial.core.spaces import is_image, value_range
+from sb3_adversarial.core.tensors import Arrays, tensors_to_arrays
 from sb3_adversarial.core.transitions import Transitions
+from sb3_adversarial.discriminators.absorbing import termination_reward
 from sb3_adversarial.discriminators.airl import AIRL
-from sb3_adversarial.discriminators.base import INPUTS, Discriminator
-from sb3_adversarial.discriminators.blueprint import Blueprint, naming_load_errors
-from sb3_adversarial.discriminators.trainer import arrays_to_tensors, tensors_to_arrays, termination_reward
+from sb3_adversarial.discriminators.base import Discriminator
+from sb3_adversarial.discriminators.blueprint import Blueprint, BlueprintData
+from sb3_adversarial.discriminators.code_names import naming_load_errors, require_replaceable
+
+
+class RewardFile(TypedDict):
+    blueprint: BlueprintData
+    weights: Arrays
+    absorbing: bool
+    shaped: bool
 
 
 class LearnedReward:
     """A frozen reward function of raw NumPy values. Get one from ``callback.reward`` or ``LearnedReward.load``.
 
-    For AIRL it is the unshaped g; for the others, what the policy was paid before any scaling.
+    For AIRL it is the unshaped g; for the others, the policy's reward before any scaling.
     """
 
     def __init__(self, blueprint: Blueprint, discriminator: Discriminator, absorbing: bool, shaped: bool = False):
@@ -32,7 +41,7 @@ class LearnedReward:
     @property
     def inputs(self) -> tuple[str, ...]:
         """The arguments that it depends on."""
-        return tuple(filter(self._discriminator._uses, INPUTS)) if self._shaped else self._discriminator.inputs
+        return self._discriminator.preprocessor.used if self._shaped else self._discriminator.inputs
 
     @property
     def observation_space(self) -> spaces.Space:
@@ -47,6 +56,11 @@ class LearnedReward:
         """The discount that it was learned with."""
         return self._blueprint.gamma
 
+    @property
+    def feature_space(self) -> spaces.Space:
+        """The part of the observation that it looks at."""
+        return self._discriminator.selector.space
+
     def termination_reward(self, gamma: float | None = None) -> float:
         """What a terminating step earns on top, for a learner with discount ``gamma``; 0 if that was not learned."""
         if not self._absorbing:
@@ -54,7 +68,7 @@ class LearnedReward:
         gamma = self.gamma if gamma is None else gamma
         if not 0 <= gamma < 1:
             raise ValueError(f"The reward for terminating needs 0 <= gamma < 1, not {gamma}.")
-        return termination_reward(float(self._discriminator.absorbing_reward()), gamma)
+        return termination_reward(self._discriminator.exported_absorbing_reward(), gamma)
 
     def shaped(self) -> "LearnedReward":
         """AIRL's ``f = g + γ h(s′) − h(s)``: quicker to learn from, but tied to the dynamics it was learned in."""
@@ -62,22 +76,25 @@ class LearnedReward:
             raise ValueError(f"Only AIRL has a shaped form; this reward is from {type(self._discriminator).__name__}.")
         return LearnedReward(self._blueprint, self._discriminator, self._absorbing, shaped=True)
 
-    def __call__(self, obs: Obs = None, action: Any = None, next_obs: Obs = None, *, terminated: Any = False) -> Any:
+    def __call__(
+        self, obs: Nested = None, action: Nested = None, next_obs: Nested = None, *, terminated: Any = False
+    ) -> Any:
         """A float for one step, or ``(n,)`` for a batch. Arguments that it does not depend on are ignored.
 
         :param terminated: Read only by the shaped form, whose potential is 0 after a termination.
         """
         given = {"obs": obs, "action": action, "next_obs": next_obs}
-        batches, sizes = {}, {}
+        batches: dict[str, Nested] = dict.fromkeys(given)
+        sizes = {}
         for name in self.inputs:
             if given[name] is None:
                 raise ValueError(f"This reward depends on {', '.join(self.inputs)}, but {name} was not given.")
             batches[name], sizes[name] = self._as_batch(name, given[name])
         if len(set(sizes.values())) > 1:
             raise ValueError(f"Give one step, or batches of one length; the lengths are {sizes} (None is one step).")
-        count = n_rows(next(iter(batches.values())))
+        count = n_rows(batches[self.inputs[0]])
         flags = np.broadcast_to(terminated, count)
-        steps = Transitions(batches.get("obs"), batches.get("action"), batches.get("next_obs"), flags)
+        steps = Transitions(batches["obs"], batches["action"], batches["next_obs"], flags)
         rewards = np.empty(count, np.float32)
         discriminator: Any = self._discriminator
         function = discriminator.shaped_reward if self._shaped else discriminator.exported_reward
@@ -88,7 +105,7 @@ class LearnedReward:
 
     def save(self, path: PathLike) -> None:
         """Write one versioned file, which holds no code."""
-        content = {
+        content: RewardFile = {
             "blueprint": self._blueprint.to_data(),
             "weights": tensors_to_arrays(self._discriminator.state_dict()),
             "absorbing": self._absorbing,
@@ -100,19 +117,19 @@ class LearnedReward:
     def load(
         cls, path: PathLike, device: th.device | str = "cpu", custom_objects: Mapping[str, Any] | None = None
     ) -> "LearnedReward":
-        """:param custom_objects: Your own functions and classes that it was made with, by option name."""
-        content = read_archive(path, "reward")
+        """:param custom_objects: Replacements for saved options, by name. Your own functions must be given here."""
+        content: RewardFile = read_archive(path, "reward")
         with naming_load_errors(path):
             blueprint = Blueprint.from_data(content["blueprint"], custom_objects or {})
-            discriminator = blueprint.rebuild()
-            discriminator.load_state_dict(arrays_to_tensors(content["weights"]))
+            require_replaceable(custom_objects or {}, blueprint.option_names())
+            discriminator = blueprint.restore(content["weights"])
             absorbing, shaped = content["absorbing"], content["shaped"]
         return cls(blueprint, discriminator.to(get_device(device)), absorbing, shaped)
 
     def __repr__(self) -> str:
         return f"<LearnedReward of ({', '.join(self.inputs)}) from {type(self._discriminator).__name__}>"
 
-    def _as_batch(self, name: str, value: Any) -> tuple[Obs, int | None]:
+    def _as_batch(self, name: str, value: Any) -> tuple[Nested, int | None]:
         """The value as a batch, and its length; ``None`` for a single one."""
         space = self.action_space if name == "action" else self.observation_space
         parts, batch, sizes = leaves(value), {}, set()

@@ -1,4 +1,4 @@
-"""Environments that pay a learned reward."""
+"""Environments whose reward is a learned one."""
 
 import os
 from typing import Any
@@ -10,7 +10,7 @@ from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
 from sb3_adversarial.core.archive import PathLike
 from sb3_adversarial.core.coordinates import Coordinates
-from sb3_adversarial.core.observations import Obs, map_obs, put
+from sb3_adversarial.core.observations import Nested, map_obs, put
 from sb3_adversarial.core.spaces import same_layout
 from sb3_adversarial.rewards.learned import LearnedReward
 
@@ -32,7 +32,7 @@ def _matching(reward: Any, observation_space: spaces.Space, action_space: spaces
 
 
 class VecLearnedReward(VecEnvWrapper):
-    """Pays ``reward`` instead of the environment's own, which goes to ``info["original_reward"]``.
+    """Returns ``reward`` instead of the environment's own, which goes to ``info["original_reward"]``.
 
     :param reward: A ``LearnedReward``, or its path.
     :param gamma: The new learner's discount, for the reward of terminating. By default the one it was learned with.
@@ -46,7 +46,7 @@ class VecLearnedReward(VecEnvWrapper):
         self.learned_reward = _matching(reward, self._coordinates.observation_space, vec_env.action_space)
         self._termination_reward = self.learned_reward.termination_reward(gamma)
 
-    def reset(self) -> Obs:
+    def reset(self) -> Nested:
         obs = self.venv.reset()
         self._raw_obs = self._coordinates.current(obs)
         return obs

@@ -4,13 +4,13 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from sb3_adversarial.core.archive import PathLike
+from sb3_adversarial.learners.saving import MODEL
 
-MODEL, VEC_NORMALIZE, REPLAY_BUFFER = "model.zip", "vecnormalize.pkl", "replay_buffer.pkl"
 _PARTIAL = ".checkpoint-partial-"
 _KEPT = 2
 
@@ -44,12 +44,12 @@ def _flush(path: Path) -> None:
             os.close(descriptor)
 
 
+@dataclass
 class CheckpointWriter:
     """Keeps the two newest sets that it wrote, and deletes no other."""
 
-    def __init__(self) -> None:
-        self.written: list[str] = []
-        self.steps_at_last_save = 0
+    written: list[str] = field(default_factory=list)
+    steps_at_last_save: int = 0
 
     @staticmethod
     def require_writable(save_path: PathLike) -> None:
@@ -61,7 +61,7 @@ class CheckpointWriter:
                 f"save_path={str(save_path)!r} must be a folder that can be written to ({error})."
             ) from error
 
-    def write(self, save_path: PathLike, model: Any, callbacks: Iterable[Any]) -> None:
+    def write(self, save_path: PathLike, save_into: Callable[[Path], None]) -> None:
         """The set is built in a hidden folder, and one rename makes it appear."""
         save_path = Path(save_path).resolve()
         for leftover in save_path.glob(f"{_PARTIAL}*"):
@@ -72,14 +72,7 @@ class CheckpointWriter:
         earlier = [path for path in self.written if Path(path).parent == save_path]
         self.written = [*earlier[1 - _KEPT :], str(folder)]
         try:
-            model.save(partial / MODEL)
-            if (normalizer := model.get_vec_normalize_env()) is not None:
-                normalizer.save(partial / VEC_NORMALIZE)
-            if getattr(model, "replay_buffer", None) is not None:
-                model.save_replay_buffer(partial / REPLAY_BUFFER)
-            for callback in callbacks:
-                callback.save(partial / callback_file(callback.name))
-                callback.reward.save(partial / reward_file(callback.name))
+            save_into(partial)
             for path in (*partial.iterdir(), partial):
                 _flush(path)
             partial.rename(folder)

@@ -1,37 +1,24 @@
 """The policy's side of the discriminator's batches."""
 
-from typing import Any, Protocol
+from dataclasses import replace
+from typing import TypedDict
 
 import numpy as np
 
-from sb3_adversarial.core.observations import Obs, leaves, map_obs, put, take
+from sb3_adversarial.core.observations import Nested, Obs, leaves, map_obs, put, take
 from sb3_adversarial.core.transitions import Transitions
+from sb3_adversarial.learners.base import Rollout
+from sb3_adversarial.learners.replay import ReplayReader, ReplayWindow
 
 #: Past rollouts are forgotten early if they would take more than this. The newest one is always kept.
 MAX_HISTORY_BYTES = 2**29
+_COLUMNS = ("obs", "actions", "next_obs", "terminated", "action_masks")
 
 
-class Negatives(Protocol):
-    """The policy's recent steps, oldest first. The last ``n_newest`` are new since the previous round."""
-
-    n_newest: int
-
-    def __len__(self) -> int: ...
-
-    def take(self, rows: Any) -> Transitions: ...
-
-    def termination_rate(self, n_last: int) -> float: ...
-
-
-def draw_rows(negatives: Negatives, rng: np.random.Generator, steps: int, batch_size: int) -> np.ndarray:
-    """Half of each batch comes from the newest steps, and half from all."""
-    lows = np.where(np.arange(batch_size) % 2 == 0, len(negatives) - negatives.n_newest, 0)
-    return rng.integers(lows, len(negatives), (steps, batch_size)).ravel()
-
-
-def drawn_termination_rate(negatives: Negatives) -> float:
-    """The share of terminations that ``draw_rows`` gives on average."""
-    return (negatives.termination_rate(negatives.n_newest) + negatives.termination_rate(len(negatives))) / 2
+class HistoryData(TypedDict):
+    columns: dict[str, Obs]  # Those of _COLUMNS that there are, and "episode_ids"; oldest row first.
+    running_ids: np.ndarray
+    next_id: int
 
 
 class RolloutHistory:
@@ -42,7 +29,7 @@ class RolloutHistory:
 
     def __init__(self, n_past: int):
         self.n_past, self.n_newest = n_past, 0
-        self._columns: dict[str, Obs] = {}
+        self._columns: dict[str, Nested] = {}
         self._capacity = self._size = self._end = 0
         self._running_ids = np.zeros(0, np.int64)
         self._next_id = 0
@@ -51,8 +38,7 @@ class RolloutHistory:
         return self._size
 
     def add(self, rollout: Transitions, episode_starts: np.ndarray) -> None:
-        """``episode_starts`` is ``(n_steps, n_envs)``, and ``rollout`` is flattened in that order."""
-        columns = {name: column for name, column in vars(rollout).items() if column is not None}
+        columns = {name: column for name in _COLUMNS if (column := getattr(rollout, name)) is not None}
         columns["episode_ids"] = self._number_episodes(episode_starts)
         n_bytes = sum(part.nbytes for column in columns.values() for part in leaves(column).values())
         capacity = len(rollout) * max(min(self.n_past + 1, MAX_HISTORY_BYTES // n_bytes), 1)
@@ -64,10 +50,9 @@ class RolloutHistory:
         self._append(columns)
         self.n_newest = len(rollout)
 
-    def take(self, rows: Any) -> Transitions:
+    def take(self, rows: np.ndarray) -> Transitions:
         positions = self._positions(rows)
-        names = ("obs", "actions", "next_obs", "terminated", "rewards", "action_masks")
-        return Transitions(*(take(self._columns.get(name), positions) for name in names))
+        return Transitions(**{name: take(self._columns.get(name), positions) for name in _COLUMNS})
 
     def termination_rate(self, n_last: int) -> float:
         flags, start = self._columns["terminated"], self._end - n_last
@@ -78,10 +63,10 @@ class RolloutHistory:
     def episode_ids(self) -> np.ndarray:
         return self._columns["episode_ids"][self._positions(np.arange(self._size))]
 
-    def state(self) -> dict[str, Any]:
+    def to_data(self) -> HistoryData:
         return {"columns": self._chronological(), "running_ids": self._running_ids, "next_id": self._next_id}
 
-    def restore(self, state: dict[str, Any]) -> None:
+    def restore(self, state: HistoryData) -> None:
         self._running_ids, self._next_id = state["running_ids"], state["next_id"]
         if state["columns"]:
             self._allocate(state["columns"], len(state["columns"]["terminated"]))
@@ -116,3 +101,35 @@ class RolloutHistory:
         ids = np.maximum.accumulate(new_ids, axis=0)
         self._running_ids, self._next_id = ids[-1], self._next_id + int(starts.sum())
         return ids.ravel()
+
+
+class Negatives:
+    """The policy's recent steps: on-policy from ``history``, off-policy from the last ``window`` of the buffer.
+
+    :param n_newest: Off-policy: how many steps a round adds.
+    """
+
+    def __init__(self, history: RolloutHistory, with_next_obs: bool, n_newest: int, window: int | None):
+        self._history, self._with_next_obs, self._n_newest, self._window = history, with_next_obs, n_newest, window
+        self.steps: RolloutHistory | ReplayWindow = history
+
+    def add(self, new: Rollout | ReplayReader) -> None:
+        if isinstance(new, ReplayReader):
+            self.steps = ReplayWindow(new, self._n_newest, self._window, self._with_next_obs)
+        else:
+            self._history.add(
+                new.steps if self._with_next_obs else replace(new.steps, next_obs=None), new.episode_starts
+            )
+
+    def newest_rows(self) -> np.ndarray:
+        return np.arange(len(self.steps) - self.steps.n_newest, len(self.steps))
+
+    def draw_rows(self, rng: np.random.Generator, n_batches: int, batch_size: int) -> np.ndarray:
+        """Half of each batch comes from the newest steps, and half from all."""
+        lows = np.where(np.arange(batch_size) % 2 == 0, len(self.steps) - self.steps.n_newest, 0)
+        return rng.integers(lows, len(self.steps), (n_batches, batch_size)).ravel()
+
+    @property
+    def termination_rate(self) -> float:
+        """The share of terminations that ``draw_rows`` gives on average."""
+        return sum(map(self.steps.termination_rate, (self.steps.n_newest, len(self.steps)))) / 2

@@ -6,16 +6,25 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
-from sb3_adversarial import Demonstrations, LearnedReward
 from sb3_adversarial.core.archive import atomic_write, naming_damage
-from sb3_adversarial.discriminators.blueprint import resolve_class, resolve_kwargs
-from sb3_adversarial.learners.models import load_model, make_env
+from sb3_adversarial.data.demonstrations import Demonstrations
+from sb3_adversarial.discriminators.catalog import resolve_class, resolve_kwargs
+from sb3_adversarial.learners.models import make_env
+from sb3_adversarial.learners.saving import MODEL, load_model
+from sb3_adversarial.rewards.learned import LearnedReward
 from sb3_adversarial.training import checkpoints
 
 CALLBACK_NAME = "discriminator"
 _VERSION = 1
+#: The keys of settings.json besides "version", which are also the flags of ``train``, with their defaults.
+DEFAULTS: dict[str, Any] = {
+    **{"env": None, "demos": None, "steps": 100_000, "algo": "PPO", "discriminator": "GAIL", "n_envs": None},
+    **{"normalize": False, "clone": False, "save_freq": 20_000, "seed": 0},
+    **{name: {} for name in ("env_arg", "hint", "model_arg", "callback_arg", "discriminator_arg")},
+}
 
 
 class RunFolder:
@@ -49,9 +58,9 @@ class RunFolder:
     def demonstrations(self) -> Demonstrations:
         return Demonstrations.load(self.demonstrations_file)
 
-    def model(self, env: VecEnv) -> Any:
+    def model(self, env: VecEnv) -> BaseAlgorithm:
         latest = checkpoints.latest_checkpoint(self.checkpoints)
-        return load_model(latest / checkpoints.MODEL, env, self.settings["algo"], None)
+        return load_model(latest / MODEL, env, self.settings["algo"], None)
 
     def reward(self) -> LearnedReward:
         path = checkpoints.latest_checkpoint(self.checkpoints) / checkpoints.reward_file(CALLBACK_NAME)

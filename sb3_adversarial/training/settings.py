@@ -6,8 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from sb3_adversarial.core import options
+from sb3_adversarial.core.options import Schedule
+from sb3_adversarial.discriminators.base import Discriminator
+from sb3_adversarial.discriminators.catalog import resolve_class, resolve_kwargs
 
-ON_POLICY_HISTORY = 20
+_ON_POLICY_HISTORY = 20
 OFF_POLICY_TRAIN_FREQ = 64
 _SB3_LOG_PREFIXES = ("train", "rollout", "time", "eval")
 
@@ -16,24 +19,28 @@ _SB3_LOG_PREFIXES = ("train", "rollout", "time", "eval")
 class Settings:
     """``TrainDiscriminatorCallback`` describes each field."""
 
-    learning_rate: Any
+    discriminator: type[Discriminator]
+    discriminator_kwargs: dict[str, Any]
+    learning_rate: Schedule
     batch_size: int
     gradient_steps: int
     train_freq: int | None
     history: int | None
     absorbing: bool
     normalize_reward: bool
-    reward_weight: Any
-    env_reward_weight: Any
+    reward_weight: Schedule
+    env_reward_weight: Schedule
     warmup_steps: int
-    expert_share: Any
+    expert_share: Schedule
     name: str
-    save_path: Any
+    save_path: str | None
     save_freq: int | None
     seed: int | None
     verbose: int
 
     def __post_init__(self) -> None:
+        self.discriminator = resolve_class(self.discriminator)
+        self.discriminator_kwargs = resolve_kwargs(self.discriminator, self.discriminator_kwargs)
         self.learning_rate = options.schedule("learning_rate", self.learning_rate, 0)
         self.reward_weight = options.schedule("reward_weight", self.reward_weight)
         self.env_reward_weight = options.schedule("env_reward_weight", self.env_reward_weight)
@@ -55,3 +62,7 @@ class Settings:
             self.save_path = os.fspath(self.save_path)
         elif self.save_freq is not None:
             raise ValueError("save_freq needs a save_path: the folder for the checkpoints.")
+
+    @property
+    def past_rollouts(self) -> int:
+        return _ON_POLICY_HISTORY if self.history is None else self.history

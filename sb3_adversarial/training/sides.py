@@ -1,52 +1,53 @@
-"""Checks that a discriminator, its demonstrations and a model go together, and reads both sides the same way."""
+"""Reads the expert's steps and the policy's in the same way, having checked that they and the discriminator fit."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from sb3_adversarial.core.observations import map_obs, rows_equal
 from sb3_adversarial.core.transitions import Transitions, TransitionSource
-from sb3_adversarial.data.episodes import Episodes
-from sb3_adversarial.data.expert import ExpertData
+from sb3_adversarial.data.demonstrations import Demonstrations, expert_data
 from sb3_adversarial.discriminators.base import Discriminator
-from sb3_adversarial.learners.base import Generator, Needs
+from sb3_adversarial.learners.base import Learner, Needs
 from sb3_adversarial.learners.density import PolicyDensity, has_density, require_valid_masks
 from sb3_adversarial.training.settings import Settings
 
 
-class Pairing:
-    """Lasts for one ``learn()``. Every refusal that depends on two of the three comes from its constructor."""
+class Sides:
+    """Lasts for one ``learn()``. A set-up that cannot work is refused by its constructor."""
 
-    def __init__(self, discriminator: Discriminator, episodes: Episodes, generator: Generator, settings: Settings):
+    def __init__(
+        self, discriminator: Discriminator, demonstrations: Demonstrations, learner: Learner, settings: Settings
+    ):
         self._discriminator = discriminator
-        model, kind = generator.model, type(discriminator).__name__
+        model, kind = learner.model, type(discriminator).__name__
         self.needs = Needs(
-            next_obs=discriminator._uses("next_obs"),
+            next_obs="next_obs" in discriminator.preprocessor.used,
             terminal_obs="next_obs" in discriminator.inputs,
             terminations=settings.absorbing or discriminator.is_shaped,
             expert_batches=settings.expert_share != 0,
             frozen_actor=settings.warmup_steps > 0,
         )
         if settings.absorbing and model.gamma >= 1:
-            raise ValueError("With gamma=1 the absorbing state pays without end. Use gamma < 1, or absorbing=False.")
-        if settings.train_freq is not None and not generator.off_policy:
+            raise ValueError("With gamma=1 the absorbing state has no return. Use gamma < 1, or absorbing=False.")
+        if settings.train_freq is not None and not learner.off_policy:
             raise ValueError("train_freq is for off-policy learners. Remove it: here a round follows each rollout.")
         if discriminator.needs_log_prob and not has_density(model.policy):
             raise ValueError(
                 f"{kind} needs the density of the policy's actions, and {type(model).__name__} has none. Use GAIL."
             )
-        if episodes.actions is None and discriminator.needs_log_prob:
+        if not demonstrations.has_actions and discriminator.needs_log_prob:
             raise ValueError(
                 f"{kind} cannot work without actions: its logit holds log π(a|s), the policy's probability of the "
                 "expert's action. Use GAIL or AMP, which learn from states alone."
             )
-        if episodes.actions is None and "action" in discriminator.inputs:
+        if not demonstrations.has_actions and "action" in discriminator.inputs:
             raise ValueError("inputs holds 'action', but the demonstrations have no actions. Use ['obs', 'next_obs'].")
+
+        self.expert = expert_data(demonstrations, model.get_env(), discriminator.selector.space)
+        episodes = self.expert.episodes
         if self.needs.next_obs:
             episodes.require_marked(f"{kind}, which reads next observations,")
-
-        self.expert = ExpertData(episodes, model.get_env(), discriminator.selector.space)
         self.expert.with_next_obs = self.needs.next_obs or self.needs.expert_batches
         if self.expert.is_partial and discriminator.needs_log_prob:
             raise ValueError(f"{kind} needs whole observations for log π(a|s), not only features. Use GAIL or AMP.")
@@ -55,9 +56,9 @@ class Pairing:
             self._replay_rows = self._rows_for_replay(settings)
         self._require_visible_contexts()
         if discriminator.needs_log_prob:
-            self._density = PolicyDensity(model.policy, generator.coordinates, episodes.action_masks is not None)
+            self._density = PolicyDensity(model.policy, learner.coordinates, episodes.action_masks is not None)
             if self._density.use_masks:
-                require_valid_masks(self.expert.episodes, model.action_space)
+                require_valid_masks(episodes, model.action_space)
 
     def draw_expert(self, rng: np.random.Generator, count: int) -> Transitions:
         return self.read(self.expert, rng.choice(self._expert_rows, count), self._discriminator.needs_log_prob)
@@ -65,18 +66,15 @@ class Pairing:
     def draw_for_replay(self, rng: np.random.Generator, count: int) -> Transitions:
         return self.expert.take(rng.choice(self._replay_rows, count))
 
-    def read(self, source: TransitionSource, rows: Any, with_log_probs: bool) -> Transitions:
+    def read(self, source: TransitionSource, rows: np.ndarray, with_log_probs: bool) -> Transitions:
         """Rows of either side, as the discriminator's trainer takes them."""
         transitions = source.take(rows)
         if with_log_probs:
             transitions = replace(transitions, log_probs=self._density(source, rows, transitions))
         if not self.needs.next_obs:
             transitions = replace(transitions, next_obs=None)
-        return (
-            transitions
-            if source is self.expert and self.expert.is_partial
-            else self._discriminator._select(transitions)
-        )
+        is_selected = source is self.expert and self.expert.is_partial
+        return transitions if is_selected else self._discriminator.preprocessor.select(transitions)
 
     def _rows_for_replay(self, settings: Settings) -> np.ndarray:
         episodes = self.expert.episodes

@@ -1,49 +1,76 @@
 """Everything that a callback learns and remembers. It outlives each ``learn()``, and goes into checkpoints."""
 
+import warnings
 import zlib
-from typing import Any
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch as th
 
+from sb3_adversarial.core.tensors import own_torch_random
+from sb3_adversarial.data.demonstrations import Demonstrations
 from sb3_adversarial.discriminators.blueprint import Blueprint
-from sb3_adversarial.discriminators.trainer import DiscriminatorTrainer, own_torch_random
+from sb3_adversarial.discriminators.trainer import DiscriminatorTrainer
+from sb3_adversarial.rewards.learned import LearnedReward
+from sb3_adversarial.training.checkpoints import CheckpointWriter
 from sb3_adversarial.training.negatives import RolloutHistory
-from sb3_adversarial.training.settings import ON_POLICY_HISTORY, Settings
-
-_COUNTERS = ("rounds", "steps_seen", "steps_at_last_round", "saturated_rounds", "warnings_given")
+from sb3_adversarial.training.settings import Settings
 
 
+@dataclass
 class Adversary:
-    def __init__(self, blueprint: Blueprint, settings: Settings, seed: int | None, device: th.device):
-        self.blueprint = blueprint
-        # With the name, so that several callbacks on one model draw different numbers.
-        self.rng = np.random.default_rng(None if seed is None else [seed, zlib.crc32(settings.name.encode())])
-        with own_torch_random(self.rng, th.device("cpu")):
-            self.discriminator = blueprint.build()
-        self.trainer = DiscriminatorTrainer(self.discriminator, device)
-        self.history = RolloutHistory(ON_POLICY_HISTORY if settings.history is None else settings.history)
-        self.rounds = self.steps_seen = self.steps_at_last_round = self.saturated_rounds = 0
-        self.warnings_given: list[str] = []
+    """A discriminator in training."""
 
-    def move_to(self, device: th.device) -> None:
-        if device != self.trainer.device:
-            state = self.trainer.state()
-            self.trainer = DiscriminatorTrainer(self.discriminator, device)
-            self.trainer.restore(state)
+    blueprint: Blueprint
+    trainer: DiscriminatorTrainer
+    history: RolloutHistory
+    rng: np.random.Generator
+    rounds: int = 0
+    steps_seen: int = 0
+    steps_at_last_round: int = 0
+    saturated_rounds: int = 0
+    warnings_given: list[str] = field(default_factory=list)
 
-    def state(self) -> dict[str, Any]:
-        return {
-            "blueprint": self.blueprint.to_data(),
-            "trainer": self.trainer.state(),
-            "history": self.history.state(),
-            "rng": self.rng.bit_generator.state,
-            "counters": {name: getattr(self, name) for name in _COUNTERS},
-        }
+    @classmethod
+    def create(cls, blueprint: Blueprint, settings: Settings, seed: int | None, device: th.device) -> "Adversary":
+        rng = own_rng(seed, settings.name)
+        with own_torch_random(rng, th.device("cpu")):
+            discriminator = blueprint.build()
+        return cls(blueprint, DiscriminatorTrainer(discriminator, device), RolloutHistory(settings.past_rollouts), rng)
 
-    def restore(self, state: dict[str, Any]) -> None:
-        self.trainer.restore(state["trainer"])
-        self.history.restore(state["history"])
-        self.rng.bit_generator.state = state["rng"]
-        for name in _COUNTERS:
-            setattr(self, name, state["counters"][name])
+    def warn_once(self, topic: str, message: str) -> None:
+        if topic not in self.warnings_given:
+            self.warnings_given.append(topic)
+            warnings.warn(message, stacklevel=2)
+
+
+def own_rng(seed: int | None, name: str) -> np.random.Generator:
+    """With the name, so that several callbacks on one model draw different numbers."""
+    return np.random.default_rng(None if seed is None else [seed, zlib.crc32(name.encode())])
+
+
+@dataclass
+class CallbackState:
+    """:param source: Whatever ``Demonstrations.load`` takes. It is read when it is first needed."""
+
+    settings: Settings
+    source: object
+    started: Adversary | None = None
+    fingerprint: str | None = None
+    checkpoints: CheckpointWriter = field(default_factory=CheckpointWriter)
+    metrics: dict[str, float] = field(default_factory=dict)
+    n_calls: int = 0
+
+    @property
+    def demonstrations(self) -> Demonstrations:
+        self.source = loaded = Demonstrations.load(self.source)
+        return loaded
+
+    @property
+    def adversary(self) -> Adversary:
+        if self.started is None:
+            raise RuntimeError("There is no discriminator yet: it is built when model.learn(callback=...) starts.")
+        return self.started
+
+    def reward(self) -> LearnedReward:
+        return LearnedReward(self.adversary.blueprint, self.adversary.trainer.discriminator, self.settings.absorbing)

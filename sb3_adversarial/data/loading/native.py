@@ -37,8 +37,8 @@ def matches(source: Any) -> bool:
 def read(source: Path, hints: Hints) -> Episodes:
     content = read_archive(source, "demonstrations", hints.max_bytes)
     with naming_damage(source, KeyError, TypeError, AttributeError):
-        fields = {attribute: content[key] for key, attribute in _SCHEMA.items()}
-        return Episodes(**fields | {"notes": tuple(fields["notes"])})
+        content["notes"] = tuple(content["notes"])
+        return Episodes(**{attribute: content[key] for key, attribute in _SCHEMA.items()})
 
 
 def write(path: PathLike, episodes: Episodes) -> None:

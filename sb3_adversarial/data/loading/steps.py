@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sb3_adversarial.core.observations import Obs, leaves, map_obs, n_rows, row_shapes, rows_equal, stack, take
+from sb3_adversarial.core.observations import Nested, Obs, leaves, map_obs, n_rows, row_shapes, rows_equal, stack, take
 from sb3_adversarial.data.episodes import Episodes, require_finite
 
 FLAGS = ("terminals", "timeouts", "dones", "episode_starts")
@@ -42,9 +42,9 @@ def as_flags(name: str, values: np.ndarray) -> np.ndarray:
 class Steps:
     """Everything that a flat source may have. ``dones`` are ends that may be terminations or time-outs."""
 
-    observations: Obs
+    observations: Nested
     actions: Any = None
-    next_observations: Obs = None
+    next_observations: Nested = None
     rewards: Any = None
     terminals: Any = None
     timeouts: Any = None

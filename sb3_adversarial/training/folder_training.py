@@ -1,6 +1,5 @@
-"""The ``train`` command."""
+"""Training into a run folder, which can be stopped and resumed."""
 
-import argparse
 import itertools
 import re
 import shlex
@@ -11,48 +10,38 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import configure
 from stable_baselines3.common.vec_env import VecNormalize
 
-from sb3_adversarial import Demonstrations, TrainDiscriminatorCallback, behavior_clone
 from sb3_adversarial.core.archive import atomic_write
-from sb3_adversarial.discriminators.networks import activation_class
-from sb3_adversarial.learners.models import TrainingProgress, algorithm_class, make_env, policy_name
+from sb3_adversarial.data.demonstrations import Demonstrations
+from sb3_adversarial.learners.cloning import behavior_clone
+from sb3_adversarial.learners.models import make_env, make_model
+from sb3_adversarial.learners.saving import MODEL, VEC_NORMALIZE, load_learner
 from sb3_adversarial.training import checkpoints
-from sb3_adversarial.training.run_folder import CALLBACK_NAME, RunFolder
+from sb3_adversarial.training.callback import TrainDiscriminatorCallback
+from sb3_adversarial.training.progress import TrainingProgress
+from sb3_adversarial.training.run_folder import CALLBACK_NAME, DEFAULTS, RunFolder
 
-DEFAULTS: dict[str, Any] = {
-    "env": None,
-    "demos": None,
-    "steps": 100_000,
-    "algo": "PPO",
-    "discriminator": "GAIL",
-    "n_envs": None,
-    "normalize": False,
-    "clone": False,
-    "save_freq": 20_000,
-    "seed": 0,
-    **{name: {} for name in ("env_arg", "hint", "model_arg", "callback_arg", "discriminator_arg")},
-}
 #: For 8 environments. The learning rate is constant, so that a resumed run can be made longer.
 QUICK_PPO: dict[str, Any] = {"n_steps": 256, "batch_size": 256, "learning_rate": 1e-3, "gamma": 0.95}
 _CLONING_WARMUP_SHARE = 0.1
 
 
-def train(arguments: argparse.Namespace) -> None:
-    """Imitate demonstrations, into a run folder. Ctrl-C saves, and --resume goes on."""
-    given = {name: value for name in DEFAULTS if (value := getattr(arguments, name)) is not None}
-    given = {name: dict(value) if isinstance(value, list) else value for name, value in given.items()}
-    if arguments.resume is not None:
-        run = _reopen(arguments.out if arguments.resume is True else arguments.resume, given)
-        _learn(run, *(_restore(run) if any(run.checkpoints.glob("checkpoint_*")) else _start(run)))
-        return
+def resume(path: Path | None, given: dict[str, Any]) -> None:
+    run = _reopen(path, given)
+    _learn(run, *(_restore(run) if any(run.checkpoints.glob("checkpoint_*")) else _start(run)))
+
+
+def train(path: Path | None, given: dict[str, Any]) -> None:
+    """:param given: The settings that differ from ``DEFAULTS``."""
     if not {"env", "demos"} <= given.keys():
         raise ValueError("train needs --env and --demos, or --resume RUN.")
     settings = DEFAULTS | given
     settings["n_envs"] = settings["n_envs"] or (8 if settings["algo"] == "PPO" else 1)
-    path = arguments.out or _free_path(settings)
+    path = path or _free_path(settings)
     if path.exists() and (path.is_file() or any(path.iterdir())):
         raise FileExistsError(f"{path} already exists, and a run is never overwritten. Use --resume, or another --out.")
     run = RunFolder.create(path, settings, Demonstrations.load(settings["demos"], **settings["hint"]))
@@ -84,18 +73,14 @@ def _reopen(path: Path | None, given: dict[str, Any]) -> RunFolder:
     return run
 
 
-def _start(run: RunFolder) -> tuple[Any, TrainDiscriminatorCallback]:
+def _start(run: RunFolder) -> tuple[BaseAlgorithm, TrainDiscriminatorCallback]:
     settings, demonstrations = run.settings, run.demonstrations()
     env = make_env(settings["env"], settings["env_arg"], settings["n_envs"], settings["seed"])
     kwargs = (QUICK_PPO if settings["algo"] == "PPO" else {}) | settings["model_arg"]
-    kwargs["policy_kwargs"] = dict(kwargs.get("policy_kwargs", {}))
-    if "activation_fn" in kwargs["policy_kwargs"]:
-        kwargs["policy_kwargs"]["activation_fn"] = activation_class(kwargs["policy_kwargs"]["activation_fn"])
-    policy = kwargs.pop("policy", policy_name(settings["algo"], env.observation_space))
     warmup = {"warmup_steps": int(_CLONING_WARMUP_SHARE * settings["steps"])}
     try:
         env = VecNormalize(env, norm_reward=False) if settings["normalize"] else env
-        model = algorithm_class(settings["algo"])(policy, env, seed=settings["seed"], **kwargs)
+        model = make_model(settings["algo"], env, settings["seed"], kwargs)
         callback = TrainDiscriminatorCallback(
             settings["discriminator"],
             demonstrations,
@@ -112,13 +97,11 @@ def _start(run: RunFolder) -> tuple[Any, TrainDiscriminatorCallback]:
     return model, callback
 
 
-def _restore(run: RunFolder) -> tuple[Any, TrainDiscriminatorCallback]:
+def _restore(run: RunFolder) -> tuple[BaseAlgorithm, TrainDiscriminatorCallback]:
     latest = checkpoints.latest_checkpoint(run.checkpoints)
-    model = run.model(run.make_env(run.settings["n_envs"]))
+    model = load_learner(latest, run.make_env(run.settings["n_envs"]), run.settings["algo"])
     # Otherwise every resumed run would replay the first one's start states.
     model.set_random_seed((run.settings["seed"] + model.num_timesteps) % 2**31)
-    if (latest / checkpoints.REPLAY_BUFFER).exists():
-        model.load_replay_buffer(latest / checkpoints.REPLAY_BUFFER)
     replacements = {"save_path": run.checkpoints, **run.own_code()}
     callback_file = latest / checkpoints.callback_file(CALLBACK_NAME)
     return model, TrainDiscriminatorCallback.load(callback_file, run.demonstrations(), replacements)
@@ -147,11 +130,11 @@ class _StopOnSignal(BaseCallback):
                 signal.signal(number, handler)
 
 
-def _learn(run: RunFolder, model: Any, callback: TrainDiscriminatorCallback) -> None:
+def _learn(run: RunFolder, model: BaseAlgorithm, callback: TrainDiscriminatorCallback) -> None:
     steps, stop = run.settings["steps"], _StopOnSignal()
     if model.num_timesteps < steps:
         model.set_logger(configure(str(run.new_log_folder()), ["csv"]))
-        progress = TrainingProgress(steps)
+        progress = TrainingProgress(steps, model.num_timesteps)
         try:
             with stop.listening():
                 model.learn(steps - model.num_timesteps, [callback, progress, stop], reset_num_timesteps=False)
@@ -161,8 +144,8 @@ def _learn(run: RunFolder, model: Any, callback: TrainDiscriminatorCallback) -> 
     if stop.requested:
         raise KeyboardInterrupt(f"Saved. Go on with: sb3-adversarial train --resume {shlex.quote(str(run.path))}")
     latest = checkpoints.latest_checkpoint(run.checkpoints)
-    finals = {checkpoints.MODEL: "model.zip", checkpoints.reward_file(CALLBACK_NAME): "reward.zip"}
-    for source, target in (finals | {checkpoints.VEC_NORMALIZE: checkpoints.VEC_NORMALIZE}).items():
+    finals = {MODEL: "model.zip", checkpoints.reward_file(CALLBACK_NAME): "reward.zip"}
+    for source, target in (finals | {VEC_NORMALIZE: VEC_NORMALIZE}).items():
         if (latest / source).exists():
             with atomic_write(run.path / target) as file:
                 file.write((latest / source).read_bytes())

@@ -1,0 +1,30 @@
+"""Tensors on their way to and from files, and torch's random stream."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+import numpy as np
+import torch as th
+
+Arrays = dict[str, np.ndarray]
+
+
+@contextmanager
+def own_torch_random(rng: np.random.Generator, device: th.device) -> Iterator[None]:
+    """Seed torch from ``rng`` for a while, and leave the model's random stream where it was."""
+    seed = int(rng.integers(2**62))
+    on_cuda = device.type == "cuda"
+    with th.random.fork_rng(devices=[device] if on_cuda else []):
+        th.default_generator.manual_seed(seed)
+        if on_cuda:
+            with th.cuda.device(device):
+                th.cuda.manual_seed(seed)
+        yield
+
+
+def tensors_to_arrays(tensors: Mapping[str, th.Tensor]) -> Arrays:
+    return {name: tensor.detach().cpu().numpy().copy() for name, tensor in tensors.items()}
+
+
+def arrays_to_tensors(arrays: Arrays) -> dict[str, th.Tensor]:
+    return {name: th.tensor(array) for name, array in arrays.items()}

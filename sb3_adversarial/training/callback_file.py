@@ -1,0 +1,102 @@
+"""The file that holds a callback."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any, TypedDict
+
+import torch as th
+
+from sb3_adversarial.core.archive import PathLike, read_archive, write_archive
+from sb3_adversarial.data.demonstrations import fingerprint
+from sb3_adversarial.discriminators.blueprint import Blueprint, BlueprintData, saved_class, saved_kwargs
+from sb3_adversarial.discriminators.catalog import option_defaults
+from sb3_adversarial.discriminators.code_names import (
+    code_to_names,
+    names_to_code,
+    naming_load_errors,
+    require_replaceable,
+)
+from sb3_adversarial.discriminators.trainer import DiscriminatorTrainer, TrainerData
+from sb3_adversarial.training.checkpoints import CheckpointWriter
+from sb3_adversarial.training.negatives import HistoryData, RolloutHistory
+from sb3_adversarial.training.settings import Settings
+from sb3_adversarial.training.state import Adversary, CallbackState, own_rng
+
+_ARGUMENTS = (
+    *("discriminator", "discriminator_kwargs", "learning_rate", "batch_size", "gradient_steps", "train_freq"),
+    *("history", "absorbing", "normalize_reward", "reward_weight", "env_reward_weight", "warmup_steps"),
+    *("expert_share", "name", "save_path", "save_freq", "seed", "verbose"),
+)
+_COUNTERS = ("rounds", "steps_seen", "steps_at_last_round", "saturated_rounds", "warnings_given")
+
+
+class _AdversaryData(TypedDict):
+    blueprint: BlueprintData
+    trainer: TrainerData
+    history: HistoryData
+    rng: Mapping[str, Any]  # NumPy's PCG64 state.
+    counters: dict[str, Any]  # _COUNTERS.
+
+
+class _CallbackFile(TypedDict):
+    arguments: dict[str, Any]  # _ARGUMENTS.
+    adversary: _AdversaryData | None
+    demonstrations: str | None  # Their fingerprint.
+    checkpoints: dict[str, Any]  # "written" and "steps_at_last_save".
+    n_calls: int
+    metrics: dict[str, float]
+
+
+def save_callback(path: PathLike, state: CallbackState) -> None:
+    if state.fingerprint is None and state.started is not None:
+        state.fingerprint = fingerprint(state.demonstrations)
+    content: _CallbackFile = {
+        "arguments": code_to_names({name: getattr(state.settings, name) for name in _ARGUMENTS}),
+        "adversary": None if state.started is None else _adversary_data(state.started),
+        "demonstrations": state.fingerprint,
+        "checkpoints": {
+            "written": state.checkpoints.written,
+            "steps_at_last_save": state.checkpoints.steps_at_last_save,
+        },
+        "n_calls": state.n_calls,
+        "metrics": state.metrics,
+    }
+    write_archive(path, "callback", content)
+
+
+def load_callback(path: PathLike, demonstrations: object, custom_objects: Mapping[str, Any]) -> CallbackState:
+    content: _CallbackFile = read_archive(path, "callback")
+    with naming_load_errors(path):
+        saved = dict(content["arguments"])
+        kind, kwargs = saved_class(saved.pop("discriminator"), custom_objects), saved.pop("discriminator_kwargs")
+        known = {"discriminator": kind, "gamma": None, "discriminator_kwargs": option_defaults(kind) | kwargs}
+        require_replaceable(custom_objects, dict.fromkeys(_ARGUMENTS) | known)
+        settings = Settings(kind, saved_kwargs(kind, kwargs, custom_objects), **names_to_code(saved, custom_objects))
+        adversary = content["adversary"] and _adversary(content["adversary"], settings, custom_objects)
+        writer = CheckpointWriter(content["checkpoints"]["written"], content["checkpoints"]["steps_at_last_save"])
+        state = CallbackState(settings, demonstrations, adversary, None, writer, content["metrics"], content["n_calls"])
+    if content["demonstrations"] is not None:
+        state.fingerprint = fingerprint(state.demonstrations)
+        if state.fingerprint != content["demonstrations"]:
+            warnings.warn(f"These are not the demonstrations that {path} was trained on.", stacklevel=2)
+    return state
+
+
+def _adversary_data(adversary: Adversary) -> _AdversaryData:
+    return {
+        "blueprint": adversary.blueprint.to_data(),
+        "trainer": adversary.trainer.to_data(),
+        "history": adversary.history.to_data(),
+        "rng": adversary.rng.bit_generator.state,
+        "counters": {name: getattr(adversary, name) for name in _COUNTERS},
+    }
+
+
+def _adversary(data: _AdversaryData, settings: Settings, custom_objects: Mapping[str, Any]) -> Adversary:
+    blueprint = Blueprint.from_data(data["blueprint"], custom_objects)
+    trainer = DiscriminatorTrainer(blueprint.restore(data["trainer"]["weights"]), th.device("cpu"), data["trainer"])
+    history, rng = RolloutHistory(settings.past_rollouts), own_rng(settings.seed, settings.name)
+    history.restore(data["history"])
+    if "seed" not in custom_objects:
+        rng.bit_generator.state = data["rng"]
+    return Adversary(blueprint, trainer, history, rng, *(data["counters"][name] for name in _COUNTERS))
