@@ -28,9 +28,10 @@ class VAIL(GAIL):
         bottleneck_size: int = 16,
         target_kl: float = 0.5,
         beta_learning_rate: float = 1e-3,
+        gradient_penalty: float = 0.0,
         **kwargs: Any,
     ):
-        super().__init__(*args, **kwargs)
+        super().__init__(*args, gradient_penalty=gradient_penalty, **kwargs)
         size = options.integer("bottleneck_size", bottleneck_size, 1)
         self.target_kl = options.number("target_kl", target_kl, 0)
         self.beta_learning_rate = options.number("beta_learning_rate", beta_learning_rate, 0)

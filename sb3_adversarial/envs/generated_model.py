@@ -4,13 +4,12 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from gymnasium import spaces
+from gymnasium import error, spaces
 
-from sb3_adversarial.core.extras import import_extra
-
-import_extra("mujoco", "mujoco", "Each of the paper's tasks")
-
-from gymnasium.envs.mujoco.mujoco_env import MujocoEnv  # noqa: E402
+try:
+    from gymnasium.envs.mujoco.mujoco_env import MujocoEnv
+except error.DependencyNotInstalled as missing:
+    raise ImportError('Each of the paper\'s tasks needs mujoco: pip install "sb3_adversarial[mujoco]"') from missing
 
 
 class GeneratedModelEnv(MujocoEnv):

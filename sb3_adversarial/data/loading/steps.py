@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -62,7 +62,7 @@ class Steps:
         for name, values in vars(self).items():
             if values is None:
                 continue
-            values = as_arrays(name, values)
+            values = cast(Nested, as_arrays(name, values))
             if isinstance(values, dict) and "observations" not in name:
                 raise ValueError(f"{name} must be one array, but is a dict with keys {list(values)}.")
             for part in leaves(values).values():
