@@ -31,8 +31,9 @@ format: $(DEV)
 reproduce: $(DEV)
 	$(BIN)/python -m benchmarks paper $(if $(ONLY),--only $(ONLY)) $(ARGS)
 
-# make benchmark SUITE=classic DEMOS=path/to/expert/data
+# make benchmark SUITE=presets DEMOS=path/to/expert/data
 benchmark: $(DEV)
+	$(BIN)/pip install -q -c $(CONSTRAINTS) -e '.[benchmarks]'
 	$(BIN)/python -m benchmarks $(SUITE) $(if $(DEMOS),--demos $(DEMOS)) $(if $(ONLY),--only $(ONLY)) $(ARGS)
 
 smoke: $(DEV)

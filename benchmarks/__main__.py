@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks.runner import ROOT, read_result, run_jobs, shrunk, with_needs
 from benchmarks.tables import fill_in
 
-SUITES = ("classic", "locomotion", "cost", "ablation", "off_policy", "recipes", "loading", "paper")
+SUITES = ("presets", "cost", "ablation", "loading", "paper")
 
 
 def published(folder, jobs):

@@ -30,26 +30,6 @@ def curves(path, panels, columns):
     save(figure, path)
 
 
-def side_by_side(path, panels):
-    """``panels`` maps a task to a method to our curves and the peer's (or ``None``), as ``score_curves`` gives them."""
-    figure = Figure((3.3 * len(panels), 5.4), layout="constrained")
-    for (by_steps, by_seconds), (task, methods) in zip(figure.subplots(2, len(panels)).T, panels.items(), strict=True):
-        for (method, sides), color in zip(methods.items(), COLORS, strict=False):
-            for side, label, style in zip(sides, (method, f"imitation's {method}"), ("-", ":"), strict=True):
-                if side is not None:
-                    steps, seconds, scores = side
-                    for axes, positions in ((by_steps, steps / 1000), (by_seconds, seconds)):
-                        axes.plot(positions, scores.mean(axis=0), style, color=color, label=label)
-                        axes.fill_between(positions, scores.min(axis=0), scores.max(axis=0), color=color, alpha=0.12)
-        by_steps.set(title=task, xlabel="thousand steps")
-        by_seconds.set(xlabel="CPU seconds")
-        for axes in (by_steps, by_seconds):
-            axes.axhline(0.9, color="grey", linewidth=0.7)
-    figure.supylabel("score")
-    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
-    save(figure, path)
-
-
 def tabular_rewards(path, rewards):
     """``rewards`` maps a title to a table of (state, action)."""
     figure = Figure((9, 3.6), layout="constrained")

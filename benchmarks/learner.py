@@ -8,17 +8,14 @@ import time
 
 import gymnasium as gym
 import numpy as np
-import stable_baselines3 as sb3
 import torch as th
 from stable_baselines3.common import utils
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.evaluation import evaluate_policy
-from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor, VecNormalize
 
 EVALUATION_SEED = 10_000
 CURVE_POINTS = 40
-th.distributions.Distribution.set_default_validate_args(False)
 
 
 class FreshInfos(list):
@@ -37,8 +34,8 @@ def make_env(env, n_envs, seed):
     return VecMonitor(vec_env)
 
 
-def make_model(vec_env, seed, algorithm, policy="MlpPolicy", n_envs=None, normalize=False, **kwargs):
-    """Build an SB3 model from plain JSON settings.
+def model_arguments(vec_env, algorithm, n_envs=None, normalize=False, **kwargs):
+    """The environment and the arguments of an SB3 model, from plain JSON settings.
 
     With ``final_learning_rate``, the rate falls to it over the first ``decay_fraction`` of the run.
     """
@@ -50,12 +47,7 @@ def make_model(vec_env, seed, algorithm, policy="MlpPolicy", n_envs=None, normal
     if "final_learning_rate" in kwargs:
         rates = kwargs["learning_rate"], kwargs.pop("final_learning_rate")
         kwargs["learning_rate"] = utils.LinearSchedule(*rates, kwargs.pop("decay_fraction", 1.0))
-    if "action_noise" in kwargs:
-        shape = vec_env.action_space.shape
-        kwargs["action_noise"] = NormalActionNoise(np.zeros(shape), np.full(shape, kwargs["action_noise"]))
-    if normalize:
-        vec_env = VecNormalize(vec_env, gamma=kwargs.get("gamma", 0.99))
-    return getattr(sb3, algorithm)(policy, vec_env, seed=seed, device="cpu", **kwargs)
+    return VecNormalize(vec_env, gamma=kwargs.get("gamma", 0.99)) if normalize else vec_env, kwargs | {"device": "cpu"}
 
 
 def evaluate(model, env, episodes, deterministic=True):

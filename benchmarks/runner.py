@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, ProcessPoolExecutor, wait
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 
 import torch as th
@@ -90,7 +91,7 @@ def _commit() -> str:
         return subprocess.run(["git", *arguments], cwd=ROOT, capture_output=True, text=True).stdout.strip()
 
     edited = git("status", "--porcelain", "--", "*.py")
-    return (git("rev-parse", "--short=12", "HEAD") or "unknown") + ("-dirty" if edited else "")
+    return git("rev-parse", "--short=12", "HEAD") + ("-dirty" if edited else "") or "unknown"
 
 
 def _processor() -> str:
@@ -114,7 +115,10 @@ def _execute(job: Job, cache: Path, demos: Path | None, commit: str) -> None:
         "settings": job.settings,
         "needs": {role: need.name for role, need in job.needs.items()},
         "commit": commit,
-        "versions": {"python": platform.python_version(), **{package: version(package) for package in packages}},
+        "versions": {
+            "python": platform.python_version(),
+            **{name: version(name) for name in packages if find_spec(name)},
+        },
         "processor": _processor(),
         "cpu_seconds": round(time.process_time() - start, 1),
         **measurements,
@@ -123,7 +127,10 @@ def _execute(job: Job, cache: Path, demos: Path | None, commit: str) -> None:
 
 
 def run_jobs(jobs: Iterable[Job], cache: Path, results: Path, demos: Path | None, workers: int | None) -> None:
-    """Run whatever of ``jobs`` and their needs is not in ``cache``, and copy every result to ``results``."""
+    """Run whatever of ``jobs`` and their needs is not in ``cache``, and copy every result to ``results``.
+
+    In a copy of the tree without its history, the variable ``BENCHMARK_COMMIT`` names the commit.
+    """
     waiting: dict[str, Job] = {}
     finished: set[str] = set()
 
@@ -142,7 +149,7 @@ def run_jobs(jobs: Iterable[Job], cache: Path, results: Path, demos: Path | None
 
     for job in jobs:
         plan(job)
-    workers, commit, running = workers or os.cpu_count(), _commit(), {}
+    workers, commit, running = workers or os.cpu_count(), os.environ.get("BENCHMARK_COMMIT") or _commit(), {}
     with (
         ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool,
         tqdm(total=len(waiting), unit="run") as progress,

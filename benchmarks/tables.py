@@ -5,8 +5,6 @@ from collections import defaultdict
 
 import numpy as np
 
-from benchmarks.suites.common import score
-
 
 def by_experiment(results, prefix):
     """The results under ``prefix``, grouped by their name without the seed."""
@@ -27,28 +25,9 @@ def each(values, digits=2):
     return ", ".join(f"{value:.{digits}f}" for value in values)
 
 
-def thousands(steps):
-    return "never" if steps is None else f"{steps // 1000:,}k"
-
-
 def markdown(header, rows):
     lines = [header, ["---"] * len(header), *rows]
     return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
-
-
-def score_table(results, prefix):
-    rows = [
-        [
-            name,
-            f"{runs[0]['steps']:,}",
-            spread([score(run) for run in runs]),
-            each(map(score, runs)),
-            spread([score(run, "sampled_return") for run in runs]),
-            f"{np.mean([run['cpu_seconds'] for run in runs]):.0f}",
-        ]
-        for name, runs in by_experiment(results, prefix).items()
-    ]
-    return markdown(["Run", "Steps", "Score", "Each seed", "Score, sampling actions", "CPU seconds"], rows)
 
 
 def fill_in(text, tables):

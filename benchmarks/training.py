@@ -7,9 +7,15 @@ import stable_baselines3 as sb3
 from stable_baselines3.common.vec_env import VecNormalize
 
 import sb3_adversarial.envs  # noqa: F401
-from benchmarks.learner import EVALUATION_SEED, Progress, final_returns, make_env, make_model
+from benchmarks.learner import EVALUATION_SEED, Progress, final_returns, make_env, model_arguments
 from benchmarks.timing import alternate
-from sb3_adversarial import Demonstrations, TrainDiscriminatorCallback, VecLearnedReward, behavior_clone
+from sb3_adversarial import Demonstrations, TrainDiscriminatorCallback, VecLearnedReward
+from sb3_adversarial.learners import models
+
+
+def make_model(vec_env, seed, **learner):
+    vec_env, kwargs = model_arguments(vec_env, **learner)
+    return models.make_model(learner["algorithm"], vec_env, seed, kwargs)
 
 
 def load_model(folder, env):
@@ -21,29 +27,25 @@ def load_model(folder, env):
     return getattr(sb3, algorithm).load(folder / "model.zip", vec_env, device="cpu")
 
 
-def load_demonstrations(run, file=None, episodes=None, actions=True):
+def load_demonstrations(run, file=None, episodes=None):
     """From a file under ``--demos``, or from the job that plays the role "demonstrations"."""
     if file is not None and run.demos is None:
         raise SystemExit(f"This benchmark reads {file}. Pass the folder that holds it as --demos PATH.")
     path = run.inputs["demonstrations"] / "demonstrations.npz" if file is None else run.demos / file
-    demonstrations = Demonstrations.load(path, **({} if actions else {"actions": False}))
+    demonstrations = Demonstrations.load(path)
     return demonstrations if episodes is None else demonstrations.select(slice(episodes))
 
 
-def train(run, env, learner, steps, episodes=20, callback=None, demonstrations=None, cloning=None, evaluate_every=None):
+def train(run, env, learner, steps, episodes=20, callback=None, demonstrations=None, evaluate_every=None):
     """Train on the environment's reward; or with ``callback``, by imitation; or on the reward of the job "reward"."""
     vec_env = make_env(env, learner["n_envs"], run.seed)
     if "reward" in run.inputs:
         vec_env = VecLearnedReward(vec_env, run.inputs["reward"] / "reward.zip", learner.get("gamma", 0.99))
     model = make_model(vec_env, run.seed, **learner)
     progress, imitation, measurements = Progress(env, steps, evaluate_every), [], {}
-    if callback is not None or cloning is not None:
-        expert = load_demonstrations(run, **demonstrations or {})
     if callback is not None:
+        expert = load_demonstrations(run, **demonstrations or {})
         imitation = [TrainDiscriminatorCallback(demonstrations=expert, **callback)]
-    if cloning is not None:
-        behavior_clone(model, expert, **cloning)
-        measurements["cloned_return"] = progress.evaluate_off_the_clock(model, episodes)
     model.learn(steps, callback=[*imitation, progress])
     measurements |= progress.measurements()
     model.save(run.folder / "model.zip")

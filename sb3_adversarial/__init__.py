@@ -19,6 +19,7 @@ from sb3_adversarial.rewards.learned import LearnedReward
 from sb3_adversarial.rewards.wrappers import LearnedRewardWrapper, VecLearnedReward
 from sb3_adversarial.training.callback import TrainDiscriminatorCallback
 from sb3_adversarial.training.checkpoints import latest_checkpoint
+from sb3_adversarial.training.prepare import prepare
 
 __all__ = [
     "AIRL",
@@ -41,5 +42,6 @@ __all__ = [
     "behavior_clone",
     "epic_distance",
     "latest_checkpoint",
+    "prepare",
     "reward_correlation",
 ]

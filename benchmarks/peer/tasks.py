@@ -16,8 +16,9 @@ from imitation.policies.base import FeedForward32Policy, NormalizeFeaturesExtrac
 from imitation.rewards.reward_nets import BasicRewardNet, BasicShapedRewardNet, NormalizedRewardNet
 from imitation.util import logger
 from imitation.util.networks import RunningNorm
+from stable_baselines3 import PPO
 
-from benchmarks.learner import Progress, final_returns, make_env, make_model
+from benchmarks.learner import Progress, final_returns, make_env, model_arguments
 from benchmarks.timing import alternate
 
 #: Its Gymnasium has no v5. In these two, v4 has the same physics and observations, and pays 1 more for a fall.
@@ -45,7 +46,8 @@ def _make_model(
     if normalize:  # Under VecNormalize it would compare normalised observations with raw demonstrations.
         extractor = {"features_extractor_class": NormalizeFeaturesExtractor}
         learner["policy_kwargs"] = learner.get("policy_kwargs", {}) | extractor
-    model = make_model(make_env(env, learner["n_envs"], seed), seed, policy=POLICIES[policy], **learner)
+    vec_env, kwargs = model_arguments(make_env(env, learner["n_envs"], seed), **learner)
+    model = PPO(POLICIES[policy], vec_env, seed=seed, **kwargs)
     if final_learning_rate is not None:  # It calls learn() once a round, which would restart an SB3 schedule.
         rates = learner["learning_rate"], final_learning_rate
         model.lr_schedule = lambda _: float(np.interp(model.num_timesteps, (0, decay_fraction * steps), rates))
@@ -88,6 +90,7 @@ def time_learning(folder, seed, env, learner, steps, repeats, variants):
 
 def main(folder):
     th.set_num_threads(1)
+    th.distributions.Distribution.set_default_validate_args(False)
     request, start = json.loads((folder / "request.json").read_text()), time.process_time()
     task = {"train": train, "time_learning": time_learning}[request.pop("task")]
     response = task(folder, **request | {"env": OLDER_ENVS.get(request["env"], request["env"])})

@@ -51,6 +51,6 @@ def report(results, figures):
     for kind in KINDS:
         for label in variants(kind):
             scores = [np.mean([*map(_second_half, runs[f"{kind}/{label}/{env}"])]) for env in TASKS]
-            name = "**defaults**" if label == "defaults" else f"`{label}`"
+            name = "**baseline**" if label == "defaults" else f"`{label}`"
             rows.append([kind, name, *(f"{value:.2f}" for value in (*scores, np.mean(scores)))])
     return {"ablation": markdown(["Method", "Change", *TASKS, "Mean"], rows)}

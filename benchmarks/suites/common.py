@@ -14,7 +14,10 @@ EXPERT_DATA = {
     "Hopper-v5": ("recorded/Hopper-v5.npz", 1499, 31),
     "Ant-v5": ("recorded/Ant-v5.npz", 4087, -15),
     "Swimmer-v5": ("recorded/Swimmer-v5.npz", 327, -2),
+    "LunarLander-v3": ("recorded/LunarLander-v3.npz", 244, -200),
+    "Humanoid-v5": ("recorded/Humanoid-v5.npz", 9732, 115),
 }
+BETTER_HOPPER = ("recorded/Hopper-v5-tqc.npz", 3414, 25)
 ENV_OPTIONS = {"Ant-v5": {"include_cfrc_ext_in_observation": False}}
 KINDS = ("AIRL", "GAIL")
 
@@ -42,16 +45,6 @@ LOCOMOTION_PPO = {
     "ent_coef": 0.015,
     "policy_kwargs": {"log_std_init": -0.7, "activation_fn": "ReLU", "net_arch": {"pi": [128, 128], "vf": [64, 64]}},
 }
-SMALL_OFF_POLICY = {
-    "n_envs": 4,
-    "gradient_steps": 2,
-    "learning_rate": 2e-3,
-    "gamma": 0.95,
-    "learning_starts": 500,
-    "batch_size": 128,
-    "tau": 0.02,
-    "policy_kwargs": {"net_arch": [64, 64]},
-}
 
 
 def _settings(env, learner, steps, demonstrations):
@@ -60,10 +53,14 @@ def _settings(env, learner, steps, demonstrations):
     return {"env": spec, "learner": learner, "steps": steps, "demonstrations": source, "episodes": 50}
 
 
+def _train_with_ten_steps(run, callback, **settings):
+    return train(run, callback={"gradient_steps": 10} | callback, **settings)
+
+
 def imitate(name, env, learner, steps, callback, seed, demonstrations=None, **settings):
-    """Imitate the expert data for ``env``."""
+    """Imitate the expert data for ``env`` with the bare callback, and 10 gradient steps unless ``callback`` says."""
     settings = _settings(env, learner, steps, demonstrations) | {"callback": callback} | settings
-    return Job(f"{name}-{seed}", train, settings, seed)
+    return Job(f"{name}-{seed}", _train_with_ten_steps, settings, seed)
 
 
 def peer(name, env, learner, steps, kind, seed, demonstrations=None, **settings):
@@ -76,7 +73,3 @@ def peer(name, env, learner, steps, kind, seed, demonstrations=None, **settings)
 def normalized(returns, env):
     _, expert, random = EXPERT_DATA[env["id"] if isinstance(env, dict) else env]
     return (returns - random) / (expert - random)
-
-
-def score(result, key="return"):
-    return normalized(result[key], result["settings"]["env"])

@@ -13,7 +13,8 @@ import gymnasium as gym
 from sb3_adversarial.cli import commands, demo
 from sb3_adversarial.core.version import __version__
 from sb3_adversarial.learners.models import ALGORITHMS
-from sb3_adversarial.training.run_folder import DEFAULTS
+from sb3_adversarial.learners.presets import PRESETS
+from sb3_adversarial.training.run_folder import DEFAULTS, NO_PRESET
 
 _USER_ERRORS = (ValueError, OSError, ImportError, FloatingPointError, gym.error.Error)
 
@@ -87,13 +88,15 @@ def _parser() -> _Parser:
     sub.add_argument("--out", "--output", "-o", type=Path, metavar="RUN", help="a new folder; default: under runs/")
     sub.add_argument("--resume", nargs="?", const=True, type=Path, metavar="RUN", help="go on with a stopped run")
     sub.add_argument("--steps", type=_positive, help=f"environment steps in all; default: {DEFAULTS['steps']}")
-    sub.add_argument(
-        "--algo", type=str.upper, choices=ALGORITHMS, metavar="NAME", help=f"{', '.join(ALGORITHMS)}; default: PPO"
-    )
+    presets = "fast: the least time (default); frugal: the fewest steps; none: a plain model"
+    sub.add_argument("--preset", type=str.lower, choices=[*PRESETS, NO_PRESET], help=presets)
+    algorithms = f"{', '.join(ALGORITHMS)}; any but PPO runs with no preset"
+    sub.add_argument("--algo", type=str.upper, choices=ALGORITHMS, metavar="NAME", help=algorithms)
+    sub.add_argument("--stop-distance", type=float, help="stop once the policy is this near the demonstrations")
     sub.add_argument("--discriminator", metavar="NAME", help="AIRL, GAIL, or another; default: GAIL")
-    sub.add_argument("--n-envs", type=_positive, help="default: 8 for PPO, else 1")
+    sub.add_argument("--n-envs", type=_positive, help="default: the preset's; with none, 8 for PPO, else 1")
     sub.add_argument("--normalize", action="store_true", default=None, help="standardise the policy's observations")
-    sub.add_argument("--clone", action="store_true", default=None, help="start from behaviour cloning")
+    sub.add_argument("--clone", action="store_true", default=None, help="start from behaviour cloning, as presets do")
     sub.add_argument("--save-freq", type=_positive, help=f"steps between checkpoints; default: {DEFAULTS['save_freq']}")
     sub.add_argument("--seed", type=int, help="default: 0")
     sub.add_pairs("--hint", hint)

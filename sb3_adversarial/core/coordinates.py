@@ -16,6 +16,8 @@ from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize, VecTra
 from sb3_adversarial.core.observations import Nested, Obs, as_batch, leaves, map_obs, put, stack, take
 from sb3_adversarial.core.spaces import reshaped_box
 
+#: The ``clip_obs`` of a VecNormalize whose statistics a preset has fixed.
+UNCLIPPED = 1e9
 _LEAVE_OBSERVATIONS_ALONE = (vec_env.VecMonitor, vec_env.VecCheckNan, vec_env.VecVideoRecorder)
 
 
@@ -127,6 +129,11 @@ class Coordinates:
         if self.normalizer is None:
             self._exact_source = None
         return stacked[""] if "" in stacked else spaces.Dict({**stacked})
+
+    @property
+    def has_users_normalizer(self) -> bool:
+        """Whether demonstrations could have been recorded behind one like it."""
+        return self.normalizer is not None and self.normalizer.clip_obs < UNCLIPPED
 
     def untranspose(self, obs: Nested) -> Nested:
         return _on_keys(_channels_last, obs, self._transposed)

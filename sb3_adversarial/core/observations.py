@@ -61,6 +61,11 @@ def passes(count: int, space: spaces.Space) -> list[slice]:
     return [slice(start, start + size) for start in range(0, count, size)]
 
 
+def spread_rows(count: int, size: int) -> np.ndarray:
+    """``size`` of ``count`` rows. Steps of the golden ratio cover them evenly, and never fall in with a period."""
+    return (np.arange(size) * 0.6180339887498949 % 1 * count).astype(np.int64)
+
+
 def row_shapes(obs: Nested) -> Any:
     return map_obs(lambda part: tuple(part.shape[1:]), obs)
 

@@ -22,6 +22,10 @@ def own_torch_random(rng: np.random.Generator, device: th.device) -> Iterator[No
         yield
 
 
+def has_fused_adam(device: th.device) -> bool:
+    return device.type == "cuda" or (device.type == "cpu" and th.__version__ >= "2.4")
+
+
 def tensors_to_arrays(tensors: Mapping[str, th.Tensor]) -> Arrays:
     return {name: tensor.detach().cpu().numpy().copy() for name, tensor in tensors.items()}
 

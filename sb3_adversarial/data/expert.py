@@ -43,7 +43,7 @@ class ExpertData:
                 space, self._stacking = frame_space, stacking
             elif partial_space is not None and fits(episodes.observations, partial_space):
                 space, self.is_partial = partial_space, True
-        episodes, found = conform(episodes, space, env.action_space, coordinates.normalizer is not None)
+        episodes, found = conform(episodes, space, env.action_space, coordinates.has_users_normalizer)
         self.warnings += found
         if limit := time_limit(env):
             episodes = episodes.with_time_limit(limit)

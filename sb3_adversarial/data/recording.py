@@ -89,7 +89,7 @@ class _Actor:
 
 @contextmanager
 def _undisturbed(env: Any, seed: int | None) -> Iterator[None]:
-    """Freeze VecNormalize, and with a seed, lend the policy random streams of its own."""
+    """Freeze VecNormalize, and with a seed, give the policy random streams of its own."""
     normalizer = unwrap_vec_normalize(env) if isinstance(env, VecEnv) else None
     was_training, numpy_state = getattr(normalizer, "training", False), np.random.get_state()
     devices = range(th.cuda.device_count()) if th.cuda.is_initialized() else []

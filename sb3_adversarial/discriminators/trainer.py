@@ -7,7 +7,7 @@ import torch as th
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from sb3_adversarial.core.observations import take
-from sb3_adversarial.core.tensors import Arrays, arrays_to_tensors, tensors_to_arrays
+from sb3_adversarial.core.tensors import Arrays, arrays_to_tensors, has_fused_adam, tensors_to_arrays
 from sb3_adversarial.core.transitions import Transitions
 from sb3_adversarial.discriminators.base import Discriminator
 from sb3_adversarial.discriminators.inputs import Batch, Inputs
@@ -27,9 +27,8 @@ class DiscriminatorTrainer:
     def __init__(self, discriminator: Discriminator, device: th.device, saved: TrainerData | None = None):
         """:param saved: Another trainer's state. Its weights must be in ``discriminator`` already."""
         self.discriminator, self.device = discriminator.to(device).eval(), device
-        fused = device.type == "cuda" or (device.type == "cpu" and th.__version__ >= "2.4")
         self.optimizer = th.optim.AdamW(
-            discriminator.parameters(), weight_decay=discriminator.weight_decay, fused=fused
+            discriminator.parameters(), weight_decay=discriminator.weight_decay, fused=has_fused_adam(device)
         )
         self._variance, self._count = 1.0, 0.0
         if saved is not None:

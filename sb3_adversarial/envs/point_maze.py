@@ -46,7 +46,7 @@ def _model_xml(barrier: str) -> str:
 
 
 class PointMazeEnv(GeneratedModelEnv):
-    """Observes (x, y), takes a force, and pays ``-distance to the goal - 0.001 |action|²``.
+    """Observes (x, y), takes a force, and rewards ``-distance to the goal - 0.001 |action|²``.
 
     :param barrier: The wall that the barrier touches, "left" or "right".
     """

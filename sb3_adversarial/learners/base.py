@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch as th
 
 from sb3_adversarial.core.coordinates import Coordinates
 from sb3_adversarial.core.transitions import Transitions
 from sb3_adversarial.learners.replay import ReplayReader
+from sb3_adversarial.learners.step_hooks import StepHooks
 from sb3_adversarial.learners.warmup import FrozenActor
 
 
@@ -38,6 +40,8 @@ class UpdateTerm:
     :param rollout_rewards: On-policy: those of the newest rollout.
     :param batch_rewards: Off-policy: those of a replay batch.
     :param expert_rows: Given a batch size, the expert transitions that should take part of it.
+    :param actor_loss: A weighted loss to add to the actor's at each gradient step.
+    :param actor_speed: The share of each gradient step that the actor takes, if that is limited.
     """
 
     rollout_rewards: np.ndarray
@@ -45,6 +49,8 @@ class UpdateTerm:
     env_weight: float
     freeze_actor: bool
     expert_rows: Callable[[int], Transitions | None]
+    actor_loss: Callable[[], th.Tensor] | None
+    actor_speed: float | None
 
 
 class Learner(ABC):
@@ -57,6 +63,7 @@ class Learner(ABC):
         self.coordinates = Coordinates(self.model.get_env())
         self._needs_next_obs = False
         self._frozen_actor: FrozenActor | None = None
+        self._step_hooks: StepHooks | None = None
 
     @property
     def progress_remaining(self) -> float:
@@ -90,9 +97,16 @@ class Learner(ABC):
         """Make the next policy update learn from the sum of ``terms``."""
         if any(term.freeze_actor for term in terms):
             self._frozen_actor = FrozenActor(self.model)
+        speed = min((term.actor_speed for term in terms if term.actor_speed is not None), default=None)
+        losses = [term.actor_loss for term in terms if term.actor_loss and speed != 0 and not self._frozen_actor]
+        if self.will_update and (losses or speed is not None):
+            self._step_hooks = StepHooks(self.model, losses, speed)
 
     def after_update(self) -> None:
         """Undo whatever was attached to the model for one policy update. Safe to call at any time."""
+        if self._step_hooks is not None:
+            self._step_hooks.remove()
+            self._step_hooks = None
         if self._frozen_actor is not None:
             self._frozen_actor.restore()
             self._frozen_actor = None

@@ -1,14 +1,15 @@
 """SB3 models and environments from plain settings."""
 
-from collections.abc import Mapping
-from typing import Any
+import copy
+from collections.abc import Callable, Mapping
+from typing import Any, cast
 
 import gymnasium as gym
 import stable_baselines3
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
 import sb3_adversarial.envs  # noqa: F401
 from sb3_adversarial.core.extras import import_extra
@@ -30,9 +31,22 @@ def _policy_name(algorithm: str, space: spaces.Space) -> str:
     return f"{kind}{'Lstm' if algorithm == 'RECURRENTPPO' else ''}Policy"
 
 
+class _QuicklyCopiedInfos(list):
+    """DummyVecEnv deep-copies each step's infos, which takes a sixth of a MuJoCo run. Only ended episodes need it."""
+
+    def __deepcopy__(self, memo: dict[int, object]) -> list[dict[str, Any]]:
+        return [copy.deepcopy(info) if "terminal_observation" in info else dict(info) for info in self]
+
+
+def vectorize(make_one: Callable[[], gym.Env], n_envs: int, seed: int | None) -> VecEnv:
+    env = make_vec_env(make_one, n_envs, seed)
+    cast(DummyVecEnv, env).buf_infos = _QuicklyCopiedInfos({} for _ in range(n_envs))
+    return env
+
+
 def make_env(env_id: str, env_kwargs: Mapping[str, Any], n_envs: int = 1, seed: int | None = None) -> VecEnv:
     try:
-        return make_vec_env(lambda: gym.make(env_id, **env_kwargs), n_envs, seed)
+        return vectorize(lambda: gym.make(env_id, **env_kwargs), n_envs, seed)
     except TypeError as error:
         raise ValueError(f"{env_id} does not take these arguments: {error}") from error
 

@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from sb3_adversarial.core.coordinates import Coordinates
-from sb3_adversarial.core.observations import Obs, as_batch, take
+from sb3_adversarial.core.observations import Obs, as_batch, spread_rows, take
 from sb3_adversarial.core.transitions import Transitions
 
 # Enough rows to estimate a termination rate, however large the buffer.
@@ -51,13 +51,9 @@ class ReplayWindow:
         return self._reader.at(*self._cells(rows), self._with_next_obs)
 
     def termination_rate(self, n_last: int) -> float:
-        rows = np.arange(self._size - n_last, self._size) if n_last <= _RATE_SAMPLE else self._spread_rows(n_last)
-        cells = self._cells(rows)
+        ages = np.arange(n_last) if n_last <= _RATE_SAMPLE else spread_rows(n_last, _RATE_SAMPLE)
+        cells = self._cells(self._size - 1 - ages)
         return float(np.mean(self._buffer.dones[cells] * (1 - self._buffer.timeouts[cells])))
-
-    def _spread_rows(self, n_last: int) -> np.ndarray:
-        # Steps of the golden ratio cover the range evenly and never fall into step with an episode length.
-        return self._size - 1 - (np.arange(_RATE_SAMPLE) * 0.6180339887498949 % 1 * n_last).astype(np.int64)
 
     def _cells(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         buffer = self._buffer

@@ -49,11 +49,11 @@ def _saved_algorithm(path: Path) -> str:
 
 
 def load_model(path: Path, env: VecEnv, algorithm: str | None, vecnormalize: Path | None) -> BaseAlgorithm:
-    """With no ``vecnormalize``, looks beside the model, and in the subfolder where RL Zoo keeps it."""
+    """With no ``vecnormalize``, looks in a folder of the model's name, as RL Zoo keeps it, and then beside it."""
     path = path if path.exists() else path.with_name(f"{path.name}.zip")
     if not path.is_file():
         raise FileNotFoundError(f"There is no model at {path}.")
-    nearby = (path.with_name(VEC_NORMALIZE), path.with_suffix("") / VEC_NORMALIZE)
+    nearby = (path.with_suffix("") / VEC_NORMALIZE, path.with_name(VEC_NORMALIZE))
     vecnormalize = vecnormalize or next(filter(Path.exists, nearby), None)
     if vecnormalize is not None:
         with naming_damage(vecnormalize, pickle.UnpicklingError):

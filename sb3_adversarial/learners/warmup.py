@@ -1,8 +1,18 @@
 """Lets the critic learn while the actor stands still."""
 
+from collections.abc import Iterable
 from typing import Any
 
 _ON_POLICY_CRITIC = ("value_net.", "mlp_extractor.value_net.", "lstm_critic.", "critic.")
+
+
+def actor_names(policy: Any, names: Iterable[str]) -> list[str]:
+    """Those of the policy's tensors that its actions depend on."""
+    if hasattr(policy, "actor"):
+        return [name for name in names if name.startswith("actor")]
+    shared = getattr(policy, "share_features_extractor", True)
+    critic = _ON_POLICY_CRITIC if shared else (*_ON_POLICY_CRITIC, "vf_features_extractor.")
+    return [name for name in names if not name.startswith(critic)]
 
 
 class FrozenActor:
@@ -11,13 +21,7 @@ class FrozenActor:
     def __init__(self, model: Any):
         self._policy = policy = model.policy
         tensors = policy.state_dict()
-        if hasattr(policy, "actor"):
-            names = [name for name in tensors if name.startswith("actor")]
-        else:
-            shared = getattr(policy, "share_features_extractor", True)
-            critic = _ON_POLICY_CRITIC if shared else (*_ON_POLICY_CRITIC, "vf_features_extractor.")
-            names = [name for name in tensors if not name.startswith(critic)]
-        self._copies = {name: tensors[name].clone() for name in names}
+        self._copies = {name: tensors[name].clone() for name in actor_names(policy, tensors)}
         self._entropy_optimizer = getattr(model, "ent_coef_optimizer", None)
         self._log_ent_coef = None if self._entropy_optimizer is None else model.log_ent_coef.detach().clone()
 

@@ -35,7 +35,7 @@ class TrainDiscriminatorCallback(BaseCallback):
     :param discriminator_kwargs: Arguments for the discriminator's class.
     :param learning_rate: A schedule, for the discriminator.
     :param batch_size: Expert transitions a gradient step, and as many of the policy's.
-    :param gradient_steps: Discriminator steps a round.
+    :param gradient_steps: Discriminator steps a round. By default 30, or off-policy 10.
     :param train_freq: Off-policy only: environment steps between rounds. 64 by default.
     :param history: How many past rounds also supply negatives. By default 20, or off-policy the whole buffer.
     :param absorbing: Learn the reward of terminating.
@@ -44,6 +44,11 @@ class TrainDiscriminatorCallback(BaseCallback):
     :param env_reward_weight: A schedule: the weight of the environment's reward.
     :param warmup_steps: Environment steps in which only the discriminator and the critic learn.
     :param expert_share: Off-policy only, a schedule: the share of each replay batch taken from the demonstrations.
+    :param cloning_weight: A schedule: the weight of the expert's negative log likelihood in the actor's loss. It fades
+        to a tenth of that while the discriminator can tell the policy from the expert.
+    :param protect_clone: Slow the actor down while the discriminator cannot, and speed an on-policy critic up.
+    :param stop_distance: Stop ``learn()`` once the metric "distance" has been below this for three rounds.
+    :param best_model_path: A file for the model with the least "distance" so far.
     :param name: The prefix of its log keys and files.
     :param save_path: A folder for checkpoints. One is written when ``learn()`` ends.
     :param save_freq: Environment steps between further checkpoints.
@@ -59,7 +64,7 @@ class TrainDiscriminatorCallback(BaseCallback):
         discriminator_kwargs: Mapping[str, Any] | None = None,
         learning_rate: Schedule = 1e-3,
         batch_size: int = 256,
-        gradient_steps: int = 10,
+        gradient_steps: int | None = None,
         train_freq: int | None = None,
         history: int | None = None,
         absorbing: bool = True,
@@ -68,6 +73,10 @@ class TrainDiscriminatorCallback(BaseCallback):
         env_reward_weight: Schedule = 0.0,
         warmup_steps: int = 0,
         expert_share: Schedule = 0.0,
+        cloning_weight: Schedule = 0.0,
+        protect_clone: bool = False,
+        stop_distance: float | None = None,
+        best_model_path: PathLike | None = None,
         name: str = "discriminator",
         save_path: PathLike | None = None,
         save_freq: int | None = None,
@@ -90,13 +99,13 @@ class TrainDiscriminatorCallback(BaseCallback):
         if self._run is None or not self._run.in_rollout:
             raise ValueError(_NESTED)
         self._run.record_step(self.locals)
-        return True
+        return not self._run.nearness.is_near_enough
 
     def _on_rollout_end(self) -> None:
         run, started = self._current, time.perf_counter()
         run.in_rollout = False
         run.negatives.add(run.learner.take_rollout())
-        metrics = run.train_discriminator() if run.round_is_due else None
+        metrics = run.train_discriminator() | run.nearness.measure(run.negatives) if run.round_is_due else None
         run.relabel()
         if metrics is not None:
             self._log(metrics | {"seconds": time.perf_counter() - started})

@@ -26,8 +26,16 @@ _ARGUMENTS = (
     *("discriminator", "discriminator_kwargs", "learning_rate", "batch_size", "gradient_steps", "train_freq"),
     *("history", "absorbing", "normalize_reward", "reward_weight", "env_reward_weight", "warmup_steps"),
     *("expert_share", "name", "save_path", "save_freq", "seed", "verbose"),
+    *("cloning_weight", "protect_clone", "stop_distance", "best_model_path"),
 )
 _COUNTERS = ("rounds", "steps_seen", "steps_at_last_round", "saturated_rounds", "warnings_given")
+_COUNTERS_SINCE_FORMAT_2 = ("accuracy", "least_distance")
+_NOT_IN_FORMAT_1: dict[str, Any] = {
+    "cloning_weight": 0.0,
+    "protect_clone": False,
+    "stop_distance": None,
+    "best_model_path": None,
+}
 
 
 class _AdversaryData(TypedDict):
@@ -67,7 +75,7 @@ def save_callback(path: PathLike, state: CallbackState) -> None:
 def load_callback(path: PathLike, demonstrations: object, custom_objects: Mapping[str, Any]) -> CallbackState:
     content: _CallbackFile = read_archive(path, "callback")
     with naming_load_errors(path):
-        saved = dict(content["arguments"])
+        saved = _NOT_IN_FORMAT_1 | content["arguments"]
         kind, kwargs = saved_class(saved.pop("discriminator"), custom_objects), saved.pop("discriminator_kwargs")
         known = {"discriminator": kind, "gamma": None, "discriminator_kwargs": option_defaults(kind) | kwargs}
         require_replaceable(custom_objects, dict.fromkeys(_ARGUMENTS) | known)
@@ -88,7 +96,7 @@ def _adversary_data(adversary: Adversary) -> _AdversaryData:
         "trainer": adversary.trainer.to_data(),
         "history": adversary.history.to_data(),
         "rng": adversary.rng.bit_generator.state,
-        "counters": {name: getattr(adversary, name) for name in _COUNTERS},
+        "counters": {name: getattr(adversary, name) for name in (*_COUNTERS, *_COUNTERS_SINCE_FORMAT_2)},
     }
 
 
@@ -99,4 +107,5 @@ def _adversary(data: _AdversaryData, settings: Settings, custom_objects: Mapping
     history.restore(data["history"])
     if "seed" not in custom_objects:
         rng.bit_generator.state = data["rng"]
-    return Adversary(blueprint, trainer, history, rng, *(data["counters"][name] for name in _COUNTERS))
+    counters = [data["counters"][name] for name in _COUNTERS] + [*map(data["counters"].get, _COUNTERS_SINCE_FORMAT_2)]
+    return Adversary(blueprint, trainer, history, rng, *counters)

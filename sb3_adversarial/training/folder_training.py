@@ -19,13 +19,16 @@ from sb3_adversarial.core.archive import atomic_write
 from sb3_adversarial.data.demonstrations import Demonstrations
 from sb3_adversarial.learners.cloning import behavior_clone
 from sb3_adversarial.learners.models import make_env, make_model
+from sb3_adversarial.learners.normalization import save_for_raw_observations
+from sb3_adversarial.learners.presets import PRESETS
 from sb3_adversarial.learners.saving import MODEL, VEC_NORMALIZE, load_learner
 from sb3_adversarial.training import checkpoints
 from sb3_adversarial.training.callback import TrainDiscriminatorCallback
+from sb3_adversarial.training.prepare import prepare
 from sb3_adversarial.training.progress import TrainingProgress
-from sb3_adversarial.training.run_folder import CALLBACK_NAME, DEFAULTS, RunFolder
+from sb3_adversarial.training.run_folder import CALLBACK_NAME, DEFAULTS, NO_PRESET, RunFolder
 
-#: For 8 environments. The learning rate is constant, so that a resumed run can be made longer.
+#: With no preset, for 8 environments. The learning rate is constant, so that a resumed run can be made longer.
 QUICK_PPO: dict[str, Any] = {"n_steps": 256, "batch_size": 256, "learning_rate": 1e-3, "gamma": 0.95}
 _CLONING_WARMUP_SHARE = 0.1
 
@@ -40,7 +43,11 @@ def train(path: Path | None, given: dict[str, Any]) -> None:
     if not {"env", "demos"} <= given.keys():
         raise ValueError("train needs --env and --demos, or --resume RUN.")
     settings = DEFAULTS | given
-    settings["n_envs"] = settings["n_envs"] or (8 if settings["algo"] == "PPO" else 1)
+    settings["preset"] = given.get("preset", "fast" if settings["algo"] == "PPO" else NO_PRESET)
+    if settings["preset"] != NO_PRESET and settings["algo"] != "PPO":
+        raise ValueError(f"--preset {settings['preset']} is for PPO. Leave out --algo or --preset.")
+    preset = PRESETS.get(settings["preset"])
+    settings["n_envs"] = settings["n_envs"] or (preset.n_envs if preset else 8 if settings["algo"] == "PPO" else 1)
     path = path or _free_path(settings)
     if path.exists() and (path.is_file() or any(path.iterdir())):
         raise FileExistsError(f"{path} already exists, and a run is never overwritten. Use --resume, or another --out.")
@@ -76,20 +83,20 @@ def _reopen(path: Path | None, given: dict[str, Any]) -> RunFolder:
 def _start(run: RunFolder) -> tuple[BaseAlgorithm, TrainDiscriminatorCallback]:
     settings, demonstrations = run.settings, run.demonstrations()
     env = make_env(settings["env"], settings["env_arg"], settings["n_envs"], settings["seed"])
-    kwargs = (QUICK_PPO if settings["algo"] == "PPO" else {}) | settings["model_arg"]
-    warmup = {"warmup_steps": int(_CLONING_WARMUP_SHARE * settings["steps"])}
+    kwargs = {"discriminator_kwargs": settings["discriminator_arg"], "name": CALLBACK_NAME, **_paths(run)}
+    kwargs |= {"save_freq": settings["save_freq"], "stop_distance": settings["stop_distance"]} | settings[
+        "callback_arg"
+    ]
     try:
         env = VecNormalize(env, norm_reward=False) if settings["normalize"] else env
-        model = make_model(settings["algo"], env, settings["seed"], kwargs)
-        callback = TrainDiscriminatorCallback(
-            settings["discriminator"],
-            demonstrations,
-            discriminator_kwargs=settings["discriminator_arg"],
-            name=CALLBACK_NAME,
-            save_path=run.checkpoints,
-            save_freq=settings["save_freq"],
-            **(warmup if settings["clone"] and "DQN" not in settings["algo"] else {}) | settings["callback_arg"],
-        )
+        if settings["preset"] != NO_PRESET:
+            chosen = {name: settings[name] for name in ("preset", "discriminator", "seed")}
+            return prepare(env, demonstrations, **chosen, model_kwargs=settings["model_arg"], callback_kwargs=kwargs)
+        defaults = QUICK_PPO if settings["algo"] == "PPO" else {}
+        model = make_model(settings["algo"], env, settings["seed"], defaults | settings["model_arg"])
+        if settings["clone"] and "DQN" not in settings["algo"]:
+            kwargs.setdefault("warmup_steps", int(_CLONING_WARMUP_SHARE * settings["steps"]))
+        callback = TrainDiscriminatorCallback(settings["discriminator"], demonstrations, **kwargs)
     except (TypeError, AssertionError) as error:  # SB3 asserts on a user's mistakes.
         raise ValueError(f"Cannot set up {settings['algo']} on {settings['env']}: {error}") from error
     if settings["clone"]:
@@ -97,12 +104,16 @@ def _start(run: RunFolder) -> tuple[BaseAlgorithm, TrainDiscriminatorCallback]:
     return model, callback
 
 
+def _paths(run: RunFolder) -> dict[str, Any]:
+    return {"save_path": run.checkpoints, "best_model_path": run.path / "best_model.zip"}
+
+
 def _restore(run: RunFolder) -> tuple[BaseAlgorithm, TrainDiscriminatorCallback]:
     latest = checkpoints.latest_checkpoint(run.checkpoints)
     model = load_learner(latest, run.make_env(run.settings["n_envs"]), run.settings["algo"])
     # Otherwise every resumed run would replay the first one's start states.
     model.set_random_seed((run.settings["seed"] + model.num_timesteps) % 2**31)
-    replacements = {"save_path": run.checkpoints, **run.own_code()}
+    replacements = _paths(run) | run.own_code()
     callback_file = latest / checkpoints.callback_file(CALLBACK_NAME)
     return model, TrainDiscriminatorCallback.load(callback_file, run.demonstrations(), replacements)
 
@@ -144,9 +155,7 @@ def _learn(run: RunFolder, model: BaseAlgorithm, callback: TrainDiscriminatorCal
     if stop.requested:
         raise KeyboardInterrupt(f"Saved. Go on with: sb3-adversarial train --resume {shlex.quote(str(run.path))}")
     latest = checkpoints.latest_checkpoint(run.checkpoints)
-    finals = {MODEL: "model.zip", checkpoints.reward_file(CALLBACK_NAME): "reward.zip"}
-    for source, target in (finals | {VEC_NORMALIZE: VEC_NORMALIZE}).items():
-        if (latest / source).exists():
-            with atomic_write(run.path / target) as file:
-                file.write((latest / source).read_bytes())
+    save_for_raw_observations(model, run.path / MODEL, run.path / VEC_NORMALIZE)
+    with atomic_write(run.path / "reward.zip") as file:
+        file.write((latest / checkpoints.reward_file(CALLBACK_NAME)).read_bytes())
     print(f"Trained for {model.num_timesteps} steps. The model and the reward are in {run.path}")

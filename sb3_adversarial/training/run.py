@@ -11,11 +11,13 @@ from sb3_adversarial.discriminators.absorbing import termination_reward
 from sb3_adversarial.discriminators.blueprint import Blueprint
 from sb3_adversarial.discriminators.trainer import DiscriminatorTrainer
 from sb3_adversarial.learners.base import Learner, UpdateTerm
+from sb3_adversarial.training.nearness import Nearness
 from sb3_adversarial.training.negatives import Negatives
-from sb3_adversarial.training.settings import OFF_POLICY_TRAIN_FREQ
+from sb3_adversarial.training.settings import OFF_POLICY_GRADIENT_STEPS, OFF_POLICY_TRAIN_FREQ, ON_POLICY_GRADIENT_STEPS
 from sb3_adversarial.training.sides import Sides
 from sb3_adversarial.training.state import Adversary, CallbackState
 from sb3_adversarial.training.team import Team
+from sb3_adversarial.training.warm_start import WarmStart
 
 _SATURATED_ACCURACY, _SATURATED_ROUNDS = 0.995, 20
 
@@ -38,6 +40,8 @@ class Run:
         per_round = max(self._train_freq, self.learner.model.n_envs)
         window = None if settings.history is None else (settings.history + 1) * per_round
         self.negatives = Negatives(adversary.history, self.sides.needs.next_obs, per_round, window)
+        self.nearness = Nearness(settings, adversary, self.sides, self.learner)
+        self._warm_start = WarmStart(settings, adversary, self.sides.expert, self.learner)
         if settings.save_path is not None:
             state.checkpoints.require_writable(settings.save_path)
         team.join(state, self.sides.needs)
@@ -75,7 +79,8 @@ class Run:
 
     def train_discriminator(self) -> dict[str, float]:
         settings, adversary, sides, negatives = self.settings, self.adversary, self.sides, self.negatives
-        steps, learning_rate = settings.gradient_steps, self._scheduled(settings.learning_rate)
+        default_steps = OFF_POLICY_GRADIENT_STEPS if self.learner.off_policy else ON_POLICY_GRADIENT_STEPS
+        steps, learning_rate = settings.gradient_steps or default_steps, self._scheduled(settings.learning_rate)
         # All of the round's rows are read at once, so that log π and the preprocessing run once.
         expert = sides.draw_expert(adversary.rng, steps * settings.batch_size)
         rows = negatives.draw_rows(adversary.rng, steps, settings.batch_size)
@@ -84,6 +89,7 @@ class Run:
         with own_torch_random(adversary.rng, adversary.trainer.device):
             metrics = adversary.trainer.train(expert, policy, steps, learning_rate, rates)
         adversary.rounds, adversary.steps_at_last_round = adversary.rounds + 1, adversary.steps_seen
+        metrics |= self._warm_start.weigh_evidence(metrics)
         self._warn_of_trouble(metrics, policy_terminates=bool(rates and rates[1]))
         return metrics | {"reward_scale": self._scale, "learning_rate": learning_rate, "rounds": adversary.rounds}
 
@@ -95,6 +101,8 @@ class Run:
             self._scheduled(settings.env_reward_weight),
             self.adversary.steps_seen <= settings.warmup_steps,
             self._expert_rows,
+            self._warm_start.actor_loss,
+            self._warm_start.actor_speed,
         )
         self._team.relabel(settings.name, term)
 

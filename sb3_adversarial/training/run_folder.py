@@ -18,11 +18,13 @@ from sb3_adversarial.rewards.learned import LearnedReward
 from sb3_adversarial.training import checkpoints
 
 CALLBACK_NAME = "discriminator"
-_VERSION = 1
+NO_PRESET = "none"
+_VERSION = 2
 #: The keys of settings.json besides "version", which are also the flags of ``train``, with their defaults.
 DEFAULTS: dict[str, Any] = {
     **{"env": None, "demos": None, "steps": 100_000, "algo": "PPO", "discriminator": "GAIL", "n_envs": None},
     **{"normalize": False, "clone": False, "save_freq": 20_000, "seed": 0},
+    **{"preset": NO_PRESET, "stop_distance": None},  # Not in version 1, which ran as these defaults say.
     **{name: {} for name in ("env_arg", "hint", "model_arg", "callback_arg", "discriminator_arg")},
 }
 
@@ -34,8 +36,8 @@ class RunFolder:
         settings_file = path / "settings.json"
         if not settings_file.is_file():
             raise FileNotFoundError(f"{path} is not a run folder: it has no settings.json. 'train' makes one.")
-        with naming_damage(settings_file, ValueError, KeyError):
-            self.settings = json.loads(settings_file.read_bytes())
+        with naming_damage(settings_file, ValueError, KeyError, TypeError):
+            self.settings = DEFAULTS | json.loads(settings_file.read_bytes())
             version = self.settings["version"]
         if version > _VERSION:
             raise ValueError(f"{path} is from a newer version of sb3_adversarial. Upgrade it.")
@@ -50,7 +52,7 @@ class RunFolder:
     @staticmethod
     def write_settings(path: Path, settings: dict[str, Any]) -> None:
         with atomic_write(path / "settings.json") as file:
-            file.write(json.dumps({"version": _VERSION, **settings}, indent=2).encode())
+            file.write(json.dumps({**settings, "version": _VERSION}, indent=2).encode())
 
     def make_env(self, n_envs: int = 1, seed: int | None = None) -> VecEnv:
         return make_env(self.settings["env"], self.settings["env_arg"], n_envs, seed)

@@ -12,6 +12,7 @@ from sb3_adversarial.discriminators.catalog import resolve_class, resolve_kwargs
 
 _ON_POLICY_HISTORY = 20
 OFF_POLICY_TRAIN_FREQ = 64
+ON_POLICY_GRADIENT_STEPS, OFF_POLICY_GRADIENT_STEPS = 30, 10
 _SB3_LOG_PREFIXES = ("train", "rollout", "time", "eval")
 
 
@@ -23,7 +24,7 @@ class Settings:
     discriminator_kwargs: dict[str, Any]
     learning_rate: Schedule
     batch_size: int
-    gradient_steps: int
+    gradient_steps: int | None
     train_freq: int | None
     history: int | None
     absorbing: bool
@@ -32,6 +33,10 @@ class Settings:
     env_reward_weight: Schedule
     warmup_steps: int
     expert_share: Schedule
+    cloning_weight: Schedule
+    protect_clone: bool
+    stop_distance: float | None
+    best_model_path: str | None
     name: str
     save_path: str | None
     save_freq: int | None
@@ -45,11 +50,17 @@ class Settings:
         self.reward_weight = options.schedule("reward_weight", self.reward_weight)
         self.env_reward_weight = options.schedule("env_reward_weight", self.env_reward_weight)
         self.expert_share = options.schedule("expert_share", self.expert_share, 0, 1)
-        for name, low in {"batch_size": 1, "gradient_steps": 1, "warmup_steps": 0, "verbose": 0}.items():
+        self.cloning_weight = options.schedule("cloning_weight", self.cloning_weight, 0)
+        if self.stop_distance is not None:
+            self.stop_distance = options.number("stop_distance", self.stop_distance, 0)
+        if self.best_model_path is not None:
+            self.best_model_path = os.fspath(self.best_model_path)
+        for name, low in {"batch_size": 1, "warmup_steps": 0, "verbose": 0}.items():
             setattr(self, name, options.integer(name, getattr(self, name), low))
-        for name, low in {"train_freq": 1, "history": 0, "save_freq": 1, "seed": 0}.items():
+        for name, low in {"gradient_steps": 1, "train_freq": 1, "history": 0, "save_freq": 1, "seed": 0}.items():
             if getattr(self, name) is not None:
                 setattr(self, name, options.integer(name, getattr(self, name), low))
+        self.protect_clone = options.boolean("protect_clone", self.protect_clone)
         self.absorbing = options.boolean("absorbing", self.absorbing)
         self.normalize_reward = options.boolean("normalize_reward", self.normalize_reward)
         if not isinstance(self.name, str) or not re.fullmatch(r"\w[\w.\- ]*", self.name):

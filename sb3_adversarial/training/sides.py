@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sb3_adversarial.core.observations import map_obs, rows_equal
+from sb3_adversarial.core.observations import Obs, map_obs, rows_equal
 from sb3_adversarial.core.transitions import Transitions, TransitionSource
 from sb3_adversarial.data.demonstrations import Demonstrations, expert_data
 from sb3_adversarial.discriminators.base import Discriminator
@@ -51,7 +51,7 @@ class Sides:
         self.expert.with_next_obs = self.needs.next_obs or self.needs.expert_batches
         if self.expert.is_partial and discriminator.needs_log_prob:
             raise ValueError(f"{kind} needs whole observations for log π(a|s), not only features. Use GAIL or AMP.")
-        self._expert_rows = self.expert.usable_rows(self.needs.next_obs, self.needs.terminal_obs)
+        self.expert_rows = self.expert.usable_rows(self.needs.next_obs, self.needs.terminal_obs)
         if self.needs.expert_batches:
             self._replay_rows = self._rows_for_replay(settings)
         self._require_visible_contexts()
@@ -61,7 +61,7 @@ class Sides:
                 require_valid_masks(episodes, model.action_space)
 
     def draw_expert(self, rng: np.random.Generator, count: int) -> Transitions:
-        return self.read(self.expert, rng.choice(self._expert_rows, count), self._discriminator.needs_log_prob)
+        return self.read(self.expert, rng.choice(self.expert_rows, count), self._discriminator.needs_log_prob)
 
     def draw_for_replay(self, rng: np.random.Generator, count: int) -> Transitions:
         return self.expert.take(rng.choice(self._replay_rows, count))
@@ -75,6 +75,11 @@ class Sides:
             transitions = replace(transitions, next_obs=None)
         is_selected = source is self.expert and self.expert.is_partial
         return transitions if is_selected else self._discriminator.preprocessor.select(transitions)
+
+    def observations(self, source: TransitionSource, rows: np.ndarray) -> Obs:
+        """As the discriminator sees them."""
+        obs = source.take(rows).obs
+        return obs if source is self.expert and self.expert.is_partial else self._discriminator.selector(obs)
 
     def _rows_for_replay(self, settings: Settings) -> np.ndarray:
         episodes = self.expert.episodes
@@ -93,7 +98,7 @@ class Sides:
         if self.expert.context_code is None or self.expert.is_partial:
             return
         code, selector = self.expert.context_code, self._discriminator.selector
-        obs = self.expert.take(self._expert_rows[:1]).obs
+        obs = self.expert.take(self.expert_rows[:1]).obs
         changed = map_obs(lambda part: part.astype(float), obs)
         (changed[:, -code.size :] if code.flat else changed["context"])[...] += 1
         if rows_equal(selector(map_obs(lambda part: part.astype(float), obs)), selector(changed)).all():

@@ -30,6 +30,9 @@ class Adversary:
     steps_at_last_round: int = 0
     saturated_rounds: int = 0
     warnings_given: list[str] = field(default_factory=list)
+    #: The mean of both accuracies, smoothed over rounds.
+    accuracy: float | None = None
+    least_distance: float | None = None
 
     @classmethod
     def create(cls, blueprint: Blueprint, settings: Settings, seed: int | None, device: th.device) -> "Adversary":

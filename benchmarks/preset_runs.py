@@ -1,0 +1,82 @@
+"""Runs a preset as a user would, and measures the true return beside it. Nothing in a run depends on that."""
+
+import time
+from functools import partial
+
+import gymnasium as gym
+import numpy as np
+from stable_baselines3.common.callbacks import BaseCallback
+
+from benchmarks.learner import EVALUATION_SEED
+from benchmarks.scripted import SCRIPTED
+from benchmarks.suites.common import BETTER_HOPPER, ENV_OPTIONS, EXPERT_DATA
+from benchmarks.training import load_demonstrations
+from sb3_adversarial import Demonstrations, prepare
+from sb3_adversarial.learners.models import vectorize
+from sb3_adversarial.reporting.evaluation import random_return
+
+
+def maker(env):
+    return SCRIPTED[env][0] if env in SCRIPTED else partial(gym.make, env, **ENV_OPTIONS.get(env, {}))
+
+
+def expert_and_random(run, env, n_demonstrations, first=0):
+    """The demonstrations, and a random policy's return."""
+    if env in SCRIPTED:
+        expert = Demonstrations.record(SCRIPTED[env][1], maker(env)(), n_demonstrations, seed=1000 + first)
+        return expert, random_return(vectorize(maker(env), 5, 0), 20, EVALUATION_SEED)
+    file, _, random = BETTER_HOPPER if env == "Hopper-v5" else EXPERT_DATA[env]
+    return load_demonstrations(run, file).select(slice(first, first + n_demonstrations)), random
+
+
+def true_return(model, env, episodes):
+    """With deterministic actions, on reset seeds that training never uses."""
+    played = Demonstrations.record(model, vectorize(maker(env), min(episodes, 10), 0), episodes, EVALUATION_SEED)
+    return round(float(played.returns.mean()), 2)
+
+
+class Curve(BaseCallback):
+    """At each tenth of a run: the reward-free distance, and the mean return of the episodes that have ended since."""
+
+    def __init__(self, imitation, steps):
+        super().__init__()
+        self.imitation, self.interval, self.returns = imitation, steps / 10, []
+        self.points = {"steps": [0], "distance": [None], "return": [None]}
+
+    def _on_step(self):
+        if self.locals["dones"].any():
+            self.returns += [info["episode"]["r"] for info in self.locals["infos"] if "episode" in info]
+        return True
+
+    def _on_rollout_end(self):
+        if self.returns and self.imitation.metrics and self.num_timesteps >= self.points["steps"][-1] + self.interval:
+            values = self.num_timesteps, round(self.imitation.metrics["distance"], 4), round(np.mean(self.returns), 1)
+            for column, value in zip(self.points.values(), values, strict=True):
+                column.append(value)
+            self.returns = []
+
+
+def train(run, env, preset, discriminator, demonstrations, steps, episodes, actions=True, first=0, **overrides):
+    expert, random = expert_and_random(run, env, demonstrations, first)
+    expert_return, expert = (
+        float(expert.returns.mean()),
+        expert if actions else Demonstrations.load(expert, actions=False),
+    )
+    started = time.process_time()
+    model, callback = prepare(
+        maker(env), expert, preset=preset, discriminator=discriminator, seed=run.seed, **overrides
+    )
+    seconds = time.process_time() - started
+    cloned, started = true_return(model, env, episodes), time.process_time()
+    model.learn(steps, [callback, curve := Curve(callback, steps)])
+    seconds += time.process_time() - started
+    return {
+        "steps": model.num_timesteps,
+        "device": model.device.type,
+        "expert_return": round(expert_return, 2),
+        "random_return": round(random, 2),
+        "cloned_return": cloned,
+        "return": true_return(model, env, episodes),
+        "training_seconds": round(seconds, 1),
+        "curve": {name: column[1:] for name, column in curve.points.items()},
+    }

@@ -1,0 +1,59 @@
+"""Settings for a model and its callback. They follow from the spaces and the demonstrations, never from a name."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from gymnasium import spaces
+from stable_baselines3.common.utils import LinearSchedule, get_device
+from torch import nn
+
+from sb3_adversarial.core.observations import leaves
+from sb3_adversarial.core.spaces import is_image
+from sb3_adversarial.core.tensors import has_fused_adam
+
+
+@dataclass(frozen=True)
+class Preset:
+    """:param n_envs: How many environments it makes, if that is left to it.
+    :param rollout: Environment steps a round, over all of them.
+    """
+
+    n_envs: int
+    rollout: int
+    batch_size: int
+    n_epochs: int
+    warmup_rounds: int
+
+    def arguments(self, space: spaces.Space, n_envs: int, clones: bool) -> tuple[dict[str, Any], dict[str, Any]]:
+        """For PPO and for the callback. ``clones`` says whether the demonstrations can be cloned."""
+        has_images = any(map(is_image, leaves(space).values()))
+        device = get_device("auto" if has_images else "cpu")  # A small MLP is slower on a GPU.
+        policy: dict[str, Any] = {"net_arch": {"pi": [128, 128], "vf": [64, 64]}, "activation_fn": nn.ReLU}
+        policy["optimizer_kwargs"] = {"eps": 1e-5, "fused": has_fused_adam(device) or None}
+        n_steps = max(self.rollout // n_envs, 1)
+        model: dict[str, Any] = {
+            "n_steps": n_steps,
+            "batch_size": n_steps * n_envs // (self.rollout // self.batch_size),
+        }
+        model |= {
+            "n_epochs": self.n_epochs,
+            "gamma": 0.95,
+            "gae_lambda": 0.9,
+            "device": device,
+            "policy_kwargs": policy,
+        }
+        callback: dict[str, Any] = {"batch_size": 64} if has_images else {}
+        if not clones:
+            policy["log_std_init"] = -0.7
+            # GAIL's reward has no entropy term. Without one, the policy narrows until PPO's steps overshoot.
+            return model | {"learning_rate": LinearSchedule(1e-3, 1e-4, 1), "n_epochs": 10, "ent_coef": 0.015}, callback
+        # A small vf_coef keeps the critic's gradient out of shared clipping and a shared CNN. Adam undoes it.
+        model |= {"learning_rate": LinearSchedule(5e-4, 0, 1), "vf_coef": 1e-3, "max_grad_norm": 10.0}
+        warm_start = {"warmup_steps": self.warmup_rounds * self.rollout, "cloning_weight": 0.1, "protect_clone": True}
+        return model, callback | {"gradient_steps": 10} | warm_start
+
+
+PRESETS = {
+    "fast": Preset(n_envs=32, rollout=2048, batch_size=512, n_epochs=5, warmup_rounds=3),
+    "frugal": Preset(n_envs=16, rollout=512, batch_size=256, n_epochs=10, warmup_rounds=6),
+}
