@@ -10,11 +10,16 @@ from torch import nn
 from sb3_adversarial.core.observations import leaves
 from sb3_adversarial.core.spaces import is_image
 from sb3_adversarial.core.tensors import has_fused_adam
+from sb3_adversarial.discriminators.airl import AIRL
+from sb3_adversarial.discriminators.base import Discriminator
+from sb3_adversarial.discriminators.gail import GAIL
 
 
 @dataclass(frozen=True)
 class Preset:
-    """:param n_envs: How many environments it makes, if that is left to it.
+    """PPO, warm-started where the demonstrations allow it.
+
+    :param n_envs: How many environments it makes, if that is left to it.
     :param rollout: Environment steps a round, over all of them.
     """
 
@@ -23,6 +28,7 @@ class Preset:
     batch_size: int
     n_epochs: int
     warmup_rounds: int
+    discriminator_kwargs: dict[type[Discriminator], dict[str, Any]]
 
     def arguments(self, space: spaces.Space, n_envs: int, clones: bool) -> tuple[dict[str, Any], dict[str, Any]]:
         """For PPO and for the callback. ``clones`` says whether the demonstrations can be cloned."""
@@ -53,7 +59,14 @@ class Preset:
         return model, callback | {"gradient_steps": 10} | warm_start
 
 
+# A few episodes are soon memorised, and the actions of a sampling policy give it away whatever it does.
+_SMOOTH: dict[type[Discriminator], dict[str, Any]] = {
+    GAIL: {"gradient_penalty": 1.0, "inputs": ["obs", "next_obs"]},
+    AIRL: {"gradient_penalty": 1.0},
+}
 PRESETS = {
-    "fast": Preset(n_envs=32, rollout=2048, batch_size=512, n_epochs=5, warmup_rounds=3),
-    "frugal": Preset(n_envs=16, rollout=512, batch_size=256, n_epochs=10, warmup_rounds=6),
+    "fast": Preset(n_envs=32, rollout=2048, batch_size=512, n_epochs=5, warmup_rounds=3, discriminator_kwargs={}),
+    "frugal": Preset(
+        n_envs=16, rollout=512, batch_size=256, n_epochs=10, warmup_rounds=6, discriminator_kwargs=_SMOOTH
+    ),
 }

@@ -51,6 +51,8 @@ def prepare(
         demonstrations, vec_env, ObservationSelector(space, given.get("obs_keys"), given.get("features")).space
     )
     clones = demonstrations.has_actions and not expert.is_partial
+    if expert.episodes.marked:  # The presets' inputs include the next observation.
+        given = PRESETS[preset].discriminator_kwargs.get(kind, {}) | given
     for_model, for_callback = PRESETS[preset].arguments(space, vec_env.num_envs, clones)
     callback = TrainDiscriminatorCallback(
         kind, demonstrations, discriminator_kwargs=given, **for_callback | callback_kwargs
