@@ -17,6 +17,8 @@ class ContextCode:
         self.labels = np.unique(contexts).tolist() if contexts.ndim == 1 else None
         self.size = contexts.shape[1] if self.labels is None else len(self.labels)
         self.flat = flat
+        #: The vectors that the wrapper now draws from.
+        self.in_use = self(contexts)
 
     def __call__(self, contexts: Sequence[object] | np.ndarray) -> np.ndarray:
         contexts = np.asarray(contexts)

@@ -43,6 +43,7 @@ class ContextWrapper(gym.Wrapper):
     def set_context(self, context: Any) -> None:
         """Use ``context`` from the next reset on. ``None`` goes back to drawing."""
         self._fixed = None if context is None else self.context_code([context])[0]
+        self.context_code.in_use = self._vectors if self._fixed is None else self._fixed[None]
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         if seed is not None:

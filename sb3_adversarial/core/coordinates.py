@@ -15,6 +15,7 @@ from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize, VecTra
 
 from sb3_adversarial.core.observations import Nested, Obs, as_batch, leaves, map_obs, put, stack, take
 from sb3_adversarial.core.spaces import reshaped_box
+from sb3_adversarial.core.vec_envs import layers_of
 
 _LEAVE_OBSERVATIONS_ALONE = (vec_env.VecMonitor, vec_env.VecCheckNan, vec_env.VecVideoRecorder)
 
@@ -53,7 +54,7 @@ class Stacking:
 
     def push(self, stacked: Obs | None, frame: Obs, starts: np.ndarray) -> Obs:
         """The next stack. ``stacked`` is ``None`` before the first frame."""
-        blank = map_obs(np.zeros_like, frame)
+        blank, starts = map_obs(np.zeros_like, frame), starts.astype(bool)  # SuperSuit's flags are uint8.
         older = [blank] * (self.n_frames - 1) if stacked is None else self.split(map_obs(np.copy, stacked))[1:]
         for old in older:
             put(old, starts, take(blank, starts))
@@ -77,9 +78,7 @@ class Coordinates:
         self.stacks_normalized = False
         self._transposed: set[str] = set()
         self._transposed_when_normalized: set[str] = set()
-        layers = [env]
-        while isinstance(layers[-1], vec_env.VecEnvWrapper):
-            layers.append(layers[-1].venv)
+        layers = layers_of(env)
         self._exact_source = layers[-1] if isinstance(layers[-1], vec_env.DummyVecEnv) else None
         space = layers[-1].observation_space
         for layer in reversed(layers[:-1]):
@@ -137,6 +136,11 @@ class Coordinates:
     def to_policy(self, raw: Obs) -> Obs:
         """With the statistics as they are now."""
         return self.transpose(raw if self.normalizer is None else self._framewise(self.normalizer.normalize_obs, raw))
+
+    def newest_frame(self, seen: Obs) -> Obs:
+        """Of what the policy sees; normalised still, but in the environment's channel order."""
+        obs = self.untranspose(seen)
+        return obs if self.stacking is None else self.stacking.split(obs)[-1]
 
     def normalizer_input(self, raw: Obs) -> Obs:
         """What VecNormalize would have been given."""

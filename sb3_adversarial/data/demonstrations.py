@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 from sb3_adversarial.core import options
 from sb3_adversarial.core.archive import PathLike
@@ -98,15 +98,18 @@ class Demonstrations:
         *,
         deterministic: bool = True,
         progress_bar: bool = False,
+        vecnormalize: VecNormalize | PathLike | None = None,
     ) -> "Demonstrations":
         """Run a policy for whole episodes.
 
         :param policy: An SB3 model, which brings its VecNormalize along, or a function of one observation.
         :param env: A Gymnasium environment, its id, or a vector environment.
         :param deterministic: Whether a model takes its most likely action, or samples one.
+        :param vecnormalize: For a loaded model: the VecNormalize that it was trained under, or its file.
         """
         n_episodes = options.integer("n_episodes", n_episodes, 1)
-        return cls(recording.record(policy, env, n_episodes, seed, deterministic, progress_bar), "recording")
+        episodes = recording.record(policy, env, n_episodes, seed, deterministic, progress_bar, vecnormalize)
+        return cls(episodes, "recording")
 
     @classmethod
     def join(cls, parts: Iterable["Demonstrations"]) -> "Demonstrations":

@@ -14,6 +14,7 @@ from torch import nn
 from sb3_adversarial.core import options
 from sb3_adversarial.core.observations import Nested, Obs, TensorObs, leaves, map_obs, map_space, stack
 from sb3_adversarial.core.spaces import is_channels_last, is_image, reshaped_box, value_range
+from sb3_adversarial.discriminators.conditioning import Conditioner
 from sb3_adversarial.discriminators.networks import RunningStandardizer
 
 _SMALLEST_CNN_SIDE = 36
@@ -41,14 +42,16 @@ class ValueEncoder(nn.Module):
             self.size, self.offsets = int(counts.sum()), np.cumsum(counts) - counts - low
         standardize = normalize and isinstance(space, spaces.Box) and not self.is_image
         self.standardizer = RunningStandardizer(self.shape) if standardize else None
+        self.conditioner = Conditioner(self.shape) if standardize else None
         self.register_buffer("device_marker", th.zeros(()), persistent=False)
 
     def clip(self, values: Nested) -> np.ndarray:
         return values.clip(self.space.low, self.space.high) if isinstance(self.space, spaces.Box) else values
 
-    def update_statistics(self, values: np.ndarray) -> None:
-        if self.standardizer is not None:
-            self.standardizer.update(self._tensor(values, np.float32))
+    def update_statistics(self, *sides: np.ndarray) -> None:
+        if self.standardizer is not None and self.conditioner is not None:
+            for values in self.conditioner.fit(sides, self.standardizer):
+                self.standardizer.update(self._tensor(values, np.float32))
 
     def forward(self, values: np.ndarray) -> th.Tensor:
         if self.is_image:
@@ -57,7 +60,7 @@ class ValueEncoder(nn.Module):
         if self.is_categorical:
             columns = self._tensor(values.reshape(len(values), -1) + self.offsets, np.int64).flatten(1)
             return th.zeros(len(values), self.size, device=columns.device).scatter_(1, columns, 1.0)
-        floats = self._tensor(values, np.float32)
+        floats = self._tensor(values if self.conditioner is None else self.conditioner(values), np.float32)
         return floats if self.standardizer is None else self.standardizer(floats)
 
     def _tensor(self, values: np.ndarray, dtype: Any) -> th.Tensor:
@@ -98,7 +101,8 @@ class ObservationSelector:
         if self.features is None:
             return obs
         selected = self.features(obs) if callable(self.features) else obs.reshape(len(obs), -1)[:, list(self.features)]
-        return np.asarray(selected, np.float32)
+        selected = np.asarray(selected)
+        return selected if selected.dtype == np.float64 else selected.astype(np.float32, copy=False)
 
 
 def _default_extractor(space: spaces.Space) -> tuple[type[BaseFeaturesExtractor], spaces.Space]:
@@ -129,8 +133,8 @@ class ObservationEncoder(nn.Module):
         self.extractor = extractor_class(extractor_space, **(extractor_kwargs or {}))
         self.size = int(self.extractor.features_dim)
 
-    def update_statistics(self, obs: Obs) -> None:
-        map_obs(lambda encoder, part: encoder.update_statistics(part), self._encoders(), obs)
+    def update_statistics(self, *sides: Obs) -> None:
+        map_obs(ValueEncoder.update_statistics, self._encoders(), *sides)
 
     def prepare(self, obs: Obs) -> TensorObs:
         return map_obs(lambda encoder, part: encoder(part), self._encoders(), obs)

@@ -22,7 +22,8 @@ DEFAULTS: dict[type, dict[str, Any]] = {
 
 
 def migrate_weights(discriminator: Discriminator, weights: dict[str, th.Tensor]) -> dict[str, th.Tensor]:
-    """Their absorbing state was one logit, and their features extractor had no spectral norm."""
+    """Their absorbing state was one logit, their extractor had no spectral norm, and no column was rescaled."""
+    weights = {name: value for name, value in discriminator.state_dict().items() if ".conditioner." in name} | weights
     if "absorbing_logit" in weights:
         fresh = discriminator.absorbing_state.state_dict(prefix="absorbing_state.")
         weights |= fresh | {"absorbing_state.logit": weights.pop("absorbing_logit")}

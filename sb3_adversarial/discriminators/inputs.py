@@ -64,10 +64,11 @@ class Preprocessor:
     def select(self, raw: Transitions) -> Transitions:
         return replace(raw, obs=self.selector(raw.obs), next_obs=self.selector(raw.next_obs))
 
-    def update_statistics(self, selected: Transitions) -> None:
-        self.obs_encoder.update_statistics(selected.obs)
+    def update_statistics(self, *selected: Transitions) -> None:
+        """Give both sides at once: a column's scale is judged from the two together."""
+        self.obs_encoder.update_statistics(*(side.obs for side in selected))
         if "action" in self.used:
-            self.action_encoder.update_statistics(self.action_encoder.clip(selected.actions))
+            self.action_encoder.update_statistics(*(self.action_encoder.clip(side.actions) for side in selected))
 
     def prepare(self, selected: Transitions) -> Inputs:
         actions = self.action_encoder

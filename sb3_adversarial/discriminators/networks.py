@@ -8,6 +8,8 @@ from torch import nn
 from sb3_adversarial.core import options
 
 ACTIVATIONS = {name.lower(): getattr(nn, name) for name in nn.modules.activation.__all__}
+#: Added to a deviation, to keep the rounding noise of a constant column from being blown up into a signal.
+RELATIVE_FLOOR, ABSOLUTE_FLOOR = 1e-4, 1e-7
 
 
 def activation_class(value: object) -> type[nn.Module]:
@@ -47,6 +49,5 @@ class RunningStandardizer(nn.Module):
         self.variance.copy_((1 - weight) * (self.variance + weight * shift**2) + weight * variance)
 
     def forward(self, values: th.Tensor) -> th.Tensor:
-        # The floor keeps the rounding noise of a constant column from being blown up into a signal.
-        deviation = self.variance.sqrt() + 1e-4 * self.mean.abs() + 1e-7
+        deviation = self.variance.sqrt() + RELATIVE_FLOOR * self.mean.abs() + ABSOLUTE_FLOOR
         return (values - self.mean).div_(deviation).clamp_(-10, 10)

@@ -6,6 +6,7 @@ from typing import TypedDict
 import torch as th
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from sb3_adversarial.core.errors import NotFiniteError
 from sb3_adversarial.core.observations import take
 from sb3_adversarial.core.tensors import Arrays, arrays_to_tensors, tensors_to_arrays
 from sb3_adversarial.core.transitions import Transitions
@@ -57,8 +58,7 @@ class DiscriminatorTrainer:
         discriminator, size = self.discriminator, len(expert) // steps
         preprocessor = discriminator.preprocessor
         last_good = {name: tensor.clone() for name, tensor in discriminator.state_dict().items()}
-        for side in (expert, policy):
-            preprocessor.update_statistics(side)
+        preprocessor.update_statistics(expert, policy)
         sides = preprocessor.prepare(expert), preprocessor.prepare(policy)
 
         def rows_from(start: int) -> Inputs:
@@ -84,7 +84,7 @@ class DiscriminatorTrainer:
         if not all(map(math.isfinite, metrics.values())):
             discriminator.load_state_dict(last_good)
             self.optimizer.state.clear()
-            raise FloatingPointError(
+            raise NotFiniteError(
                 f"The discriminator's loss ({metrics.get('loss')}) or reward is not finite. Training stopped before "
                 "the policy saw it, and the discriminator is as it was a round ago. Check the environment for NaN or "
                 "huge observations (VecCheckNan does), or lower learning_rate."

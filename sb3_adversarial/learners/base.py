@@ -8,8 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sb3_adversarial.core.coordinates import Coordinates
+from sb3_adversarial.core.errors import NotFiniteError
 from sb3_adversarial.core.transitions import Transitions
 from sb3_adversarial.learners.replay import ReplayReader
+from sb3_adversarial.learners.step_audit import ExpertEnds, StepAudit
+from sb3_adversarial.learners.support import require_counting_from_zero
+from sb3_adversarial.learners.update_hook import remove_update_hook
 from sb3_adversarial.learners.warmup import FrozenActor
 
 
@@ -22,6 +26,7 @@ class Needs:
     terminations: bool
     expert_batches: bool
     frozen_actor: bool
+    expert_ends: ExpertEnds
 
 
 class Rollout(NamedTuple):
@@ -51,8 +56,13 @@ class Learner(ABC):
     """The user's model, for the length of one ``learn()``."""
 
     off_policy: bool
+    #: There from the first ``accept``.
+    audit: StepAudit
+    _reader: ReplayReader | None = None
 
     def __init__(self, model: Any):
+        require_counting_from_zero(model.observation_space, model.action_space)
+        remove_update_hook(model)  # SB3 gives a second learn() no word of an interrupted first one.
         self.model = model
         self.coordinates = Coordinates(self.model.get_env())
         self._needs_next_obs = False
@@ -64,6 +74,11 @@ class Learner(ABC):
         return max(1 - self.model.num_timesteps / max(self.model._total_timesteps, 1), 0.0)
 
     @property
+    def n_updates(self) -> int:
+        """It is saved with the model, and no ``learn()`` resets it."""
+        return int(self.model._n_updates)
+
+    @property
     def will_update(self) -> bool:
         """Whether a policy update follows this rollout."""
         return True
@@ -73,14 +88,21 @@ class Learner(ABC):
         if needs.frozen_actor:
             FrozenActor.require_supported(self.model)
         self._needs_next_obs |= needs.next_obs
+        if not hasattr(self, "audit"):
+            self.audit = StepAudit(self.model, self.coordinates, needs.expert_ends, self._reader)
+        self.audit.needs_next_obs |= needs.next_obs
+        self.audit.needs_terminal_obs |= needs.terminal_obs
+        self.audit.needs_terminations |= needs.terminations
 
     def start_rollout(self, previous: "Learner | None") -> None:
         """``previous`` is the learner of the last ``learn()``, if this is the first rollout since."""
+        if previous is not None:
+            self.audit.go_on_from(previous.audit)
         self.after_update()
 
-    @abstractmethod
     def record_step(self, step: dict[str, Any]) -> None:
         """``step`` is SB3's ``locals``."""
+        self.audit.check_step(step)
 
     @abstractmethod
     def take_rollout(self) -> Rollout | ReplayReader:
@@ -96,6 +118,7 @@ class Learner(ABC):
         if self._frozen_actor is not None:
             self._frozen_actor.restore()
             self._frozen_actor = None
+        remove_update_hook(self.model)
 
 
 def total_reward(
@@ -106,7 +129,7 @@ def total_reward(
     if env_weight := sum(term.env_weight for term in terms):
         total = total + env_weight * env_rewards().astype(np.float64)
     if not np.isfinite(total).all():
-        raise FloatingPointError(
+        raise NotFiniteError(
             "A reward is not finite, and training stopped before the policy saw it. Check the environment for NaN "
             "observations or rewards (VecCheckNan does), and any schedule that you gave."
         )

@@ -68,10 +68,12 @@ class PolicyDensity:
         return log_probs.clamp(min=self.floor).cpu().numpy()
 
     def tensors(self, raw: Obs) -> TensorObs:
-        device = self.policy.device
-        return map_obs(
-            lambda part: th.tensor(np.ascontiguousarray(part), device=device), self.coordinates.to_policy(raw)
-        )
+        def tensor(part: np.ndarray) -> th.Tensor:
+            # The policy would cast it anyway, and Apple's MPS has no float64.
+            dtype = np.float32 if part.dtype == np.float64 else part.dtype
+            return th.tensor(np.ascontiguousarray(part, dtype), device=self.policy.device)
+
+        return map_obs(tensor, self.coordinates.to_policy(raw))
 
     def log_prob(self, transitions: Transitions) -> th.Tensor:
         """Differentiable, with no floor."""
@@ -117,7 +119,8 @@ class PolicyDensity:
         log_probs = normal.log_prob(values)
         side = (values >= high).float() - (values <= low).float()
         on_bound = side != 0
-        log_probs[on_bound] = th.special.log_ndtr((side * (normal.loc - values) / normal.scale)[on_bound])
+        beyond = (side * (normal.loc - values) / normal.scale)[on_bound]
+        log_probs[on_bound] = th.special.log_ndtr(beyond.cpu()).to(device)  # Apple's MPS has no log_ndtr.
         return log_probs.sum(dim=1)
 
 

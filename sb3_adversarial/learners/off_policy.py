@@ -1,6 +1,7 @@
 """Gives an off-policy model a relabelling view of its replay buffer, for one ``train()`` call at a time."""
 
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.buffers import ReplayBuffer
@@ -8,12 +9,13 @@ from stable_baselines3.common.buffers import ReplayBuffer
 from sb3_adversarial.learners.base import Learner, Needs, UpdateTerm
 from sb3_adversarial.learners.relabelled_buffer import RelabelledBuffer
 from sb3_adversarial.learners.replay import ReplayReader
-
-_REPLACED = ("train", "_excluded_save_params")
+from sb3_adversarial.learners.reward_audit import ReplayAudit
+from sb3_adversarial.learners.update_hook import around_next_update
 
 
 class OffPolicyLearner(Learner):
     off_policy = True
+    _reader: ReplayReader
 
     def __init__(self, model: BaseAlgorithm):
         super().__init__(model)
@@ -24,10 +26,13 @@ class OffPolicyLearner(Learner):
                 "With VecFrameStack outside VecNormalize, SB3 stores unstacked observations in the replay buffer. "
                 "Wrap the other way round: VecNormalize(VecFrameStack(env, n))."
             )
+        if self.coordinates.normalizer not in (None, model.get_vec_normalize_env()):
+            raise ValueError(
+                "The environment is wrapped in VecNormalize twice, and SB3 fills the replay buffer from the outer one, "
+                "whose observations are normalised already. Use one for both observations and rewards."
+            )
         self._reader = ReplayReader(model, self.coordinates)
-        # SB3 gives a second learn() no word of an interrupted first one.
-        getattr(vars(model).get("train"), "detach", lambda: None)()
-        self._detach = lambda: None
+        self._reward_audit = ReplayAudit(model)
 
     def accept(self, needs: Needs) -> None:
         super().accept(needs)
@@ -47,44 +52,27 @@ class OffPolicyLearner(Learner):
     def will_update(self) -> bool:
         return bool(self.model.num_timesteps > self.model.learning_starts)
 
-    def record_step(self, step: dict[str, Any]) -> None:
-        """The replay buffer does the recording."""
-
     def take_rollout(self) -> ReplayReader:
         return self._reader
 
-    def after_update(self) -> None:
-        self._detach()
-        super().after_update()
+    def start_rollout(self, previous: Learner | None) -> None:
+        super().start_rollout(previous)
+        self._reward_audit.between_updates()
 
     def relabel(self, terms: list[UpdateTerm]) -> None:
+        self._reward_audit.between_updates()
         super().relabel(terms)
-        model = self.model
-        if not self.will_update:
-            return
-        own = {name: vars(model)[name] for name in _REPLACED if name in vars(model)}
-        plain_train, plain_exclusions = model.train, model._excluded_save_params
-        attached_at = (model.start_time, model.num_timesteps)
+        if self.will_update:
+            around_next_update(self.model, lambda: self._relabelled(terms))
 
-        def detach() -> None:
-            self._detach = lambda: None
-            for name in _REPLACED:
-                vars(model).pop(name, None)
-            vars(model).update(own)
-
-        def train(*args: Any, **kwargs: Any) -> None:
-            detach()
-            # A later callback may have raised before this ran, and then this call belongs to another learn().
-            if (model.start_time, model.num_timesteps) != attached_at:
-                return plain_train(*args, **kwargs)
-            buffer = model.replay_buffer
-            try:
-                model.replay_buffer = RelabelledBuffer(self._reader, terms, self._needs_next_obs)
-                return plain_train(*args, **kwargs)
-            finally:
-                model.replay_buffer = buffer
-                self.after_update()
-
-        train.detach = self._detach = detach  # type: ignore[attr-defined]
-        model._excluded_save_params = lambda: [*plain_exclusions(), *_REPLACED]
-        model.train = train
+    @contextmanager
+    def _relabelled(self, terms: list[UpdateTerm]) -> Iterator[None]:
+        buffer, view = self.model.replay_buffer, RelabelledBuffer(self._reader, terms, self._needs_next_obs)
+        self._reward_audit.before_update()
+        try:
+            self.model.replay_buffer = view
+            yield
+        finally:
+            self.model.replay_buffer = buffer
+            self.after_update()
+        self._reward_audit.after_update(view.was_sampled)

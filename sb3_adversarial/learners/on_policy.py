@@ -12,6 +12,9 @@ from sb3_adversarial.core.transitions import Transitions
 from sb3_adversarial.learners.advantages import recompute_advantages
 from sb3_adversarial.learners.base import Learner, Needs, Rollout, UpdateTerm, total_reward
 from sb3_adversarial.learners.density import is_recurrent
+from sb3_adversarial.learners.reward_audit import rollout_audit
+from sb3_adversarial.learners.support import require_torch_policy
+from sb3_adversarial.learners.update_hook import around_next_update
 
 
 class OnPolicyLearner(Learner):
@@ -19,7 +22,8 @@ class OnPolicyLearner(Learner):
 
     def __init__(self, model: BaseAlgorithm):
         super().__init__(model)
-        self._needs_terminal_obs = False
+        require_torch_policy(model, "An on-policy learner", "Use SB3's own, or one of SBX's off-policy algorithms.")
+        self._is_audited = False
         self._raw_obs: Nested = None
         self._raw_obs_of = None
 
@@ -30,7 +34,6 @@ class OnPolicyLearner(Learner):
                 f"expert_share puts demonstrations into replay batches, and {type(self.model).__name__} has none. "
                 "Remove it, or use an off-policy learner such as SAC."
             )
-        self._needs_terminal_obs |= needs.terminal_obs
 
     def start_rollout(self, previous: Learner | None) -> None:
         super().start_rollout(previous)
@@ -48,6 +51,7 @@ class OnPolicyLearner(Learner):
         self._rollout: Transitions | None = None
 
     def record_step(self, step: dict[str, Any]) -> None:
+        super().record_step(step)
         dones = step["dones"]
         if True in dones.tolist():  # Runs at every step, and on a few values is several times quicker than any().
             for index in np.flatnonzero(dones):
@@ -67,11 +71,6 @@ class OnPolicyLearner(Learner):
         info = step["infos"][index]
         timed_out, seen = bool(info.get("TimeLimit.truncated", False)), info.get("terminal_observation")
         final, bootstrap = None, 0.0
-        if seen is None and (self._needs_terminal_obs or (timed_out and self._needs_next_obs)):
-            raise ValueError(
-                "The VecEnv ended an episode without info['terminal_observation'], and this discriminator needs it. "
-                "Make the VecEnv provide it, or use GAIL with inputs=['obs', 'action']."
-            )
         if seen is not None and self._needs_next_obs:
             final = self.coordinates.terminal(seen, self._raw_obs, index)
         if seen is not None and timed_out:
@@ -110,11 +109,14 @@ class OnPolicyLearner(Learner):
         rewards = total_reward(learned, terms, lambda: np.ravel(self._env_rewards)).reshape(buffer.rewards.shape)
         for time, index, _, _, bootstrap in self._ends:
             rewards[time, index] += bootstrap
-        buffer.rewards[:] = rewards
+        replaced, buffer.rewards[:] = buffer.rewards.copy(), rewards
         # locals["values"] is stale in MaskablePPO and RecurrentPPO.
         states = model._last_lstm_states.vf if is_recurrent(model.policy) else None
         last_values = self._values(obs_as_tensor(model._last_obs, model.device), states, model._last_episode_starts)
         recompute_advantages(buffer, last_values, model._last_episode_starts)
+        if not self._is_audited:
+            self._is_audited, written = True, (buffer.rewards.copy(), buffer.advantages.copy())
+            around_next_update(model, lambda: rollout_audit(model, replaced, written))
 
     @th.no_grad()
     def _values(self, obs: TensorObs, lstm_states: Any, episode_starts: np.ndarray) -> th.Tensor:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.buffers import NStepReplayBuffer
 
@@ -22,19 +23,30 @@ class _OnDemand:
         return self._function(cells)
 
 
+def _sample_raw(buffer: Any, batch_size: int) -> Any:
+    """On the CPU: raw observations may be float64, which Apple's MPS does not have."""
+    device, buffer.device = buffer.device, th.device("cpu")
+    try:
+        return buffer.sample(batch_size, env=None)
+    finally:
+        buffer.device = device
+
+
 class RelabelledBuffer:
     """Samples raw, relabels, then normalises. So VecNormalize's reward statistics never touch a learned reward."""
 
     def __init__(self, reader: ReplayReader, terms: list[UpdateTerm], with_next_obs: bool):
         self._buffer = reader.model.replay_buffer
         self._reader, self._terms, self._with_next_obs = reader, terms, with_next_obs
+        self.was_sampled = False
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._buffer, name)
 
     def sample(self, batch_size: int, env: Any = None) -> Any:
         is_n_step = isinstance(self._buffer, NStepReplayBuffer)
-        samples = (self._n_step_view(env) if is_n_step else self._buffer).sample(batch_size, env=None)
+        samples = _sample_raw(self._n_step_view(env) if is_n_step else self._buffer, batch_size)
+        self.was_sampled = True
         names = ("observations", "actions", "next_observations", "dones", "rewards", "discounts")
         batch = {name: map_obs(lambda tensor: tensor.cpu().numpy(), getattr(samples, name)) for name in names}
         if not is_n_step:
@@ -70,7 +82,8 @@ class RelabelledBuffer:
     def _mix_in_experts(self, batch: dict[str, Any], batch_size: int, env: Any) -> None:
         model, transpose = self._reader.model, self._reader.coordinates.transpose
         chosen = [expert for term in self._terms if (expert := term.expert_rows(batch_size)) is not None]
-        excess = max(sum(map(len, chosen)) / batch_size, 1)
+        total = sum(map(len, chosen))
+        excess = max(total / batch_size, 1)
         start = 0
         for expert in chosen:
             expert = expert.take(slice(int(len(expert) / excess)))
@@ -88,7 +101,7 @@ class RelabelledBuffer:
                 "discounts": np.full(len(expert), model.gamma),
             }
             # Spread out, because HER puts its real samples first and its virtual ones last.
-            rows = np.arange(start, start + len(expert)) * (2**31 - 1) % batch_size
+            rows = np.arange(start, start + len(expert)) * batch_size // min(total, batch_size)
             for name, values in columns.items():
                 if batch[name] is not None:
                     put(

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from sb3_adversarial.learners.support import require_torch_policy
+
 _ON_POLICY_CRITIC = ("value_net.", "mlp_extractor.value_net.", "lstm_critic.", "critic.")
 
 
@@ -11,18 +13,20 @@ class FrozenActor:
     def __init__(self, model: Any):
         self._policy = policy = model.policy
         tensors = policy.state_dict()
+        plain_names = {name: name.replace("_orig_mod.", "") for name in tensors}  # th.compile adds that.
         if hasattr(policy, "actor"):
-            names = [name for name in tensors if name.startswith("actor")]
+            names = [name for name in tensors if plain_names[name].startswith("actor")]
         else:
             shared = getattr(policy, "share_features_extractor", True)
             critic = _ON_POLICY_CRITIC if shared else (*_ON_POLICY_CRITIC, "vf_features_extractor.")
-            names = [name for name in tensors if not name.startswith(critic)]
+            names = [name for name in tensors if not plain_names[name].startswith(critic)]
         self._copies = {name: tensors[name].clone() for name in names}
         self._entropy_optimizer = getattr(model, "ent_coef_optimizer", None)
         self._log_ent_coef = None if self._entropy_optimizer is None else model.log_ent_coef.detach().clone()
 
     @staticmethod
     def require_supported(model: Any) -> None:
+        require_torch_policy(model, "warmup_steps", "Remove it, and use the model's learning_starts.")
         if not hasattr(model.policy, "actor") and not hasattr(model.policy, "value_net"):
             raise ValueError(
                 f"warmup_steps trains the critic while the actor waits, but in {type(model).__name__} they are one "

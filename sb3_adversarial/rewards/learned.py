@@ -2,12 +2,13 @@
 
 import copy
 from collections.abc import Mapping
-from typing import Any, TypedDict
+from typing import Any, SupportsIndex, TypedDict
 
 import numpy as np
 import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.utils import get_device
+from torch.nn.utils import parametrize
 
 from sb3_adversarial.core.archive import PathLike, read_archive, write_archive
 from sb3_adversarial.core.observations import Nested, leaves, n_rows, passes, space_shapes
@@ -126,6 +127,16 @@ class LearnedReward:
             absorbing, shaped = content["absorbing"], content["shaped"]
         return cls(blueprint, discriminator.to(get_device(device)), absorbing, shaped)
 
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        """Torch cannot pickle layers under spectral norm, so those are built again from their weights."""
+        if not any(map(parametrize.is_parametrized, self._discriminator.modules())):
+            return super().__reduce_ex__(protocol)
+        weights, device = (
+            tensors_to_arrays(self._discriminator.state_dict()),
+            self._discriminator.absorbing_logit.device,
+        )
+        return _rebuilt, (self._blueprint, weights, device, self._absorbing, self._shaped)
+
     def __repr__(self) -> str:
         return f"<LearnedReward of ({', '.join(self.inputs)}) from {type(self._discriminator).__name__}>"
 
@@ -153,3 +164,7 @@ class LearnedReward:
         if len(sizes) > 1:
             raise ValueError(f"The parts of {name} differ in length: {sizes}.")
         return batch.get("", batch), sizes.pop()
+
+
+def _rebuilt(blueprint: Blueprint, weights: Arrays, device: th.device, absorbing: bool, shaped: bool) -> LearnedReward:
+    return LearnedReward(blueprint, blueprint.restore(weights).to(device), absorbing, shaped)

@@ -1,17 +1,27 @@
 """Environments whose reward is a learned one."""
 
 import os
+import warnings
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
-from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, unwrap_vec_normalize
 
 from sb3_adversarial.core.archive import PathLike
 from sb3_adversarial.core.coordinates import Coordinates
+from sb3_adversarial.core.episode_ends import (
+    OVERWRITTEN,
+    TERMINAL,
+    TRUNCATED,
+    FinalObservations,
+    TimeOuts,
+    require_final_observation,
+)
 from sb3_adversarial.core.observations import Nested, map_obs, put
 from sb3_adversarial.core.spaces import same_layout
+from sb3_adversarial.core.vec_envs import time_limit
 from sb3_adversarial.rewards.learned import LearnedReward
 
 
@@ -45,11 +55,23 @@ class VecLearnedReward(VecEnvWrapper):
         self._coordinates = Coordinates(vec_env)
         self.learned_reward = _matching(reward, self._coordinates.observation_space, vec_env.action_space)
         self._termination_reward = self.learned_reward.termination_reward(gamma)
+        limit = time_limit(vec_env)
+        self._time_outs = TimeOuts(self.num_envs, {limit} if limit else set())
+        self._finals = FinalObservations(vec_env, self._coordinates)
+        self._inner_normalizer = unwrap_vec_normalize(vec_env)
+        if self._inner_normalizer is not None and self._inner_normalizer.norm_reward:
+            self._inner_normalizer.norm_reward = False
+            warnings.warn(
+                "norm_reward was turned off in the VecNormalize inside VecLearnedReward, because its statistics are of "
+                "the environment's reward. To normalise the learned one, use VecNormalize(VecLearnedReward(env, ...)).",
+                stacklevel=2,
+            )
 
     def reset(self) -> Nested:
-        obs = self.venv.reset()
-        self._raw_obs = self._coordinates.current(obs)
-        return obs
+        self._obs = self.venv.reset()
+        self._raw_obs = self._coordinates.current(self._obs)
+        self._time_outs.restart()
+        return self._obs
 
     def step_async(self, actions: np.ndarray) -> None:
         self._actions = actions
@@ -59,18 +81,27 @@ class VecLearnedReward(VecEnvWrapper):
         obs, original_rewards, dones, infos = self.venv.step_wait()
         previous, self._raw_obs = self._raw_obs, self._coordinates.after_step(obs, self._raw_obs, dones)
         next_obs, terminated = map_obs(np.copy, self._raw_obs), np.zeros(self.num_envs, bool)
-        for index in np.flatnonzero(dones):
-            terminated[index] = not infos[index].get("TimeLimit.truncated", False)
+        # New dicts, because some VecEnvs share one between their environments.
+        infos = [info | {"original_reward": float(own)} for info, own in zip(infos, original_rewards, strict=True)]
+        self._time_outs.steps += 1
+        self._finals.after_step()
+        for index in np.flatnonzero(dones).tolist():
+            infos[index] = info = self._time_outs.label(index, infos[index])
+            if self._termination_reward:
+                self._time_outs.require_no_hidden_limit()
+            terminated[index] = not info.get(TRUNCATED, False)
             if "next_obs" in self.learned_reward.inputs:
-                if "terminal_observation" not in infos[index]:
-                    raise ValueError("This reward needs info['terminal_observation'], which the VecEnv does not give.")
-                put(
-                    next_obs, [index], self._coordinates.terminal(infos[index]["terminal_observation"], previous, index)
-                )
-        for info, original in zip(infos, original_rewards, strict=True):
-            info["original_reward"] = float(original)
+                require_final_observation(info)
+                if not self._finals.is_settled:
+                    self._finals.after_end(index, info[TERMINAL], self._obs, obs, is_continuous=False)
+                put(next_obs, [index], self._coordinates.terminal(info[TERMINAL], previous, index))
+        if self._finals.are_overwritten:
+            raise ValueError(OVERWRITTEN)
         rewards = self.learned_reward(previous, self._actions, next_obs, terminated=terminated)
-        return obs, (rewards + terminated * self._termination_reward).astype(np.float32), dones, infos
+        self._obs, rewards = obs, (rewards + terminated * self._termination_reward).astype(np.float32)
+        if self._inner_normalizer is not None:  # Off-policy models store this, and not what step() returns.
+            self._inner_normalizer.old_reward = rewards.copy()
+        return obs, rewards, dones, infos
 
 
 class LearnedRewardWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):

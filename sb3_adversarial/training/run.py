@@ -11,6 +11,7 @@ from sb3_adversarial.discriminators.absorbing import termination_reward
 from sb3_adversarial.discriminators.blueprint import Blueprint
 from sb3_adversarial.discriminators.trainer import DiscriminatorTrainer
 from sb3_adversarial.learners.base import Learner, UpdateTerm
+from sb3_adversarial.training.expert_fit import NORMALIZED_DEMONSTRATIONS, looks_normalized
 from sb3_adversarial.training.negatives import Negatives
 from sb3_adversarial.training.settings import OFF_POLICY_TRAIN_FREQ
 from sb3_adversarial.training.sides import Sides
@@ -44,6 +45,7 @@ class Run:
         state.started, self._leads = adversary, len(team.members) == 1
         self._previous_learner = previous.learner if previous else None
         self.in_rollout = self.finished = False
+        self._looks_normalized: bool | None = None
         for message in self.sides.expert.warnings:
             adversary.warn_once(message, message)
 
@@ -122,6 +124,10 @@ class Run:
 
     def _warn_of_trouble(self, metrics: dict[str, float], policy_terminates: bool) -> None:
         adversary = self.adversary
+        if self._looks_normalized is None:
+            self._looks_normalized = looks_normalized(self.sides.expert, self.learner.audit.starts)
+            if self._looks_normalized:
+                adversary.warn_once("normalized", NORMALIZED_DEMONSTRATIONS)
         if policy_terminates and not self.sides.expert.episodes.marked:
             adversary.warn_once(
                 "unmarked",

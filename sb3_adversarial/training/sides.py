@@ -4,12 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from sb3_adversarial.contexts.checks import require_same_contexts
 from sb3_adversarial.core.observations import map_obs, rows_equal
 from sb3_adversarial.core.transitions import Transitions, TransitionSource
 from sb3_adversarial.data.demonstrations import Demonstrations, expert_data
 from sb3_adversarial.discriminators.base import Discriminator
 from sb3_adversarial.learners.base import Learner, Needs
 from sb3_adversarial.learners.density import PolicyDensity, has_density, require_valid_masks
+from sb3_adversarial.training.expert_fit import MOVING_NORMALIZATION, expert_ends, has_moving_normalization
 from sb3_adversarial.training.settings import Settings
 
 
@@ -21,13 +23,6 @@ class Sides:
     ):
         self._discriminator = discriminator
         model, kind = learner.model, type(discriminator).__name__
-        self.needs = Needs(
-            next_obs="next_obs" in discriminator.preprocessor.used,
-            terminal_obs="next_obs" in discriminator.inputs,
-            terminations=settings.absorbing or discriminator.is_shaped,
-            expert_batches=settings.expert_share != 0,
-            frozen_actor=settings.warmup_steps > 0,
-        )
         if settings.absorbing and model.gamma >= 1:
             raise ValueError("With gamma=1 the absorbing state has no return. Use gamma < 1, or absorbing=False.")
         if settings.train_freq is not None and not learner.off_policy:
@@ -46,6 +41,17 @@ class Sides:
 
         self.expert = expert_data(demonstrations, model.get_env(), discriminator.selector.space)
         episodes = self.expert.episodes
+        self.needs = Needs(
+            next_obs="next_obs" in discriminator.preprocessor.used,
+            terminal_obs="next_obs" in discriminator.inputs,
+            terminations=settings.absorbing or discriminator.is_shaped,
+            expert_batches=settings.expert_share != 0,
+            frozen_actor=settings.warmup_steps > 0,
+            expert_ends=expert_ends(self.expert),
+        )
+        require_same_contexts(model.get_env(), self.expert)
+        if has_moving_normalization(model.get_env()):
+            self.expert.warnings.append(MOVING_NORMALIZATION)
         if self.needs.next_obs:
             episodes.require_marked(f"{kind}, which reads next observations,")
         self.expert.with_next_obs = self.needs.next_obs or self.needs.expert_batches

@@ -8,6 +8,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from sb3_adversarial.learners import learner_class
 from sb3_adversarial.learners.base import Needs, UpdateTerm
 from sb3_adversarial.learners.saving import save_learner
+from sb3_adversarial.learners.support import require_no_parallel_training
 from sb3_adversarial.learners.zoo import zoo_folder
 from sb3_adversarial.training.callback_file import save_callback
 from sb3_adversarial.training.checkpoints import callback_file, reward_file
@@ -18,6 +19,7 @@ _KEY = "sb3_adversarial_team"
 
 class Team:
     def __init__(self, model: BaseAlgorithm, learn_locals: dict[str, Any]):
+        require_no_parallel_training(learn_locals)
         self.learner = learner_class(model)(model)
         self.members: dict[str, CallbackState] = {}
         self._zoo_folder = zoo_folder(self.learner.model.get_env(), learn_locals)

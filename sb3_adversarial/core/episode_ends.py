@@ -1,0 +1,127 @@
+"""Whether a VecEnv's account of its episode ends can be believed. Many third-party ones stray from SB3's."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
+
+from sb3_adversarial.core.coordinates import Coordinates
+from sb3_adversarial.core.observations import Nested, Obs, leaves, map_obs, n_rows, rows_equal, stack, take
+from sb3_adversarial.core.vec_envs import layers_of
+
+TRUNCATED, TERMINAL = "TimeLimit.truncated", "terminal_observation"
+OVERWRITTEN = (
+    f"info[{TERMINAL!r}] is the first observation of the next episode: it was taken after the reset, or is an array "
+    "that the reset overwrote. Make the environment hand over a copy, taken before the reset."
+)
+# How many ends must look alike before chance is ruled out.
+_SAME_LENGTHS, _SAME_OBSERVATIONS = 4, 10
+_SAMPLE = 64
+
+
+class TimeOuts:
+    """Tells time-outs from terminations where a VecEnv does not, by the episode's length.
+
+    :param limits: The lengths at which episodes are known to time out.
+    :param longest_known: A length that episodes are known to reach and terminate at, or to pass.
+    """
+
+    def __init__(self, n_envs: int, limits: set[int], longest_known: int = 0):
+        self.steps, self._started_at = 0, np.zeros(n_envs, int)
+        self._limits, self._longest_known = limits, longest_known
+        self._is_reported = self._has_inferred = False
+        self._longest = self._n_longest = 0
+
+    def restart(self) -> None:
+        """All environments have been reset."""
+        self._started_at[:] = self.steps
+
+    def label(self, index: int, info: dict[str, Any]) -> dict[str, Any]:
+        """The ``info`` of an episode that has just ended, with an unreported time-out filled in."""
+        length, self._started_at[index] = self.steps - int(self._started_at[index]), self.steps
+        self._is_reported |= TRUNCATED in info
+        if self._is_reported:  # Some set the key only at a time-out.
+            return info
+        if length >= self._longest:
+            self._longest, self._n_longest = length, self._n_longest + 1 if length == self._longest else 1
+        if length not in self._limits or self._longest > max(self._limits):
+            return info
+        if not self._has_inferred:
+            self._has_inferred = True
+            warnings.warn(
+                f"The VecEnv does not set info[{TRUNCATED!r}], so episodes of {length} steps, the time limit of the "
+                "environment or of the demonstrations, are taken to have timed out. Set that key to decide yourself.",
+                stacklevel=2,
+            )
+        return {**info, TRUNCATED: True}
+
+    def require_no_hidden_limit(self) -> None:
+        is_explained = self._is_reported or self._has_inferred or self._longest <= self._longest_known
+        if self._n_longest >= _SAME_LENGTHS and not is_explained:
+            raise ValueError(
+                f"{self._n_longest} episodes ended after exactly {self._longest} steps and none ran longer, but the "
+                f"VecEnv never sets info[{TRUNCATED!r}], so time-outs would be learned as terminations. Set that key "
+                "at each episode's end, in a VecEnvWrapper if need be: True at a time-out, False if the task ended."
+            )
+
+
+def never_repeats(observations: Obs) -> bool:
+    """Whether these consecutive observations vary so freely that two equal ones cannot be chance."""
+    count = min(n_rows(observations), _SAMPLE)
+    rows = {b"".join(part[row].tobytes() for part in leaves(observations).values()) for row in range(count)}
+    has_floats = any(part.dtype.kind == "f" for part in leaves(observations).values())
+    return has_floats and count >= _SAMPLE // 4 and len(rows) > 0.9 * count
+
+
+def _steps_as_sb3_does(layer: object) -> bool:
+    return getattr(getattr(layer, "step_wait", None), "__module__", "").startswith("stable_baselines3.")
+
+
+class FinalObservations:
+    """Finds out whether terminal observations are really those after the reset. One that differs settles it."""
+
+    def __init__(self, env: VecEnv, coordinates: Coordinates):
+        self._coordinates, layers = coordinates, layers_of(env)
+        self._in_process = layers[-1] if isinstance(layers[-1], DummyVecEnv) else None
+        self._is_sb3s = all(map(_steps_as_sb3_does, layers))
+        self.are_overwritten = self.is_settled = False
+        self._n_equal = 0
+        self._held: tuple[Obs, Obs] | None = None
+
+    def after_step(self) -> None:
+        if self._held is not None:
+            # An array that changes later is one that the environment updates in place, at a reset too.
+            (array, copy), self._held = self._held, None
+            if not rows_equal(stack([array]), copy).all():
+                self.are_overwritten = self.is_settled = True
+
+    def after_end(self, index: int, final: Nested, before: Nested, after: Nested, is_continuous: bool) -> None:
+        """All as the VecEnv returned them; ``before`` and ``after`` are the batches on either side of the step.
+
+        :param is_continuous: What ``never_repeats`` says of this task.
+        """
+        batches = stack([final]), take(before, [index]), take(after, [index])
+        final, before, after = map(self._coordinates.newest_frame, batches)
+        final = map_obs(lambda like, part: part.astype(like.dtype).reshape(like.shape), after, final)
+        if not rows_equal(final, after).all():
+            self.is_settled = True
+            return
+        self._n_equal += not rows_equal(final, before).all()
+        if self._in_process is not None and (array := self._in_process.buf_infos[index].get(TERMINAL)) is not None:
+            self._held = array, stack([array])
+        if self._n_equal >= (1 if is_continuous else _SAME_OBSERVATIONS) and not self._is_sb3s:
+            self.are_overwritten = self.is_settled = True
+        elif self._n_equal == _SAME_OBSERVATIONS:
+            # SB3's own VecEnvs take it before the reset, so this may be a task whose reset() changes nothing.
+            self.is_settled = True
+            warnings.warn(f"{OVERWRITTEN} Ignore this if reset() is meant to leave the state as it is.", stacklevel=2)
+
+
+def require_final_observation(info: Mapping[str, Any], advice: str = "") -> None:
+    if info.get(TERMINAL) is None:
+        raise ValueError(
+            f"The VecEnv ended an episode without info[{TERMINAL!r}], which is needed here as the step's next "
+            f"observation. Make the VecEnv provide it. {advice}".strip()
+        )

@@ -1,0 +1,77 @@
+"""Keeps badly scaled columns and lone spikes from defeating a float32 standardiser. Other values pass unchanged."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch as th
+from torch import nn
+
+from sb3_adversarial.discriminators.networks import ABSOLUTE_FLOOR, RELATIVE_FLOOR, RunningStandardizer
+
+_SAMPLE = 128
+# A spike lies this many times the width of the middle 90% beyond it: for a Gaussian, 330 standard deviations.
+_SPIKE = 100
+# A column is rescaled if its spread is less than this many times the standardiser's floor.
+_HIDDEN = 4
+# Less than this is taken for the rounding noise of a constant: in absolute terms, and relative to a float64's size.
+_NOISE, _FLOAT64_NOISE = 1e-12, 1e-10
+
+
+class Conditioner(nn.Module):
+    """``(values − origin) / unit``, in float64 and in NumPy, because some devices have no float64."""
+
+    origin: th.Tensor
+    unit: th.Tensor
+
+    def __init__(self, shape: Sequence[int]):
+        super().__init__()
+        self.register_buffer("origin", th.zeros(tuple(shape)))
+        self.register_buffer("unit", th.ones(tuple(shape)))
+
+    def forward(self, values: np.ndarray) -> np.ndarray:
+        origin, unit = _row(self.origin), _row(self.unit)
+        if not origin.any() and (unit == 1).all():
+            return values
+        return (values.reshape(len(values), -1).astype(np.float64) - origin) / unit
+
+    def fit(self, sides: Sequence[np.ndarray], standardizer: RunningStandardizer) -> list[np.ndarray]:
+        """Rescale the columns that ``standardizer`` would flatten, and return what it should learn from."""
+        sides = [side.reshape(len(side), -1) for side in sides]
+        samples = [side[:: len(side) // _SAMPLE + 1].astype(np.float64) for side in sides]
+        ordered = np.sort(np.concatenate(samples), axis=0)
+        low, middle, high = (ordered[round(share * (len(ordered) - 1))] for share in (0.05, 0.5, 0.95))
+        unit = _row(self.unit).astype(np.float64)
+        so_far = np.sqrt(_row(standardizer.variance)) * unit * bool(standardizer.count)
+        with np.errstate(invalid="ignore", over="ignore"):  # The trainer reports values that are not finite.
+            reach = _SPIKE * np.where(high > low, np.maximum(high - low, so_far), np.where(so_far, so_far, np.inf))
+            sides = [_without_spikes(side, low - reach, high + reach, middle) for side in sides]
+            floor = RELATIVE_FLOOR * np.abs(middle - _row(self.origin)) + ABSOLUTE_FLOOR * unit
+            suspects = np.flatnonzero((high > low) & (np.maximum((high - low) / 10, so_far) < _HIDDEN * floor))
+            for column in suspects:
+                self._rescale(column, [side[:, column] for side in sides], floor[column], standardizer)
+        return [self(side) for side in sides]
+
+    def _rescale(self, column: int, sides: list[np.ndarray], floor: float, standardizer: RunningStandardizer) -> None:
+        values = np.concatenate(sides, dtype=np.float64)
+        mean, spread = values.mean(), values.std()
+        # Within a side, because the same constant may be rounded differently in the demonstrations.
+        if spread < _HIDDEN * floor and any(map(_varies, sides)):
+            origin = float(np.float32(mean))
+            self.origin.view(-1)[column], self.unit.view(-1)[column] = origin, float(spread)
+            standardizer.mean.view(-1)[column] = float((mean - origin) / spread)
+            standardizer.variance.view(-1)[column] = 1
+
+
+def _row(buffer: th.Tensor) -> np.ndarray:
+    return buffer.cpu().numpy().reshape(-1)
+
+
+def _without_spikes(values: np.ndarray, low: np.ndarray, high: np.ndarray, middle: np.ndarray) -> np.ndarray:
+    is_spike = (values < low) | (values > high)
+    return np.where(is_spike & np.isfinite(values), middle, values) if is_spike.any() else values
+
+
+def _varies(values: np.ndarray) -> bool:
+    values = values.astype(np.float64)
+    resolution = 2 * np.finfo(np.float32).eps if (values == values.astype(np.float32)).all() else _FLOAT64_NOISE
+    return bool(values.std() > max(resolution * abs(values.mean()), _NOISE))

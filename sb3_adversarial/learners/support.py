@@ -1,0 +1,44 @@
+"""Models that would crash, or train on the wrong thing, however their environment behaves."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.base_class import BaseAlgorithm
+
+from sb3_adversarial.core.observations import leaves
+from sb3_adversarial.core.spaces import value_range
+
+
+def require_counting_from_zero(observation_space: spaces.Space, action_space: spaces.Space) -> None:
+    for role, space in {"Observation": observation_space, "Action": action_space}.items():
+        for part in leaves(space).values():
+            if isinstance(part, spaces.Discrete | spaces.MultiDiscrete) and np.any(value_range(part)[0]):
+                raise ValueError(
+                    f"SB3's policies count from 0, but the {role.lower()} space has {part}. Shift it to start at 0 "
+                    f"with gymnasium.wrappers.Transform{role}, and shift the demonstrations alike."
+                )
+
+
+def require_torch_policy(model: BaseAlgorithm, purpose: str, advice: str) -> None:
+    """SBX's policies subclass SB3's, but keep their weights in JAX."""
+    if next(model.policy.parameters(), None) is None:
+        raise ValueError(
+            f"{purpose} needs a PyTorch policy, and that of this {type(model).__name__} is not one, as in SBX. {advice}"
+        )
+
+
+def require_no_parallel_training(learn_locals: dict[str, Any]) -> None:
+    for callback in _flattened(learn_locals.get("callback")):
+        if any(kind.__name__ == "ParallelTrainCallback" for kind in type(callback).__mro__):
+            raise ValueError(
+                "ParallelTrainCallback trains a copy of the model, which would learn from the environment's reward. "
+                "Remove it."
+            )
+
+
+def _flattened(callback: object) -> Iterator[object]:
+    yield callback
+    for child in getattr(callback, "callbacks", ()):
+        yield from _flattened(child)
