@@ -32,6 +32,7 @@ def test_it_requires_little_and_ships_its_types(installed):
     (info,) = installed.glob("*.dist-info")
     metadata = BytesParser().parsebytes((info / "METADATA").read_bytes())
     assert [r for r in metadata.get_all("Requires-Dist") if "extra ==" not in r] == [
+        "filelock>=3.12",
         "stable-baselines3<3,>=2.7",
         "tqdm",
     ]

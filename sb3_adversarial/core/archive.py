@@ -13,6 +13,7 @@ from typing import IO, Any
 
 import numpy as np
 
+from sb3_adversarial.core import files
 from sb3_adversarial.core.version import __version__
 
 DESCRIPTION = "sb3_adversarial"
@@ -26,15 +27,14 @@ PathLike = str | os.PathLike
 @contextmanager
 def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
     """A file that takes the place of ``path`` only once it is whole and on disk."""
-    path = Path(path)
+    path = files.real_path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         with partial.open("wb") as file:
             yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+        files.flush(partial)
+        files.rename(partial, path)
     finally:
         partial.unlink(missing_ok=True)
 
@@ -103,6 +103,7 @@ def write_archive(path: PathLike, kind: str, content: Mapping[str, object]) -> N
 
 def read_archive(path: PathLike, kind: str, max_bytes: int = MAX_BYTES) -> Any:
     """The content, in the schema that its writer declares."""
+    path = Path(path).expanduser()
     if DESCRIPTION not in npz_dtypes(path, max_bytes):
         raise ValueError(f"{path} is not a {kind} file of sb3_adversarial.")
     with naming_damage(path, ValueError, KeyError, TypeError), np.load(path, allow_pickle=False) as arrays:

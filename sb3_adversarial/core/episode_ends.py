@@ -84,7 +84,7 @@ class FinalObservations:
 
     def __init__(self, env: VecEnv, coordinates: Coordinates):
         self._coordinates, layers = coordinates, layers_of(env)
-        self._in_process = layers[-1] if isinstance(layers[-1], DummyVecEnv) else None
+        self._in_process: Any = layers[-1] if type(layers[-1]) is DummyVecEnv else None
         self._is_sb3s = all(map(_steps_as_sb3_does, layers))
         self.are_overwritten = self.is_settled = False
         self._n_equal = 0
@@ -109,9 +109,14 @@ class FinalObservations:
             self.is_settled = True
             return
         self._n_equal += not rows_equal(final, before).all()
+        is_environments_own = self._is_sb3s
         if self._in_process is not None and (array := self._in_process.buf_infos[index].get(TERMINAL)) is not None:
             self._held = array, stack([array])
-        if self._n_equal >= (1 if is_continuous else _SAME_OBSERVATIONS) and not self._is_sb3s:
+            firsts = self._in_process.buf_obs
+            is_environments_own |= all(
+                np.allclose(part, firsts[key or None][index]) for key, part in leaves(array).items()
+            )
+        if self._n_equal >= (1 if is_continuous else _SAME_OBSERVATIONS) and not is_environments_own:
             self.are_overwritten = self.is_settled = True
         elif self._n_equal == _SAME_OBSERVATIONS:
             # SB3's own VecEnvs take it before the reset, so this may be a task whose reset() changes nothing.

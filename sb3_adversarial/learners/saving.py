@@ -4,12 +4,16 @@ import json
 import pickle
 import zipfile
 from pathlib import Path
+from typing import IO, Any
 
+import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 from sb3_adversarial.core.archive import naming_damage
+from sb3_adversarial.core.errors import NotFiniteError
 from sb3_adversarial.learners.models import algorithm_class
 
 MODEL, VEC_NORMALIZE, REPLAY_BUFFER = "model.zip", "vecnormalize.pkl", "replay_buffer.pkl"
@@ -22,12 +26,39 @@ _POLICY_PACKAGES = {
 }
 
 
+class _BufferPickler(pickle.Pickler):
+    """Leaves out the rows that were never written. NumPy alone puts them back, so SB3 loads the file as ever."""
+
+    def __init__(self, file: IO[bytes], buffer: ReplayBuffer):
+        super().__init__(file, pickle.HIGHEST_PROTOCOL)
+        self._rows, self._filled = buffer.buffer_size, buffer.size() + 1  # A lean buffer writes one row ahead.
+
+    def reducer_override(self, value: Any) -> Any:
+        is_column = type(value) is np.ndarray and value.shape[:1] == (self._rows,) and value.dtype.kind in "biuf"
+        if not is_column or self._filled >= self._rows or value[self._filled :].any():
+            return NotImplemented
+        filled = slice(self._filled)
+        return np.zeros, (value.shape, value.dtype), None, None, iter([(filled, value[filled])])
+
+
 def save_learner(model: BaseAlgorithm, folder: Path) -> None:
+    if not all(weight.isfinite().all() for weight in model.policy.parameters()):
+        raise NotFiniteError(
+            "The model's weights are not finite, so it was not saved, and earlier checkpoints are kept. Check the "
+            "environment for NaN or huge values (VecCheckNan does), or lower the model's learning_rate."
+        )
     model.save(folder / MODEL)
     if (normalizer := model.get_vec_normalize_env()) is not None:
         normalizer.save(str(folder / VEC_NORMALIZE))
     if isinstance(model, OffPolicyAlgorithm) and model.replay_buffer is not None:
-        model.save_replay_buffer(folder / REPLAY_BUFFER)
+        with (folder / REPLAY_BUFFER).open("wb") as file:
+            _BufferPickler(file, model.replay_buffer).dump(model.replay_buffer)
+
+
+def saved_steps(path: Path) -> int:
+    """How many steps a saved model has trained for."""
+    with naming_damage(path, KeyError, ValueError), zipfile.ZipFile(path) as archive:
+        return int(json.loads(archive.read("data"))["num_timesteps"])
 
 
 def load_learner(folder: Path, env: VecEnv, algorithm: str) -> BaseAlgorithm:

@@ -2,11 +2,13 @@
 
 import warnings
 from collections.abc import Mapping
+from pathlib import Path, PureWindowsPath
 from typing import Any, TypedDict
 
 import torch as th
 
 from sb3_adversarial.core.archive import PathLike, read_archive, write_archive
+from sb3_adversarial.core.files import real_path
 from sb3_adversarial.data.demonstrations import fingerprint
 from sb3_adversarial.discriminators.blueprint import Blueprint, BlueprintData, saved_class, saved_kwargs
 from sb3_adversarial.discriminators.catalog import option_defaults
@@ -17,7 +19,7 @@ from sb3_adversarial.discriminators.code_names import (
     require_replaceable,
 )
 from sb3_adversarial.discriminators.trainer import DiscriminatorTrainer, TrainerData
-from sb3_adversarial.training.checkpoints import CheckpointWriter
+from sb3_adversarial.training.checkpoints import CheckpointWriter, numbered_sets
 from sb3_adversarial.training.negatives import HistoryData, RolloutHistory
 from sb3_adversarial.training.settings import Settings
 from sb3_adversarial.training.state import Adversary, CallbackState, own_rng
@@ -42,7 +44,7 @@ class _CallbackFile(TypedDict):
     arguments: dict[str, Any]  # _ARGUMENTS.
     adversary: _AdversaryData | None
     demonstrations: str | None  # Their fingerprint.
-    checkpoints: dict[str, Any]  # "written" and "steps_at_last_save".
+    checkpoints: dict[str, Any]  # "written", "steps_at_last_save", "in_own_folder" and "model_updates".
     n_calls: int
     metrics: dict[str, float]
 
@@ -54,10 +56,7 @@ def save_callback(path: PathLike, state: CallbackState) -> None:
         "arguments": code_to_names({name: getattr(state.settings, name) for name in _ARGUMENTS}),
         "adversary": None if state.started is None else _adversary_data(state.started),
         "demonstrations": state.fingerprint,
-        "checkpoints": {
-            "written": state.checkpoints.written,
-            "steps_at_last_save": state.checkpoints.steps_at_last_save,
-        },
+        "checkpoints": _checkpoint_data(real_path(path), state),
         "n_calls": state.n_calls,
         "metrics": state.metrics,
     }
@@ -73,13 +72,39 @@ def load_callback(path: PathLike, demonstrations: object, custom_objects: Mappin
         require_replaceable(custom_objects, dict.fromkeys(_ARGUMENTS) | known)
         settings = Settings(kind, saved_kwargs(kind, kwargs, custom_objects), **names_to_code(saved, custom_objects))
         adversary = content["adversary"] and _adversary(content["adversary"], settings, custom_objects)
-        writer = CheckpointWriter(content["checkpoints"]["written"], content["checkpoints"]["steps_at_last_save"])
+        writer = _writer(real_path(path), content["checkpoints"])
+        if writer.folder is not None and "save_path" not in custom_objects:
+            settings.save_path = str(writer.folder)
         state = CallbackState(settings, demonstrations, adversary, None, writer, content["metrics"], content["n_calls"])
+        state.model_updates = content["checkpoints"].get("model_updates")
     if content["demonstrations"] is not None:
         state.fingerprint = fingerprint(state.demonstrations)
         if state.fingerprint != content["demonstrations"]:
             warnings.warn(f"These are not the demonstrations that {path} was trained on.", stacklevel=2)
     return state
+
+
+def _checkpoint_data(path: Path, state: CallbackState) -> dict[str, Any]:
+    save_path = state.settings.save_path
+    in_own_folder = save_path is not None and path.parent.parent == real_path(save_path)
+    return {
+        "written": state.checkpoints.written if in_own_folder else [],
+        "steps_at_last_save": state.checkpoints.steps_at_last_save,
+        "in_own_folder": in_own_folder,
+        "model_updates": state.model_updates,
+    }
+
+
+def _writer(path: Path, data: dict[str, Any]) -> CheckpointWriter:
+    """A callback from a checkpoint goes on beside it, wherever that is now, and never in the folder that was copied."""
+    names = [PureWindowsPath(written).name for written in data["written"]]  # Format 1 has whole paths, of any system.
+    folder = path.parent.parent
+    sets = numbered_sets(folder).values()
+    if not (data.get("in_own_folder", path.parent.name in names) and path.parent in sets):
+        return CheckpointWriter([], data["steps_at_last_save"])
+    # A set that was copied out alone is a backup.
+    owned = names if all(folder / name in sets for name in names) else []
+    return CheckpointWriter(owned, data["steps_at_last_save"], folder)
 
 
 def _adversary_data(adversary: Adversary) -> _AdversaryData:

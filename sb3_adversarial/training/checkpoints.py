@@ -1,15 +1,18 @@
 """A model, its VecNormalize, its replay buffer and its callbacks, saved as one consistent set."""
 
-import os
 import re
 import shutil
 import tempfile
-from collections.abc import Callable
+import uuid
+import warnings
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from sb3_adversarial.core import files
 from sb3_adversarial.core.archive import PathLike
-from sb3_adversarial.learners.saving import MODEL
+from sb3_adversarial.training.manifest import find_damage, write_manifest
 
 _PARTIAL = ".checkpoint-partial-"
 _KEPT = 2
@@ -23,33 +26,43 @@ def reward_file(name: str) -> str:
     return f"{name}_reward.zip"
 
 
-def _numbered(save_path: Path) -> dict[int, Path]:
+def numbered_sets(save_path: Path) -> dict[int, Path]:
+    """Whole or not."""
     matches = ((re.fullmatch(r"checkpoint_(\d+)", path.name), path) for path in save_path.glob("checkpoint_*"))
-    return {int(match[1]): path for match, path in matches if match and (path / MODEL).exists()}
+    return {int(match[1]): path for match, path in matches if match}
 
 
 def latest_checkpoint(save_path: PathLike) -> Path:
-    """The folder of the newest complete set that a callback wrote under ``save_path``."""
-    if not (numbered := _numbered(Path(save_path))):
-        raise FileNotFoundError(f"There is no checkpoint in {save_path}.")
-    return numbered[max(numbered)]
+    """The folder of the newest whole set that a callback wrote under ``save_path``. Warns of newer, damaged ones."""
+    return newest_whole_set(Path(save_path).expanduser())
 
 
-def _flush(path: Path) -> None:
-    if os.name == "posix" or path.is_file():  # Windows cannot open a folder.
-        descriptor = os.open(path, os.O_RDWR if path.is_file() else os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+def newest_whole_set(save_path: Path, required: Collection[str] = (), unused: Collection[str] = ()) -> Path:
+    """``find_damage`` describes the options."""
+    problems: list[str] = []
+    for _, folder in sorted(numbered_sets(save_path).items(), reverse=True):
+        if (damage := find_damage(folder, required, unused)) is None:
+            if problems:
+                warnings.warn(f"In {'; in '.join(problems)}. Going back to {folder}.", stacklevel=3)
+            return folder
+        problems.append(f"{folder.name}, {damage}")
+    if problems:
+        raise FileNotFoundError(
+            f"There is no whole checkpoint in {save_path}: in {'; in '.join(problems)}. Copy those files back."
+        )
+    raise FileNotFoundError(f"There is no checkpoint in {save_path}.")
 
 
 @dataclass
 class CheckpointWriter:
-    """Keeps the two newest sets that it wrote, and deletes no other."""
+    """Keeps the two newest sets that it wrote, and deletes no other.
+
+    :param written: Their names, in ``folder``.
+    """
 
     written: list[str] = field(default_factory=list)
     steps_at_last_save: int = 0
+    folder: Path | None = None
 
     @staticmethod
     def require_writable(save_path: PathLike) -> None:
@@ -63,25 +76,28 @@ class CheckpointWriter:
 
     def write(self, save_path: PathLike, save_into: Callable[[Path], None]) -> None:
         """The set is built in a hidden folder, and one rename makes it appear."""
-        save_path = Path(save_path).resolve()
-        for leftover in save_path.glob(f"{_PARTIAL}*"):
-            shutil.rmtree(leftover, ignore_errors=True)
-        number = max(_numbered(save_path), default=0) + 1
-        folder, partial = save_path / f"checkpoint_{number:04d}", save_path / f"{_PARTIAL}{number}"
-        partial.mkdir(parents=True)
-        earlier = [path for path in self.written if Path(path).parent == save_path]
-        self.written = [*earlier[1 - _KEPT :], str(folder)]
-        try:
-            save_into(partial)
-            for path in (*partial.iterdir(), partial):
-                _flush(path)
-            partial.rename(folder)
-        except BaseException:
-            self.written = earlier
-            shutil.rmtree(partial, ignore_errors=True)
-            raise
-        _flush(save_path)
-        for old in map(Path, earlier[: 1 - _KEPT]):
-            if old.exists() and old != folder:
-                # Renamed first, so that a kill cannot leave half a set under a good name.
-                shutil.rmtree(old.rename(save_path / f"{_PARTIAL}{old.name}"))
+        save_path = files.real_path(save_path)
+        save_path.mkdir(parents=True, exist_ok=True)
+        earlier, self.folder = self.written if self.folder == save_path else [], save_path
+        with files.locked(save_path, wait=True):
+            for leftover in save_path.glob(f"{_PARTIAL}*"):
+                shutil.rmtree(leftover, ignore_errors=True)
+            name = f"checkpoint_{max(numbered_sets(save_path), default=0) + 1:04d}"
+            partial = save_path / f"{_PARTIAL}{uuid.uuid4().hex}"
+            partial.mkdir()
+            self.written = [*earlier[1 - _KEPT :], name]
+            try:
+                save_into(partial)
+                write_manifest(partial)
+                for path in (*partial.iterdir(), partial):
+                    files.flush(path)
+                files.rename(partial, save_path / name)
+            except BaseException:
+                self.written = earlier
+                shutil.rmtree(partial, ignore_errors=True)
+                raise
+            files.flush(save_path)
+            for old in set(earlier[: 1 - _KEPT]) - {name}:
+                # Renamed first, so that a kill cannot leave half a set under a good name. One in use stays.
+                with suppress(OSError):
+                    shutil.rmtree((save_path / old).rename(save_path / f"{_PARTIAL}{old}"))

@@ -42,6 +42,7 @@ class Run:
         if settings.save_path is not None:
             state.checkpoints.require_writable(settings.save_path)
         team.join(state, self.sides.needs)
+        state.meet(self.learner.n_updates, previous is not None and previous.learner.model is self.learner.model)
         state.started, self._leads = adversary, len(team.members) == 1
         self._previous_learner = previous.learner if previous else None
         self.in_rollout = self.finished = False
@@ -53,6 +54,7 @@ class Run:
         if self._leads:
             self.learner.start_rollout(self._previous_learner)
         self._previous_learner, self.in_rollout = None, True
+        self._team.note_updates()
         save_freq, last_saved = self.settings.save_freq, self._state.checkpoints.steps_at_last_save
         if save_freq and self.adversary.steps_seen // save_freq > last_saved // save_freq:
             self._team.write_checkpoint(self._state)

@@ -59,7 +59,7 @@ class Settings:
         if self.name in _SB3_LOG_PREFIXES:
             raise ValueError(f"name={self.name!r} would overwrite SB3's own log keys. Choose another.")
         if self.save_path is not None:
-            self.save_path = os.fspath(self.save_path)
+            self.save_path = os.path.expanduser(self.save_path)
         elif self.save_freq is not None:
             raise ValueError("save_freq needs a save_path: the folder for the checkpoints.")
 

@@ -46,6 +46,10 @@ class Team:
             # Sorted, because a sum of floats depends on its order.
             self.learner.relabel([self._terms.pop(name) for name in sorted(self.members)])
 
+    def note_updates(self) -> None:
+        for state in self.members.values():
+            state.model_updates = self.learner.n_updates
+
     def write_checkpoint(self, state: CallbackState) -> None:
         save_path, steps = state.settings.save_path, self.learner.model.num_timesteps
         state.checkpoints.steps_at_last_save = state.adversary.steps_seen
@@ -56,6 +60,7 @@ class Team:
 
     def finish(self) -> None:
         self.learner.after_update()
+        self.note_updates()
         if self._zoo_folder is not None:
             for name, state in self.members.items():  # After Ctrl-C, RL Zoo calls only the first callback.
                 state.reward().save(self._zoo_folder / reward_file(name))
