@@ -141,6 +141,21 @@ def test_the_vector_wrapper_pays_hand_computed_rewards(normalized):
     assert {info[0]["original_reward"] for info in infos} == {100}
 
 
+@pytest.mark.filterwarnings("ignore:norm_reward was turned off")
+def test_an_off_policy_model_samples_the_learned_reward_with_vecnormalize_inside():
+    env = VecLearnedReward(VecNormalize(vec(Counter, 1)), trained(KnownReward, Counter).reward, gamma=0.75)
+    model = tiny_model("SAC", env)
+    model.action_space.sample = lambda: np.float32([0.5])
+    batch = model.learn(6).replay_buffer.sample(200, model.get_vec_normalize_env())
+    assert sorted(set(batch.rewards.ravel().tolist())) == pytest.approx(sorted(PAID))
+
+
+def test_a_reward_under_spectral_norm_can_be_sent_to_another_process():
+    reward = trained(spectral_norm=True).reward.shaped()
+    steps = STEPS.obs, STEPS.actions, STEPS.next_obs
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(reward))(*steps), reward(*steps))
+
+
 def test_so_does_the_single_one():
     env, paid = LearnedRewardWrapper(Counter(), trained(KnownReward, Counter).reward, gamma=0.75), []
     env.reset()

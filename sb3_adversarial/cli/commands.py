@@ -20,10 +20,15 @@ def _play(arguments: argparse.Namespace) -> tuple[Demonstrations, VecEnv, RunFol
     if arguments.env is not None:
         env = make_env(arguments.env, dict(arguments.env_arg or {}))
     elif run is not None:
-        env = run.make_env()
+        env = make_env(run.settings["env"], run.settings["env_arg"] | dict(arguments.env_arg or {}))
     else:
         raise ValueError("A model file does not name its environment. Pass --env ID.")
-    model = run.model(env) if run else load_model(arguments.model, env, arguments.algo, arguments.vecnormalize)
+    if run is None:
+        model = load_model(arguments.model, env, arguments.algo, arguments.vecnormalize)
+    elif arguments.algo in (None, run.settings["algo"]):
+        model = run.model(env, arguments.vecnormalize)
+    else:
+        raise ValueError(f"{run.path} was trained with {run.settings['algo']}. Leave out --algo.")
     played = Demonstrations.record(
         model, env, arguments.episodes, arguments.seed, deterministic=not arguments.stochastic, progress_bar=True
     )
@@ -41,6 +46,8 @@ def record(arguments: argparse.Namespace) -> None:
 
 def inspect(arguments: argparse.Namespace) -> None:
     """Describe demonstrations, and with --env, check them against an environment."""
+    if arguments.env_arg and arguments.env is None:
+        raise ValueError("--env-arg needs --env.")
     demonstrations = Demonstrations.load(arguments.file, **dict(arguments.hint or {}))
     print(demonstrations.summary())
     if arguments.env is not None:
@@ -57,6 +64,8 @@ def train(arguments: argparse.Namespace) -> None:
     given = {name: dict(value) if isinstance(value, list) else value for name, value in given.items()}
     if arguments.resume is None:
         folder_training.train(arguments.out, given)
+    elif arguments.resume is not True and arguments.out and arguments.out.resolve() != arguments.resume.resolve():
+        raise ValueError("A run goes on in its own folder. Leave out --out, or copy the run there and resume the copy.")
     else:
         folder_training.resume(arguments.out if arguments.resume is True else arguments.resume, given)
 

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -16,6 +17,7 @@ from sb3_adversarial.learners.models import ALGORITHMS
 from sb3_adversarial.training.run_folder import DEFAULTS
 
 _USER_ERRORS = (ValueError, OSError, ImportError, FloatingPointError, gym.error.Error)
+_TORCH_OUT_OF_MEMORY = re.compile("out of memory|not enough memory|can.t allocate memory")
 
 
 def _key_value(text: str) -> tuple[str, Any]:
@@ -25,7 +27,8 @@ def _key_value(text: str) -> tuple[str, Any]:
     try:
         return key, json.loads({"True": "true", "False": "false", "None": "null"}.get(value, value))
     except json.JSONDecodeError:
-        return key, value
+        # JSON has no .01 or 1., which people type.
+        return key, float(value) if re.fullmatch(r"[-+]?(\.\d+|\d+\.)([eE][-+]?\d+)?", value) else value
 
 
 def _positive(text: str) -> int:
@@ -121,12 +124,22 @@ def _one_line(message: Any) -> str:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
+    # A shell leaves the ~ of --out=~/run as it is.
+    vars(arguments).update(
+        {name: path.expanduser() for name, path in vars(arguments).items() if isinstance(path, Path)}
+    )
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: print(f"warning: {_one_line(message)}", file=sys.stderr)
         try:
             arguments.function(arguments)
         except _USER_ERRORS as error:
             print(f"error: {_one_line(error)}", file=sys.stderr)
+            return 1
+        except (MemoryError, RuntimeError) as error:
+            if isinstance(error, RuntimeError) and not _TORCH_OUT_OF_MEMORY.search(str(error)):
+                raise
+            advice = "Lower --n-envs, or the model's buffer_size, n_steps or batch_size with --model-arg."
+            print(f"error: Out of memory ({_one_line(error) or 'no details'}). {advice}", file=sys.stderr)
             return 1
         except KeyboardInterrupt as interrupt:
             print(f"Interrupted. {interrupt}".strip(), file=sys.stderr)

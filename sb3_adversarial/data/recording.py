@@ -63,7 +63,7 @@ class _Actor:
             self._restack = self._view.stacking
             self._view = self._view if self._restack is not None or self._view.normalizer is not None else None
         self._statistics = None if vecnormalize is None else saved_statistics.load_statistics(vecnormalize, env)
-        if self._statistics is None and not any(unwrap_vec_normalize(each) for each in (env, own_env)):
+        if self._statistics is None and not any(map(unwrap_vec_normalize, filter(None, (env, own_env)))):
             saved_statistics.warn_if_missing(policy)
         if self._statistics is not None and (coordinates.normalizer or (self._view and self._view.normalizer)):
             raise ValueError("The model or the environment has a VecNormalize already. Leave out vecnormalize.")

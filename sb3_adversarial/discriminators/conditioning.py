@@ -47,7 +47,7 @@ class Conditioner(nn.Module):
             sides = [_without_spikes(side, low - reach, high + reach, middle) for side in sides]
             floor = RELATIVE_FLOOR * np.abs(middle - _row(self.origin)) + ABSOLUTE_FLOOR * unit
             suspects = np.flatnonzero((high > low) & (np.maximum((high - low) / 10, so_far) < _HIDDEN * floor))
-            for column in suspects:
+            for column in suspects.tolist():
                 self._rescale(column, [side[:, column] for side in sides], floor[column], standardizer)
         return [self(side) for side in sides]
 

@@ -10,6 +10,7 @@ from sb3_adversarial.learners.base import Learner, Needs, UpdateTerm
 from sb3_adversarial.learners.relabelled_buffer import RelabelledBuffer
 from sb3_adversarial.learners.replay import ReplayReader
 from sb3_adversarial.learners.reward_audit import ReplayAudit
+from sb3_adversarial.learners.support import require_storable_observations
 from sb3_adversarial.learners.update_hook import around_next_update
 
 
@@ -21,16 +22,7 @@ class OffPolicyLearner(Learner):
         super().__init__(model)
         if not isinstance(buffer := self.model.replay_buffer, ReplayBuffer):
             raise ValueError(f"{type(buffer).__name__} is not supported. Subclass SB3's ReplayBuffer.")
-        if self.coordinates.stacks_normalized:
-            raise ValueError(
-                "With VecFrameStack outside VecNormalize, SB3 stores unstacked observations in the replay buffer. "
-                "Wrap the other way round: VecNormalize(VecFrameStack(env, n))."
-            )
-        if self.coordinates.normalizer not in (None, model.get_vec_normalize_env()):
-            raise ValueError(
-                "The environment is wrapped in VecNormalize twice, and SB3 fills the replay buffer from the outer one, "
-                "whose observations are normalised already. Use one for both observations and rewards."
-            )
+        require_storable_observations(model, self.coordinates)
         self._reader = ReplayReader(model, self.coordinates)
         self._reward_audit = ReplayAudit(model)
 

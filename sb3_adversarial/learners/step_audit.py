@@ -15,7 +15,7 @@ from sb3_adversarial.learners.replay import ReplayReader
 
 # A wrong wrapper or buffer shows at once, so only the first steps of each learn() are compared.
 _COMPARED_STEPS = 16
-_KEPT_STARTS = 16
+KEPT_STARTS = 16
 _ADVICE = "Or use GAIL with inputs=['obs', 'action'], which does without it."
 
 
@@ -76,7 +76,7 @@ class StepAudit:
             step["infos"][index] = info = labelled
         if self.needs_terminations:
             self._time_outs.require_no_hidden_limit()
-        if len(self.starts) < _KEPT_STARTS:
+        if len(self.starts) < KEPT_STARTS:
             self.starts.append(take(self._coordinates.current(step["new_obs"]), [index]))
         timed_out, final = bool(info.get(TRUNCATED, False)), info.get(TERMINAL)
         if is_needed := self.needs_terminal_obs or (timed_out and self.needs_next_obs):

@@ -7,7 +7,7 @@ from sb3_adversarial.core.episode_ends import never_repeats
 from sb3_adversarial.core.observations import Obs, leaves
 from sb3_adversarial.core.vec_envs import env_attribute
 from sb3_adversarial.data.expert import ExpertData
-from sb3_adversarial.learners.step_audit import ExpertEnds
+from sb3_adversarial.learners.step_audit import KEPT_STARTS, ExpertEnds
 
 _ENOUGH_STARTS, _MOST_STARTS, _SAMPLE = 6, 256, 10_000
 MOVING_NORMALIZATION = (
@@ -47,8 +47,9 @@ def looks_normalized(expert: ExpertData, env_starts: list[Obs]) -> bool | None:
     ours = np.vstack([_columns(start) for start in env_starts])
     widths = np.ptp(ours, axis=0) + np.ptp(theirs, axis=0)
     gaps = np.maximum(ours.min(axis=0) - theirs.max(axis=0), theirs.min(axis=0) - ours.max(axis=0))
-    if not ((widths > 0) & (gaps > 5 * widths)).any():
-        return False
+    # The fewer the starts, the wider a gap that chance can leave.
+    if not ((widths > 0) & (gaps > max(40 / (len(ours) + len(theirs)), 2) * widths)).any():
+        return False if len(ours) >= KEPT_STARTS else None
     sample = _columns(expert.take(np.arange(0, episodes.n_steps, episodes.n_steps // _SAMPLE + 1)).obs)
     sample = sample[:, np.ptp(sample, axis=0) > 0]
     is_standard = (np.abs(sample.mean(axis=0)) < 3) & (sample.std(axis=0) > 0.25) & (sample.std(axis=0) < 3)

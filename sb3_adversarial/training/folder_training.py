@@ -2,28 +2,24 @@
 
 import itertools
 import re
-import shlex
-import shutil
-import signal
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import configure
 from stable_baselines3.common.vec_env import VecNormalize
 
+from sb3_adversarial.core import files
 from sb3_adversarial.core.archive import atomic_write
 from sb3_adversarial.data.demonstrations import Demonstrations
 from sb3_adversarial.learners.cloning import behavior_clone
 from sb3_adversarial.learners.models import make_env, make_model
 from sb3_adversarial.learners.saving import MODEL, VEC_NORMALIZE, load_learner
-from sb3_adversarial.training import checkpoints
+from sb3_adversarial.training import checkpoints, run_guards
 from sb3_adversarial.training.callback import TrainDiscriminatorCallback
 from sb3_adversarial.training.progress import TrainingProgress
 from sb3_adversarial.training.run_folder import CALLBACK_NAME, DEFAULTS, RunFolder
+from sb3_adversarial.training.stopping import StopOnSignal, resume_command
 
 #: For 8 environments. The learning rate is constant, so that a resumed run can be made longer.
 QUICK_PPO: dict[str, Any] = {"n_steps": 256, "batch_size": 256, "learning_rate": 1e-3, "gamma": 0.95}
@@ -31,8 +27,21 @@ _CLONING_WARMUP_SHARE = 0.1
 
 
 def resume(path: Path | None, given: dict[str, Any]) -> None:
-    run = _reopen(path, given)
-    _learn(run, *(_restore(run) if any(run.checkpoints.glob("checkpoint_*")) else _start(run)))
+    if path is None:
+        raise ValueError("Say which run to go on with: --resume RUN.")
+    run = RunFolder(path)
+    run_guards.require_same_settings(run, given)
+    with files.locked(path, wait=False):
+        run.settings["steps"] = steps = given.get("steps", run.settings["steps"])
+        has_checkpoints, finished = bool(checkpoints.numbered_sets(run.checkpoints)), run.finished_steps()
+        if not has_checkpoints:
+            run_guards.require_nothing_to_lose(run)
+        model, callback = _restore(run) if has_checkpoints else _start(run)
+        if model.num_timesteps < finished and steps <= finished:  # Its newest checkpoint is damaged.
+            print(f"{path} has trained for {finished} steps already. Raise --steps to go on.")
+            return
+        RunFolder.write_settings(path, run.settings)
+        _learn(run, model, callback)
 
 
 def train(path: Path | None, given: dict[str, Any]) -> None:
@@ -42,35 +51,14 @@ def train(path: Path | None, given: dict[str, Any]) -> None:
     settings = DEFAULTS | given
     settings["n_envs"] = settings["n_envs"] or (8 if settings["algo"] == "PPO" else 1)
     path = path or _free_path(settings)
-    if path.exists() and (path.is_file() or any(path.iterdir())):
-        raise FileExistsError(f"{path} already exists, and a run is never overwritten. Use --resume, or another --out.")
-    run = RunFolder.create(path, settings, Demonstrations.load(settings["demos"], **settings["hint"]))
-    model = None
-    try:
-        model, callback = _start(run)
-        _learn(run, model, callback)
-    except Exception:
-        if model is None or model.num_timesteps == 0:  # Refused at the start: leave the name free for the next try.
-            shutil.rmtree(path)
-        raise
+    with run_guards.new_run_folder(path):
+        run = RunFolder.create(path, settings, Demonstrations.load(settings["demos"], **settings["hint"]))
+        _learn(run, *_start(run))
 
 
 def _free_path(settings: dict[str, Any]) -> Path:
     stem = re.sub(r"[^\w.-]", "_", f"{settings['env']}_{settings['discriminator']}")
     return next(path for number in itertools.count(1) if not (path := Path("runs") / f"{stem}_{number}").exists())
-
-
-def _reopen(path: Path | None, given: dict[str, Any]) -> RunFolder:
-    if path is None:
-        raise ValueError("Say which run to go on with: --resume RUN.")
-    run = RunFolder(path)
-    if changed := [name for name, value in given.items() if name != "steps" and value != run.settings[name]]:
-        raise ValueError(
-            f"A resumed run keeps its settings; only --steps can change, not --{changed[0].replace('_', '-')}."
-        )
-    run.settings |= given
-    RunFolder.write_settings(path, run.settings)
-    return run
 
 
 def _start(run: RunFolder) -> tuple[BaseAlgorithm, TrainDiscriminatorCallback]:
@@ -98,7 +86,7 @@ def _start(run: RunFolder) -> tuple[BaseAlgorithm, TrainDiscriminatorCallback]:
 
 
 def _restore(run: RunFolder) -> tuple[BaseAlgorithm, TrainDiscriminatorCallback]:
-    latest = checkpoints.latest_checkpoint(run.checkpoints)
+    latest = run.checkpoint_to_resume()
     model = load_learner(latest, run.make_env(run.settings["n_envs"]), run.settings["algo"])
     # Otherwise every resumed run would replay the first one's start states.
     model.set_random_seed((run.settings["seed"] + model.num_timesteps) % 2**31)
@@ -107,31 +95,8 @@ def _restore(run: RunFolder) -> tuple[BaseAlgorithm, TrainDiscriminatorCallback]
     return model, TrainDiscriminatorCallback.load(callback_file, run.demonstrations(), replacements)
 
 
-class _StopOnSignal(BaseCallback):
-    """Stops between two steps, so that what is saved is not halfway through an update."""
-
-    requested = False
-
-    def _on_step(self) -> bool:
-        return not self.requested
-
-    @contextmanager
-    def listening(self) -> Iterator[None]:
-        def request(*_: Any) -> None:
-            if self.requested:  # A second Ctrl-C means now.
-                raise KeyboardInterrupt
-            self.requested = True
-
-        previous = {number: signal.signal(number, request) for number in (signal.SIGINT, signal.SIGTERM)}
-        try:
-            yield
-        finally:
-            for number, handler in previous.items():
-                signal.signal(number, handler)
-
-
 def _learn(run: RunFolder, model: BaseAlgorithm, callback: TrainDiscriminatorCallback) -> None:
-    steps, stop = run.settings["steps"], _StopOnSignal()
+    steps, stop = run.settings["steps"], StopOnSignal()
     if model.num_timesteps < steps:
         model.set_logger(configure(str(run.new_log_folder()), ["csv"]))
         progress = TrainingProgress(steps, model.num_timesteps)
@@ -142,7 +107,7 @@ def _learn(run: RunFolder, model: BaseAlgorithm, callback: TrainDiscriminatorCal
             progress.bar.close()
             model.logger.close()
     if stop.requested:
-        raise KeyboardInterrupt(f"Saved. Go on with: sb3-adversarial train --resume {shlex.quote(str(run.path))}")
+        raise KeyboardInterrupt(f"Saved. Go on with: {resume_command(run.path)}")
     latest = checkpoints.latest_checkpoint(run.checkpoints)
     finals = {MODEL: "model.zip", checkpoints.reward_file(CALLBACK_NAME): "reward.zip"}
     for source, target in (finals | {VEC_NORMALIZE: VEC_NORMALIZE}).items():

@@ -42,7 +42,8 @@ class Run:
         if settings.save_path is not None:
             state.checkpoints.require_writable(settings.save_path)
         team.join(state, self.sides.needs)
-        state.meet(self.learner.n_updates, previous is not None and previous.learner.model is self.learner.model)
+        is_same_model = previous is not None and previous.learner.model is self.learner.model
+        state.meet(self.learner.n_updates, self.learner.model.num_timesteps, is_same_model)
         state.started, self._leads = adversary, len(team.members) == 1
         self._previous_learner = previous.learner if previous else None
         self.in_rollout = self.finished = False

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_adversarial.core.archive import atomic_write, naming_damage
 from sb3_adversarial.data.demonstrations import Demonstrations
 from sb3_adversarial.discriminators.catalog import resolve_class, resolve_kwargs
-from sb3_adversarial.learners.models import make_env
-from sb3_adversarial.learners.saving import MODEL, load_model
+from sb3_adversarial.learners.models import algorithm_class, make_env
+from sb3_adversarial.learners.saving import MODEL, REPLAY_BUFFER, VEC_NORMALIZE, load_model, saved_steps
 from sb3_adversarial.rewards.learned import LearnedReward
 from sb3_adversarial.training import checkpoints
 
@@ -58,13 +59,38 @@ class RunFolder:
     def demonstrations(self) -> Demonstrations:
         return Demonstrations.load(self.demonstrations_file)
 
-    def model(self, env: VecEnv) -> BaseAlgorithm:
-        latest = checkpoints.latest_checkpoint(self.checkpoints)
-        return load_model(latest / MODEL, env, self.settings["algo"], None)
+    def checkpoint_to_resume(self) -> Path:
+        required = [checkpoints.callback_file(CALLBACK_NAME), checkpoints.reward_file(CALLBACK_NAME)]
+        required += [REPLAY_BUFFER] if issubclass(algorithm_class(self.settings["algo"]), OffPolicyAlgorithm) else []
+        return checkpoints.newest_whole_set(self.checkpoints, [*required, *self._statistics])
+
+    def model(self, env: VecEnv, vecnormalize: Path | None = None) -> BaseAlgorithm:
+        return load_model(self._newest(MODEL, MODEL), env, self.settings["algo"], vecnormalize)
 
     def reward(self) -> LearnedReward:
-        path = checkpoints.latest_checkpoint(self.checkpoints) / checkpoints.reward_file(CALLBACK_NAME)
+        path = self._newest(checkpoints.reward_file(CALLBACK_NAME), "reward.zip")
         return LearnedReward.load(path, custom_objects=self.own_code())
+
+    @property
+    def _statistics(self) -> list[str]:
+        return [VEC_NORMALIZE] if self.settings["normalize"] else []
+
+    def _newest(self, in_checkpoint: str, finished: str) -> Path:
+        """A finished run needs no checkpoints, and a damaged one must not hide its results."""
+        try:
+            folder = checkpoints.newest_whole_set(self.checkpoints, [in_checkpoint, *self._statistics], [REPLAY_BUFFER])
+        except FileNotFoundError:
+            if not (self.path / finished).exists():
+                raise
+            return self.path / finished
+        return self.path / finished if self.finished_steps() > saved_steps(folder / MODEL) else folder / in_checkpoint
+
+    def finished_steps(self) -> int:
+        """Those of the model that ``train`` last finished with; 0 if there is none that can be read."""
+        try:
+            return saved_steps(self.path / MODEL)
+        except (FileNotFoundError, ValueError):
+            return 0
 
     def own_code(self) -> dict[str, Any]:
         """The classes and functions that the settings name by import path."""

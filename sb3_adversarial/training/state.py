@@ -63,9 +63,9 @@ class CallbackState:
     #: How many updates the model had had when last seen, by which a loaded one is known again.
     model_updates: int | None = None
 
-    def meet(self, n_updates: int, is_same_object: bool) -> None:
+    def meet(self, n_updates: int, n_steps: int, is_same_object: bool) -> None:
         """Another model needs a warm-up of its own, and its checkpoints must not replace the first one's."""
-        is_known = n_updates > 0 if self.model_updates is None else n_updates == self.model_updates > 0
+        is_known = bool(n_updates or n_steps) and self.model_updates in (None, n_updates)
         if self.started is not None and not (is_same_object or is_known):
             self.started.steps_seen = self.started.steps_at_last_round = 0
             self.checkpoints = CheckpointWriter()
