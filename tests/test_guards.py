@@ -71,6 +71,11 @@ def test_a_time_limit_that_nothing_reveals_is_refused():
     assert_stopped_before_an_update("exactly 4 steps.*TimeLimit.truncated", model, tiny_callback("GAIL", quick_expert))
 
 
+def test_terminating_just_where_the_expert_times_out_draws_a_warning():
+    with pytest.warns(UserWarning, match="after 4 steps.*ends='terminated'"):
+        trained("PPO", vec(Walk, terminates=True), WALKS)
+
+
 @pytest.mark.parametrize(("wrapper", "expert_length"), [(Unlabelled, 4), (Passing, 2)])
 def test_a_task_may_always_terminate_at_one_length(wrapper, expert_length):
     expert = random_demonstrations(Walk(expert_length, terminates=True))
@@ -93,7 +98,7 @@ def test_a_task_may_always_terminate_at_one_length(wrapper, expert_length):
     ],
 )
 def test_observations_that_cannot_be_trusted_are_refused(name, make, message):
-    assert_stopped_before_an_update(message, tiny_model(name, make()), tiny_callback("AMP", WALKS))
+    assert_stopped_before_an_update(message, tiny_model(name, make()), tiny_callback("AIRL", WALKS))
 
 
 @pytest.mark.filterwarnings("ignore:.*Ignore this if reset")
@@ -111,7 +116,7 @@ def test_a_last_observation_that_nothing_reads_may_be_wrong():
 
 
 def test_a_learned_reward_is_as_careful_of_episode_ends():
-    reward = trained("PPO", vec(Walk, terminates=True), WALKS, "AMP")[1].reward
+    reward = trained("PPO", vec(Walk, terminates=True), random_demonstrations(Walk(2)), "AMP")[1].reward
     for wrapper, message in {Unlabelled: "TimeLimit.truncated", FinalAfterReset: "after the reset"}.items():
         with pytest.raises(ValueError, match=message):
             tiny_model("PPO", VecLearnedReward(wrapper(vec(Walk)), reward)).learn(64)

@@ -144,7 +144,7 @@ def test_the_vector_wrapper_pays_hand_computed_rewards(normalized):
 @pytest.mark.filterwarnings("ignore:norm_reward was turned off")
 def test_an_off_policy_model_samples_the_learned_reward_with_vecnormalize_inside():
     env = VecLearnedReward(VecNormalize(vec(Counter, 1)), trained(KnownReward, Counter).reward, gamma=0.75)
-    model = tiny_model("SAC", env)
+    model = tiny_model("SAC", env, train_freq=1)
     model.action_space.sample = lambda: np.float32([0.5])
     batch = model.learn(6).replay_buffer.sample(200, model.get_vec_normalize_env())
     assert sorted(set(batch.rewards.ravel().tolist())) == pytest.approx(sorted(PAID))

@@ -31,7 +31,7 @@ class TimeOuts:
     def __init__(self, n_envs: int, limits: set[int], longest_known: int = 0):
         self.steps, self._started_at = 0, np.zeros(n_envs, int)
         self._limits, self._longest_known = limits, longest_known
-        self._is_reported = self._has_inferred = False
+        self._is_reported = self._has_timed_out = self._has_inferred = False
         self._longest = self._n_longest = 0
 
     def restart(self) -> None:
@@ -41,12 +41,20 @@ class TimeOuts:
     def label(self, index: int, info: dict[str, Any]) -> dict[str, Any]:
         """The ``info`` of an episode that has just ended, with an unreported time-out filled in."""
         length, self._started_at[index] = self.steps - int(self._started_at[index]), self.steps
-        self._is_reported |= TRUNCATED in info
-        if self._is_reported:  # Some set the key only at a time-out.
-            return info
         if length >= self._longest:
             self._longest, self._n_longest = length, self._n_longest + 1 if length == self._longest else 1
-        if length not in self._limits or self._longest > max(self._limits):
+        self._is_reported |= TRUNCATED in info  # Some set the key only at a time-out.
+        self._has_timed_out |= bool(info.get(TRUNCATED))
+        if self._has_timed_out or length not in self._limits or self._longest > max(self._limits):
+            return info
+        if self._is_reported:
+            if length == self._longest and self._n_longest == _SAME_LENGTHS:
+                warnings.warn(
+                    f"The environment terminates its episodes after {length} steps, just where they should time out. "
+                    "If that is a time limit, have it return truncated, not terminated. If the task ends there, load "
+                    "the demonstrations with ends='terminated'.",
+                    stacklevel=2,
+                )
             return info
         if not self._has_inferred:
             self._has_inferred = True

@@ -37,13 +37,15 @@ class StepAudit:
     def __init__(self, model: Any, coordinates: Coordinates, expert: ExpertEnds, reader: ReplayReader | None):
         self._model, self._coordinates, self._reader = model, coordinates, reader
         self._env = env = model.get_env()
-        limits = {limit} if (limit := time_limit(env)) else expert.limits
+        # An environment with Gymnasium's TimeLimit may terminate at that very step, as its expert does.
+        limit = time_limit(env)
+        limits = {limit} if limit and limit != expert.longest_known else expert.limits
         self._time_outs = TimeOuts(model.n_envs, limits, expert.longest_known)
         self._finals, self._is_continuous = FinalObservations(env, coordinates), expert.is_continuous
         self.needs_next_obs = self.needs_terminal_obs = self.needs_terminations = False
         #: The raw observations with which the first few episodes began.
         self.starts: list[Obs] = []
-        self._steps_to_compare = _COMPARED_STEPS
+        self._steps_to_compare, self._has_needed_final = _COMPARED_STEPS, False
         self._raw_obs: Obs | None = None
         self._stored: tuple[int, dict[str, Nested]] | None = None
 
@@ -59,7 +61,7 @@ class StepAudit:
         self._time_outs.steps += 1
         if not self._finals.is_settled:
             self._finals.after_step()
-            self._require_true_finals(self.needs_terminal_obs)
+            self._require_true_finals()
         if self._steps_to_compare:
             self._steps_to_compare -= 1
             self._compare_observations(step["new_obs"])
@@ -79,7 +81,8 @@ class StepAudit:
         if len(self.starts) < KEPT_STARTS:
             self.starts.append(take(self._coordinates.current(step["new_obs"]), [index]))
         timed_out, final = bool(info.get(TRUNCATED, False)), info.get(TERMINAL)
-        if is_needed := self.needs_terminal_obs or (timed_out and self.needs_next_obs):
+        if self.needs_terminal_obs or (timed_out and self.needs_next_obs):
+            self._has_needed_final = True
             episode_ends.require_final_observation(info, _ADVICE)
         if final is None:
             return
@@ -91,10 +94,10 @@ class StepAudit:
             )
         if self.needs_next_obs and not self._finals.is_settled:
             self._finals.after_end(index, final, self._model._last_obs, step["new_obs"], self._is_continuous)
-        self._require_true_finals(is_needed)
+        self._require_true_finals()
 
-    def _require_true_finals(self, are_needed: bool) -> None:
-        if are_needed and self._finals.are_overwritten:
+    def _require_true_finals(self) -> None:
+        if self._has_needed_final and self._finals.are_overwritten:
             raise ValueError(f"{episode_ends.OVERWRITTEN} {_ADVICE}")
 
     def _compare_observations(self, seen: Obs) -> None:
