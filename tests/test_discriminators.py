@@ -95,6 +95,7 @@ def test_weight_decay_and_spectral_norm():
     still = replace(STEPS, actions=np.zeros((2, 1)))
     train(decayed, still, still, learning_rate=0.1)
     assert decayed.network[0].weight[0, 1].item() == pytest.approx(4 * 0.95)
+    th.manual_seed(0)  # A few rounds of power iteration are only this close for most weights.
     layer = GAIL(*SPACES, 0.5, spectral_norm=True).network[2]
     assert th.linalg.matrix_norm(layer.weight, 2).item() == pytest.approx(1, abs=0.05)
 

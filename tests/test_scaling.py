@@ -62,7 +62,8 @@ def test_well_scaled_columns_are_standardised_plainly_to_the_bit(seed, mean, spr
     rng = np.random.default_rng(seed)
     encoder, plain = ValueEncoder(spaces.Box(-np.inf, np.inf, (3,)), True), RunningStandardizer((3,))
     for _ in range(2):
-        columns = mean + spread * rng.laplace(size=(2, 300)), rng.random((2, 300)) < 0.02, np.full((2, 300), mean)
+        contacts = (rng.random((2, 300)) < 0.02) * 10 ** rng.uniform(0, 3, (2, 300))
+        columns = mean + spread * rng.laplace(size=(2, 300)), contacts, np.full((2, 300), mean)
         sides = np.stack(columns, axis=-1).astype(dtype)
         encoder.update_statistics(*sides)
         for side in sides:

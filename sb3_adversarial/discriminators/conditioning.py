@@ -11,6 +11,8 @@ from sb3_adversarial.discriminators.networks import ABSOLUTE_FLOOR, RELATIVE_FLO
 _SAMPLE = 128
 # A spike lies this many times the width of the middle 90% beyond it: for a Gaussian, 330 standard deviations.
 _SPIKE = 100
+# In a column that is mostly constant, such as a contact force, rare values thousands of deviations out are the signal.
+_SPARSE_SPIKE = 1e6
 # A column is rescaled if its spread is less than this many times the standardiser's floor.
 _HIDDEN = 4
 # Less than this is taken for the rounding noise of a constant: in absolute terms, and relative to a float64's size.
@@ -43,7 +45,8 @@ class Conditioner(nn.Module):
         unit = _row(self.unit).astype(np.float64)
         so_far = np.sqrt(_row(standardizer.variance)) * unit * bool(standardizer.count)
         with np.errstate(invalid="ignore", over="ignore"):  # The trainer reports values that are not finite.
-            reach = _SPIKE * np.where(high > low, np.maximum(high - low, so_far), np.where(so_far, so_far, np.inf))
+            sparse_reach = np.where(so_far, _SPARSE_SPIKE * so_far, np.inf)
+            reach = np.where(high > low, _SPIKE * np.maximum(high - low, so_far), sparse_reach)
             sides = [_without_spikes(side, low - reach, high + reach, middle) for side in sides]
             floor = RELATIVE_FLOOR * np.abs(middle - _row(self.origin)) + ABSOLUTE_FLOOR * unit
             suspects = np.flatnonzero((high > low) & (np.maximum((high - low) / 10, so_far) < _HIDDEN * floor))
