@@ -20,6 +20,7 @@ from sb3_adversarial import Demonstrations, LearnedReward, TrainDiscriminatorCal
 from sb3_adversarial.cli.main import main
 from sb3_adversarial.core import files
 from sb3_adversarial.training import folder_training, stopping
+from sb3_adversarial.training.run_folder import RunFolder
 from tests.tasks import Hook, Noise, random_demonstrations, tiny_callback, tiny_model, vec, weights
 from tests.test_cli import cli  # noqa: F401
 from tests.third_party import Walk
@@ -107,6 +108,10 @@ def test_a_run_without_checkpoints_is_evaluated_but_not_started_again(command):
     before = contents("run")
     assert "would overwrite its model.zip" in command("train", "--resume", "run", "--steps", 64, status=1)
     assert contents("run") == before and command("evaluate", "run", "--episodes", 1) == expected
+    Path("run/reward.zip").unlink()
+    Path("run/model.zip").replace("run/best_model.zip")
+    RunFolder.write_settings(Path("run"), RunFolder(Path("run")).settings | {"save_freq": 8})
+    assert "would overwrite its best_model.zip" in command("train", "--resume", "run", status=1)
 
 
 def test_one_process_at_a_time_trains_in_a_run(command):

@@ -17,6 +17,8 @@ from sb3_adversarial.core.observations import Nested, Obs, as_batch, leaves, map
 from sb3_adversarial.core.spaces import reshaped_box
 from sb3_adversarial.core.vec_envs import layers_of
 
+#: The ``clip_obs`` of a VecNormalize whose statistics a preset has fixed.
+UNCLIPPED = 1e9
 _LEAVE_OBSERVATIONS_ALONE = (vec_env.VecMonitor, vec_env.VecCheckNan, vec_env.VecVideoRecorder)
 
 
@@ -126,6 +128,11 @@ class Coordinates:
         if self.normalizer is None:
             self._exact_source = None
         return stacked[""] if "" in stacked else spaces.Dict({**stacked})
+
+    @property
+    def has_users_normalizer(self) -> bool:
+        """Whether demonstrations could have been recorded behind one like it."""
+        return self.normalizer is not None and self.normalizer.clip_obs < UNCLIPPED
 
     def untranspose(self, obs: Nested) -> Nested:
         return _on_keys(_channels_last, obs, self._transposed)

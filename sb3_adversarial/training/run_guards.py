@@ -8,9 +8,9 @@ from typing import Any
 
 from sb3_adversarial.core import files
 from sb3_adversarial.data.demonstrations import Demonstrations, fingerprint
-from sb3_adversarial.learners.saving import MODEL
+from sb3_adversarial.learners.saving import MODEL, saved_steps
 from sb3_adversarial.training.checkpoints import numbered_sets
-from sb3_adversarial.training.run_folder import RunFolder
+from sb3_adversarial.training.run_folder import BEST_MODEL, RunFolder
 
 
 @contextmanager
@@ -41,9 +41,9 @@ def _clear_if_untrained(folder: Path) -> None:
     has_logged = any(log.stat().st_size for log in folder.glob("logs/*/progress.csv"))
     if not has_logged and not numbered_sets(folder / "checkpoints"):
         # By name, because the folder may be the working directory, where others write too.
-        for name in ("logs", "checkpoints"):
+        for name in ("logs", "checkpoints", "best_model"):
             shutil.rmtree(folder / name, ignore_errors=True)
-        for name in ("settings.json", "demonstrations.npz"):
+        for name in ("settings.json", "demonstrations.npz", BEST_MODEL):
             (folder / name).unlink(missing_ok=True)
 
 
@@ -64,7 +64,11 @@ def require_same_settings(run: RunFolder, given: dict[str, Any]) -> None:
 
 def require_nothing_to_lose(run: RunFolder) -> None:
     """Before a run with no checkpoint starts again from nothing."""
-    if results := [name for name in (MODEL, "reward.zip") if (run.path / name).exists()]:
+    results, best = [name for name in (MODEL, "reward.zip") if (run.path / name).exists()], run.path / BEST_MODEL
+    # One from before the first checkpoint was due is only what a run that was killed early leaves.
+    if best.exists() and saved_steps(best) > 2 * run.settings["save_freq"]:
+        results.append(BEST_MODEL)
+    if results:
         raise FileExistsError(
             f"{run.path} has no checkpoints to go on from, and starting again would overwrite its {results[0]}. "
             "Copy its checkpoints folder back, or train into another --out."
