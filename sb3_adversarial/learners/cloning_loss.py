@@ -14,6 +14,7 @@ from sb3_adversarial.core.observations import TensorObs, leaves
 from sb3_adversarial.core.spaces import is_image
 from sb3_adversarial.data.expert import ExpertData
 from sb3_adversarial.learners.density import PolicyDensity, has_density, is_recurrent, require_valid_masks
+from sb3_adversarial.learners.support import require_counting_from_zero, require_torch_policy
 
 _NOISE_PER_SQUARED_ERROR, _NOISE_RANGE = 4.0, (0.05, 0.3)
 # The noise that the cloning term assumes of an off-policy actor, whose own may be anything or nothing.
@@ -25,6 +26,8 @@ class CloningLoss:
 
     def __init__(self, model: Any, expert: ExpertData, coordinates: Coordinates):
         self._policy, self._expert, episodes = model.policy, expert, expert.episodes
+        require_torch_policy(model, "Cloning", "Use one of SB3's own algorithms.")
+        require_counting_from_zero(model.observation_space, model.action_space)
         if episodes.actions is None or expert.is_partial:
             raise ValueError(
                 "Cloning needs actions and whole observations, and these demonstrations lack them. Use GAIL or AMP "

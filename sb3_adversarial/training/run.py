@@ -11,6 +11,7 @@ from sb3_adversarial.discriminators.absorbing import termination_reward
 from sb3_adversarial.discriminators.blueprint import Blueprint
 from sb3_adversarial.discriminators.trainer import DiscriminatorTrainer
 from sb3_adversarial.learners.base import Learner, UpdateTerm
+from sb3_adversarial.training.expert_fit import NORMALIZED_DEMONSTRATIONS, looks_normalized
 from sb3_adversarial.training.nearness import Nearness
 from sb3_adversarial.training.negatives import Negatives
 from sb3_adversarial.training.settings import OFF_POLICY_GRADIENT_STEPS, OFF_POLICY_TRAIN_FREQ, ON_POLICY_GRADIENT_STEPS
@@ -45,9 +46,12 @@ class Run:
         if settings.save_path is not None:
             state.checkpoints.require_writable(settings.save_path)
         team.join(state, self.sides.needs)
+        is_same_model = previous is not None and previous.learner.model is self.learner.model
+        state.meet(self.learner.n_updates, self.learner.model.num_timesteps, is_same_model)
         state.started, self._leads = adversary, len(team.members) == 1
         self._previous_learner = previous.learner if previous else None
         self.in_rollout = self.finished = False
+        self._looks_normalized: bool | None = None
         for message in self.sides.expert.warnings:
             adversary.warn_once(message, message)
 
@@ -55,6 +59,7 @@ class Run:
         if self._leads:
             self.learner.start_rollout(self._previous_learner)
         self._previous_learner, self.in_rollout = None, True
+        self._team.note_updates()
         save_freq, last_saved = self.settings.save_freq, self._state.checkpoints.steps_at_last_save
         if save_freq and self.adversary.steps_seen // save_freq > last_saved // save_freq:
             self._team.write_checkpoint(self._state)
@@ -130,6 +135,10 @@ class Run:
 
     def _warn_of_trouble(self, metrics: dict[str, float], policy_terminates: bool) -> None:
         adversary = self.adversary
+        if self._looks_normalized is None:
+            self._looks_normalized = looks_normalized(self.sides.expert, self.learner.audit.starts)
+            if self._looks_normalized:
+                adversary.warn_once("normalized", NORMALIZED_DEMONSTRATIONS)
         if policy_terminates and not self.sides.expert.episodes.marked:
             adversary.warn_once(
                 "unmarked",
