@@ -176,3 +176,17 @@ def test_the_nearest_model_is_kept_and_training_stops_near_enough(tmp_path):
     assert model.num_timesteps < 20_000 and max([*seen][-3:]) < 0.3 < [*seen][-4]
     assert th.equal(weights(sb3.PPO.load(tmp_path / "best.zip", device="cpu").policy), seen[min(seen)])
     assert mean_return(model, gym.Wrapper(Line())) == pytest.approx(3, abs=0.8)
+
+
+@pytest.mark.skipif(not th.cuda.is_available(), reason="needs CUDA")
+@pytest.mark.parametrize("kind", ["AIRL", "FAIRL", "PUGAIL", "VAIL", "Wasserstein"])
+@pytest.mark.parametrize("form", ["vector", "image"])
+def test_a_preset_on_cuda(kind, form, tmp_path):
+    task, best = {"continuous": True, "form": form}, tmp_path / "best.zip"
+    kwargs = {"model_kwargs": {"device": "cuda"}, "callback_kwargs": {"best_model_path": best}}
+    model, callback = prepare(
+        lambda: Match(**task), Match.demonstrations(**task), preset="frugal", discriminator=kind, seed=0, **kwargs
+    )
+    model.learn(4096, callback)
+    assert callback.discriminator.absorbing_logit.is_cuda
+    assert mean_return(sb3.PPO.load(best, device="cpu"), Match(**task), 5) == pytest.approx(1)
