@@ -33,6 +33,8 @@ def test_it_requires_little_and_ships_its_types(installed):
     metadata = BytesParser().parsebytes((info / "METADATA").read_bytes())
     assert [r for r in metadata.get_all("Requires-Dist") if "extra ==" not in r] == [
         "stable-baselines3<3,>=2.7",
+        "charset-normalizer>=3",
+        "pandas>=2",
         "tqdm",
     ]
     assert "sb3-adversarial = sb3_adversarial.cli.main:main" in (info / "entry_points.txt").read_text()
@@ -43,7 +45,7 @@ def test_it_requires_little_and_ships_its_types(installed):
 def test_the_demo_learns_outside_the_checkout_and_without_the_extras(installed, tmp_path):
     code = """
 import sys
-sys.modules.update(dict.fromkeys(["h5py", "pyarrow", "minari", "mujoco", "sb3_contrib", "rich"]))
+sys.modules.update(dict.fromkeys(["h5py", "pyarrow", "minari", "zarr", "av", "mujoco", "sb3_contrib", "rich"]))
 from sb3_adversarial.cli import main
 print(main.__file__)
 sys.exit(main.main(["demo"]))

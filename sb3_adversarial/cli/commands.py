@@ -2,11 +2,11 @@
 
 import argparse
 import math
-import warnings
 
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_adversarial import Demonstrations
+from sb3_adversarial.data.demonstrations import examine
 from sb3_adversarial.learners.models import load_model, make_env, mean_return, normalized_score, random_return
 from sb3_adversarial.training.run_folder import RunFolder
 
@@ -36,15 +36,11 @@ def record(arguments: argparse.Namespace) -> None:
 
 
 def inspect(arguments: argparse.Namespace) -> None:
-    """Describe demonstrations, and with --env, check them against an environment."""
+    """Describe demonstrations, and with --env, check them against an environment and replay their actions."""
     demonstrations = Demonstrations.load(arguments.file, **dict(arguments.hint or {}))
     print(demonstrations.summary())
     if arguments.env is not None:
-        env = make_env(arguments.env, arguments.env_arg)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            doubts = demonstrations.check(env)
-        print("\n".join(f"suspicious: {doubt}" for doubt in doubts) or f"check: they fit {arguments.env}")
+        print(*examine(demonstrations, make_env(arguments.env, arguments.env_arg), arguments.env), sep="\n")
 
 
 def evaluate(arguments: argparse.Namespace) -> None:

@@ -1,6 +1,7 @@
 """Demonstrations against an environment: errors for what is certainly wrong, messages for what is suspicious."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,13 @@ from gymnasium import spaces
 
 from sb3_adversarial.core.observations import Obs, leaves, map_obs, row_shapes, space_shapes
 from sb3_adversarial.core.spaces import is_image, value_range
+from sb3_adversarial.data import storage
 from sb3_adversarial.data.episodes import Episodes
+from sb3_adversarial.data.names import fitting
 
 # Fewer rows say nothing about a column's spread.
 _ENOUGH_ROWS = 50
+_ONE_HOT = "The demonstrations' {} look one-hot, and were read as the position of the 1."
 
 
 def _reshaped(values: np.ndarray, space: Any) -> np.ndarray | None:
@@ -30,15 +34,19 @@ def fits(observations: Obs, space: spaces.Space) -> bool:
     return parts.keys() == subspaces.keys() and all(_reshaped(parts[key], subspaces[key]) is not None for key in parts)
 
 
+def _as_pixels(name: str, values: np.ndarray) -> np.ndarray:
+    if values.min() < 0 or values.max() > 255 or (values.dtype.kind == "f" and (values % 1).any()):
+        raise ValueError(f"The demonstrations' {name} are not whole numbers from 0 to 255. Give raw uint8 images.")
+    return values.astype(np.uint8)
+
+
 def _require_valid_values(name: str, values: np.ndarray, space: Any) -> np.ndarray:
     if isinstance(space, spaces.Box) and not is_image(space):
         return values
     if is_image(space):
         if values.dtype == np.uint8:
             return values
-        if values.min() < 0 or values.max() > 255 or (values.dtype.kind == "f" and (values % 1).any()):
-            raise ValueError(f"The demonstrations' {name} are not whole numbers from 0 to 255. Give raw uint8 images.")
-        return values.astype(np.uint8)
+        return storage.converted(values, partial(_as_pixels, name))
     low, high = value_range(space)
     wrong = (values < low) | (values > high) | (values != np.rint(values))
     if wrong.any():
@@ -56,10 +64,32 @@ def _is_one_hot(actions: np.ndarray) -> bool:
     return bool(((actions == 0) | (actions == 1)).all() and (actions.sum(axis=1) == 1).all())
 
 
+def _from_one_hot(values: np.ndarray, space: Any) -> np.ndarray:
+    """Discrete values from their one-hot codes, as ``gymnasium.spaces.flatten`` writes them. Others are kept."""
+    if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete) or _reshaped(values, space) is not None:
+        return values
+    low, high = value_range(space)
+    ends = np.cumsum(np.ravel(high - low + 1))
+    if values.shape[1:] != (ends[-1],) or not all(map(_is_one_hot, codes := np.split(values, ends[:-1], axis=1))):
+        return values
+    return np.stack([code.argmax(axis=1) for code in codes], axis=1).reshape(-1, *np.shape(high)) + low
+
+
+def without_one_hot(episodes: Episodes, space: spaces.Space) -> tuple[Episodes, list[str]]:
+    """The episodes with one-hot observations of a discrete space decoded, and a message if there were any."""
+    if leaves(episodes.observations).keys() != leaves(space).keys():
+        return episodes, []
+    decoded = map_obs(_from_one_hot, episodes.observations, space)
+    if row_shapes(decoded) == row_shapes(episodes.observations):
+        return episodes, []
+    return replace(episodes, observations=decoded), [_ONE_HOT.format("observations")]
+
+
 def _outside(values: np.ndarray, space: spaces.Box) -> np.ndarray:
     low, high = space.low.astype(float), space.high.astype(float)
-    slack = 1e-4 * np.maximum(1, np.abs(values).max(axis=0))
-    return np.flatnonzero((values.min(axis=0) < low - slack) | (values.max(axis=0) > high + slack))
+    least, most = values.min(axis=0).astype(float), values.max(axis=0).astype(float)
+    slack = 1e-4 * np.maximum(1, np.maximum(-least, most))
+    return np.flatnonzero((least < low - slack) | (most > high + slack))
 
 
 def _observation_warnings(name: str, values: np.ndarray, space: Any, normalized_env: bool) -> list[str]:
@@ -68,7 +98,7 @@ def _observation_warnings(name: str, values: np.ndarray, space: Any, normalized_
     warnings = []
     outside, enough = _outside(values, space), len(values) >= _ENOUGH_ROWS
     varies = values.min(axis=0) != values.max(axis=0)
-    sample = values[:: max(len(values) // 10_000, 1)]
+    sample = values[:: max(len(values) // 10_000, values.size // 2**24, 1)]
     standard = (np.abs(sample.mean(axis=0)) < 0.2) & (np.abs(sample.std(axis=0) - 1) < 0.2)
     standard = enough and varies.any() and (standard | ~varies).all()
     if (standard and (normalized_env or len(outside))) or (normalized_env and len(outside) and abs(sample).max() <= 10):
@@ -111,11 +141,9 @@ def _action_warnings(actions: np.ndarray, space: Any) -> list[str]:
 
 
 def _conform_actions(actions: np.ndarray, space: Any) -> tuple[np.ndarray, list[str]]:
-    warnings = []
-    if isinstance(space, spaces.Discrete) and actions.shape[1:] == (space.n,) and _is_one_hot(actions):
-        actions = actions.argmax(axis=1) + space.start
-        warnings.append("The demonstrations' actions look one-hot, and were read as the position of the 1.")
-    reshaped = _reshaped(actions, space)
+    decoded = _from_one_hot(actions, space)
+    warnings = [] if decoded is actions else [_ONE_HOT.format("actions")]
+    reshaped = _reshaped(decoded, space)
     if reshaped is None:
         raise ValueError(
             f"The demonstrations' actions have shape {actions.shape[1:]}, but the action space {space} has shape "
@@ -144,4 +172,11 @@ def conform(
     if actions is not None:
         actions, action_warnings = _conform_actions(actions, action_space)
         warnings += action_warnings
-    return replace(episodes, observations=checked.get("", checked), actions=actions), warnings
+    observations = checked.get("", checked)
+    return replace(
+        episodes,
+        observations=observations,
+        actions=actions,
+        observation_names=fitting(episodes.observation_names, observations),
+        action_names=fitting(episodes.action_names, actions),
+    ), warnings

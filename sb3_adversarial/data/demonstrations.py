@@ -14,12 +14,16 @@ from sb3_adversarial.core.archive import PathLike
 from sb3_adversarial.core.observations import leaves, map_obs, take
 from sb3_adversarial.core.transitions import Transitions
 from sb3_adversarial.core.vec_envs import as_vec_env
-from sb3_adversarial.data import recording
-from sb3_adversarial.data.episodes import Episodes, as_contexts, infer_terminations, join_episodes
+from sb3_adversarial.data import continuity, recording, storage
+from sb3_adversarial.data.episodes import NAMED_COLUMNS, Episodes, as_contexts, infer_terminations, join_episodes
 from sb3_adversarial.data.expert import ExpertData
-from sb3_adversarial.data.loading import Loaded, minari_dataset, native, read_source
+from sb3_adversarial.data.loading import Loaded, read_source
+from sb3_adversarial.data.loading.formats import minari_dataset, native
 from sb3_adversarial.data.loading.hints import Hints
 from sb3_adversarial.data.loading.steps import Steps, leaked_resets
+from sb3_adversarial.data.replay import replay
+
+_MOST_NOTES, _MOST_NAMES = 12, 24
 
 
 class Demonstrations:
@@ -37,8 +41,8 @@ class Demonstrations:
     def load(cls, source: Any, **hints: Any) -> "Demonstrations":
         """Read any supported format, recognised by its content.
 
-        :param source: A file, a folder, a list of either, a mapping of arrays, a Minari dataset or its id, an SB3
-            replay buffer, or objects with ``.obs`` and ``.acts``.
+        :param source: A file, a folder, a list of either, a mapping of arrays, a DataFrame, a list of steps or of
+            episodes, a Minari dataset or its id, an SB3 replay buffer, or objects with ``.obs`` and ``.acts``.
         :param hints: What the source cannot say for itself; ``docs/demonstrations.md`` lists them.
         """
         if isinstance(source, Demonstrations) and not hints:
@@ -80,7 +84,7 @@ class Demonstrations:
         copied = {name: map_obs(np.array, getattr(steps, name)) for name in ("actions", "rewards")}
         episodes = replace(infer_terminations(steps.to_episodes()), **copied)
         if next_observations is None:
-            episodes = replace(episodes, observations=map_obs(np.array, episodes.observations))
+            episodes = replace(episodes, observations=storage.gather(episodes.observations, episodes.obs_rows()))
         if leaked := leaked_resets(episodes).sum():
             episodes = episodes.noting(
                 f"In {leaked} episodes the last next observation equals the following episode's first. If the "
@@ -155,9 +159,9 @@ class Demonstrations:
         episodes, rows = self._episodes, self._transition_rows()
         obs_rows = episodes.obs_rows()[rows]
         return Transitions(
-            obs=take(episodes.observations, obs_rows),
+            obs=storage.gather(episodes.observations, obs_rows),
             actions=take(episodes.actions, rows),
-            next_obs=take(episodes.observations, obs_rows + 1) if episodes.marked else None,
+            next_obs=storage.gather(episodes.observations, obs_rows + 1) if episodes.marked else None,
             terminated=episodes.at_last_steps(episodes.terminated)[rows],
             rewards=take(episodes.rewards, rows),
             action_masks=take(episodes.action_masks, rows),
@@ -220,21 +224,28 @@ class Demonstrations:
             else "not marked, so nothing that needs next observations will work"
         )
         lines = {"format": self._format, "episodes": ends, "transitions": str(len(self))}
-        for name in ("observations", "actions"):
+        for name, attribute in NAMED_COLUMNS.items():
             for key, part in leaves(getattr(episodes, name)).items():
                 lines[f"{name}[{key!r}]" if key else name] = (
                     "none" if part is None else f"{part.shape[1:]} {part.dtype}"
                 )
+            if names := getattr(episodes, attribute):
+                lines[attribute.replace("_", " ")] = ", ".join(names[:_MOST_NAMES]) + ", …" * (len(names) > _MOST_NAMES)
         if (returns := self.returns) is not None:
             lines["returns"] = (
                 f"{returns.mean():.1f} ± {returns.std():.1f}, from {returns.min():.1f} to {returns.max():.1f}"
             )
         if episodes.contexts is not None:
             lines["contexts"] = f"{len(np.unique(episodes.contexts, axis=0))} different"
-        notes = list(episodes.notes)
+        notes = list(episodes.notes[:_MOST_NOTES])
+        if len(episodes.notes) > _MOST_NOTES:
+            notes.append(f"… and {len(episodes.notes) - _MOST_NOTES} more.")
         if episodes.marked and (missing := (~episodes.has_final).sum()):
             notes.append(f"{missing} episodes have no final observation, so their last step is not a whole transition.")
-        return "\n".join([f"{name}: {value}" for name, value in lines.items()] + [f"note: {note}" for note in notes])
+        if not (doubts := continuity.doubts(episodes)) and continuity.looks_shuffled(episodes):
+            notes.append("Consecutive observations are no more alike than any two. Check that the rows are in order.")
+        labelled = [*lines.items(), *(("note", note) for note in notes), *(("suspicious", doubt) for doubt in doubts)]
+        return "\n".join(f"{label}: {text}" for label, text in labelled)
 
     __str__ = summary
 
@@ -254,6 +265,13 @@ def expert_data(demonstrations: Demonstrations, env: VecEnv, partial_space: spac
     return ExpertData(demonstrations._episodes, env, partial_space)
 
 
+def examine(demonstrations: Demonstrations, env: VecEnv, env_name: str) -> list[str]:
+    """What ``env`` adds to the summary: the checks, and a replay of the actions. It is stepped and reset."""
+    expert, in_summary = expert_data(demonstrations, env), continuity.doubts(demonstrations._episodes)
+    lines = [f"suspicious: {doubt}" for doubt in expert.warnings if doubt not in in_summary]
+    return [*(lines or [f"check: they fit {env_name}"]), f"replay: {replay(expert.episodes, env)}"]
+
+
 def fingerprint(demonstrations: Demonstrations) -> str:
     """Saved callbacks hold it, so it is part of their format."""
     episodes, digest = demonstrations._episodes, hashlib.sha256()
@@ -268,4 +286,7 @@ def fingerprint(demonstrations: Demonstrations) -> str:
 def _unwrapped(source: object) -> object:
     if isinstance(source, Demonstrations):
         return Loaded(source._episodes, source._format)
-    return type(source)(map(_unwrapped, source)) if type(source) is list or type(source) is tuple else source
+    # Only a list that holds some is copied: one of steps may be long.
+    if isinstance(source, list | tuple) and any(isinstance(item, Demonstrations) for item in source):
+        return [_unwrapped(item) for item in source]
+    return source

@@ -1,15 +1,19 @@
 """How demonstrations are held: whole episodes, end to end in flat arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from sb3_adversarial.core.observations import Obs, concatenate, leaves, n_rows, row_shapes, take
+from sb3_adversarial.core.observations import Obs, leaves, n_rows, row_shapes, take
+from sb3_adversarial.data import storage
+from sb3_adversarial.data.names import Names, column_order
 
 STEP_COLUMNS = ("actions", "rewards", "action_masks", "used")
 EPISODE_COLUMNS = ("lengths", "has_final", "terminated", "inferred", "contexts")
+NAMED_COLUMNS = {"observations": "observation_names", "actions": "action_names"}
 
 
 def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
@@ -22,9 +26,12 @@ def require_finite(name: str, values: Obs) -> None:
         label = f"{name}[{key!r}]" if key else name
         if part.dtype.kind not in "biuf":
             raise ValueError(f"The {label} must be numbers, in rows of one shape, but have dtype {part.dtype}.")
-        if part.dtype.kind == "f" and not np.isfinite(part).all():
-            row = np.argwhere(~np.isfinite(part))[0][0]
-            raise ValueError(f"The {label} hold NaN or infinity, first in row {row}. Repair or remove that episode.")
+        for piece in storage.pieces(part) if part.dtype.kind == "f" else ():
+            if not np.isfinite(part[piece]).all():
+                row = piece.start + np.argwhere(~np.isfinite(part[piece]))[0][0]
+                raise ValueError(
+                    f"The {label} hold NaN or infinity, first in row {row}. Repair or remove that episode."
+                )
 
 
 def as_contexts(contexts: Any) -> np.ndarray:
@@ -32,7 +39,7 @@ def as_contexts(contexts: Any) -> np.ndarray:
     are_labels = array.ndim == 1 and array.dtype.kind in "biufU"
     are_vectors = array.ndim == 2 and array.dtype.kind in "biuf"
     if not (are_labels or are_vectors) or not array.size or (array.dtype.kind == "f" and not np.isfinite(array).all()):
-        raise ValueError(f"contexts must be labels, or finite vectors of one length, not {contexts!r}.")
+        raise ValueError(f"contexts must be labels, or finite vectors of one length, not {contexts!r:.200}.")
     return array
 
 
@@ -48,6 +55,8 @@ class Episodes:
     :param used: The steps that subsampling has kept; ``None`` for all.
     :param marked: False where the source does not say where episodes end, so that no row has a known successor.
     :param notes: What was inferred, for the user to read.
+    :param observation_names: A name for each number in a flat observation, where the source's columns had names.
+    :param action_names: The same for an action.
     """
 
     observations: Obs
@@ -63,6 +72,8 @@ class Episodes:
     marked: bool = True
     settled: bool = False
     notes: tuple[str, ...] = ()
+    observation_names: Names = None
+    action_names: Names = None
 
     def __post_init__(self) -> None:
         if len(self.lengths) == 0 or (self.lengths <= 0).any():
@@ -115,8 +126,8 @@ class Episodes:
                 require_finite(name, getattr(self, name))
         return self
 
-    def noting(self, note: str) -> "Episodes":
-        return replace(self, notes=(*self.notes, note))
+    def noting(self, *notes: str) -> "Episodes":
+        return replace(self, notes=(*self.notes, *notes))
 
     def require_marked(self, purpose: str) -> None:
         if not self.marked:
@@ -130,7 +141,7 @@ class Episodes:
         """New episodes from the given rows of each kind of column."""
         columns = {name: take(getattr(self, name), steps) for name in STEP_COLUMNS}
         columns |= {name: take(getattr(self, name), episodes) for name in EPISODE_COLUMNS}
-        return replace(self, observations=take(self.observations, obs_rows), **columns | changes)
+        return replace(self, observations=storage.gather(self.observations, obs_rows), **columns | changes)
 
     def select(self, episodes: np.ndarray) -> "Episodes":
         obs_rows = ranges(self.first_obs_rows[episodes], self.obs_lengths[episodes])
@@ -142,33 +153,55 @@ class Episodes:
         return replace(self, terminated=self.terminated & ~(self.inferred & (self.lengths >= time_limit)))
 
 
-def join_episodes(parts: Sequence[Episodes]) -> Episodes:
-    if not parts:
+def _in_column_order(part: Episodes, first: Episodes) -> Episodes:
+    for role, attribute in NAMED_COLUMNS.items():
+        names, wanted = getattr(part, attribute), getattr(first, attribute)
+        if names and wanted and (order := column_order(names, wanted)):
+            reordered = storage.converted(getattr(part, role), partial(np.take, indices=order, axis=1))
+            part = replace(part, **{role: reordered, attribute: wanted})
+    return part
+
+
+def _require_joinable(part: Episodes, first: Episodes, number: int) -> None:
+    for name in ("actions", "contexts"):
+        expected, found = row_shapes(getattr(first, name)), row_shapes(getattr(part, name))
+        if expected != found:
+            raise ValueError(f"Cannot join: {name} have shape {expected} in part 0 but {found} in part {number}.")
+    if part.marked != first.marked:
+        part.require_marked(f"Joining part {number} with marked episodes")
+        first.require_marked("Joining part 0 with marked episodes")
+
+
+def join_episodes(parts: Iterable[Episodes]) -> Episodes:
+    """Columns with names are matched by name. Given an iterator, it holds one part's observations at a time."""
+    rests: list[Episodes] = []
+
+    def observations() -> Iterator[Obs]:
+        for number, part in enumerate(parts):
+            if rests:
+                _require_joinable(part, rests[0], number)
+                part = _in_column_order(part, rests[0])
+            rests.append(replace(part, observations=None))
+            yield part.observations
+
+    columns = {"observations": storage.collect(observations())}
+    if not rests:
         raise ValueError("The demonstrations are empty: there are no episodes.")
-    if len(parts) == 1:
-        return parts[0]
-    first = parts[0]
-    for number, part in enumerate(parts):
-        for name in ("observations", "actions", "contexts"):
-            expected, found = row_shapes(getattr(first, name)), row_shapes(getattr(part, name))
-            if expected != found:
-                raise ValueError(f"Cannot join: {name} have shape {expected} in part 0 but {found} in part {number}.")
-        if part.marked != first.marked:
-            part.require_marked(f"Joining part {number} with marked episodes")
-            first.require_marked("Joining part 0 with marked episodes")
-    notes = [note for part in parts for note in part.notes]
-    columns = {}
-    for name in ("observations", *STEP_COLUMNS, *EPISODE_COLUMNS):
-        values = [getattr(part, name) for part in parts]
+    if len(rests) == 1:
+        return replace(rests[0], **columns)
+    notes = [note for part in rests for note in part.notes]
+    for name in (*STEP_COLUMNS, *EPISODE_COLUMNS):
+        values = [getattr(part, name) for part in rests]
         present = sum(value is not None for value in values)
         if name == "used" and present:
-            columns[name] = np.concatenate([part.used_steps() for part in parts])
-        elif present == len(parts):
-            columns[name] = concatenate(values)
-        elif present:
-            notes.append(f"Only some parts have {name}, so they were left out.")
-    settled = all(part.settled or not part.inferred.any() for part in parts)
-    return Episodes(**columns, marked=first.marked, settled=settled, notes=tuple(dict.fromkeys(notes)))
+            columns[name] = np.concatenate([part.used_steps() for part in rests])
+        elif present == len(rests):
+            columns[name] = np.concatenate(values)
+        else:
+            columns[name] = None
+            notes += [f"Only some parts have {name}, so they were left out."] if present else []
+    settled = all(part.settled or not part.inferred.any() for part in rests)
+    return replace(rests[0], **columns, settled=settled, notes=tuple(dict.fromkeys(notes)))
 
 
 def one_episode(observations: Obs, terminated: bool | None, **columns: Any) -> Episodes:
@@ -185,17 +218,30 @@ def one_episode(observations: Obs, terminated: bool | None, **columns: Any) -> E
     return Episodes(observations, np.array([steps]), flags[0], flags[1], flags[2], **columns)
 
 
+def _looks_like_a_time_limit(length: int) -> bool:
+    return length >= 50 and (length % 10 == 0 or length % 25 == 0 or length == 999 or length.bit_count() == 1)
+
+
 def infer_terminations(episodes: Episodes, time_limit: int | None = None) -> Episodes:
     """Settle ambiguous ends: a time-out at the limit, or at a greatest length that several episodes share."""
     if not episodes.inferred.any() or (episodes.settled and time_limit is None):
         return episodes
-    longest = episodes.lengths == episodes.lengths.max()
-    timed_out = longest & (longest.sum() > 1)
+    # Those that are terminated already have a terminal flag, in a source with no flag for time-outs.
+    flagged, longest = episodes.inferred & episodes.terminated, int(episodes.lengths.max())
+    shared = (episodes.lengths == longest) & ((episodes.lengths == longest).sum() > 1)
+    timed_out = shared & (~flagged | _looks_like_a_time_limit(longest))
     if time_limit is not None:
         timed_out = episodes.lengths >= time_limit
-    terminated = np.where(episodes.inferred, ~timed_out, episodes.terminated)
-    return replace(episodes, terminated=terminated, settled=True).noting(
-        f"The source does not tell terminations from time-outs. By their lengths, "
-        f"{(episodes.inferred & timed_out).sum()} episodes timed out and {(episodes.inferred & ~timed_out).sum()} "
-        "terminated. Override with time_limit=N, ends='timeout' or ends='terminated'."
-    )
+    settled = replace(episodes, terminated=np.where(episodes.inferred, ~timed_out, episodes.terminated), settled=True)
+    if (episodes.inferred & (timed_out | ~flagged)).any():
+        return settled.noting(
+            f"The source does not tell terminations from time-outs. By their lengths, "
+            f"{(episodes.inferred & timed_out).sum()} episodes timed out and {(episodes.inferred & ~timed_out).sum()} "
+            "terminated. Override with time_limit=N, ends='timeout' or ends='terminated'."
+        )
+    if time_limit is None and (flagged & shared).any():
+        return settled.noting(
+            f"{(flagged & shared).sum()} episodes are flagged terminal at the greatest length. If that is the time "
+            f"limit, pass time_limit={longest}."
+        )
+    return settled

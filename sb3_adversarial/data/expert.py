@@ -12,7 +12,8 @@ from sb3_adversarial.core.observations import Obs, Rows, map_obs, put, take
 from sb3_adversarial.core.spaces import require_supported
 from sb3_adversarial.core.transitions import Transitions
 from sb3_adversarial.core.vec_envs import env_attribute, time_limit
-from sb3_adversarial.data.checks import conform, fits
+from sb3_adversarial.data import continuity
+from sb3_adversarial.data.checks import conform, fits, without_one_hot
 from sb3_adversarial.data.episodes import Episodes
 
 
@@ -27,7 +28,8 @@ class ExpertData:
         space, stacking = coordinates.observation_space, coordinates.stacking
         require_supported(space, env.action_space)
         frame_space = space if stacking is None else stacking.frame_space(space)
-        self.warnings: list[str] = []
+        episodes, self.warnings = without_one_hot(episodes, space)
+        self.warnings += continuity.doubts(episodes)
         self.context_code = env_attribute(env, "context_code")
         if not fits(episodes.observations, space) and not fits(episodes.observations, frame_space):
             episodes = self._with_contexts(episodes)
@@ -97,4 +99,9 @@ class ExpertData:
                 "episode with demonstrations.with_contexts([...])."
             )
         vectors = np.repeat(self.context_code(episodes.contexts), episodes.obs_lengths, axis=0)
-        return replace(episodes, observations=self.context_code.join(episodes.observations, vectors))
+        names = episodes.observation_names
+        return replace(
+            episodes,
+            observations=self.context_code.join(episodes.observations, vectors),
+            observation_names=names and (*names, *(f"context[{index}]" for index in range(vectors.shape[1]))),
+        )

@@ -1,100 +1,154 @@
-"""Demonstration formats. Each is a module with ``NAME``, ``matches(source)`` and ``read(source, hints)``.
+"""Reading demonstrations: container → named columns → roles → log of steps → episodes.
 
-A source is a path or an object. A file that no format claims is opened by ``containers``, and what it holds is
-offered to the formats again.
+``containers`` opens files, and ``formats`` knows the layouts that names alone do not explain. Both end in ``Columns``,
+which ``pipeline`` turns into episodes. Only a source that holds whole episodes by definition goes round it.
 """
 
 import os
-import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from sb3_adversarial.data.episodes import Episodes, join_episodes
-from sb3_adversarial.data.loading import (
-    arrays,
-    containers,
-    imitation_arrow,
-    imitation_npz,
+from sb3_adversarial.data.loading import containers, pipeline
+from sb3_adversarial.data.loading.columns import Columns, NoStepsError, brief
+from sb3_adversarial.data.loading.containers.hierarchies import is_zarr
+from sb3_adversarial.data.loading.formats import (
+    folders,
+    groups,
+    imitation,
     lerobot,
     minari_dataset,
     native,
+    ready,
+    records,
     replay_buffer,
-    robomimic,
-    split_files,
-    trajectories,
 )
 from sb3_adversarial.data.loading.hints import Hints
+from sb3_adversarial.data.loading.selection import leading_shape
 
 
 class Loaded(NamedTuple):
-    """Episodes that have been read, and the name of their format. It is a source too."""
+    """Episodes that have been read, and the name of their format. It is a source too.
+
+    :param used_hints: Whether it went through the pipeline, where hints about columns and layout take effect.
+    """
 
     episodes: Episodes
     format: str
+    used_hints: bool = False
 
 
-class Format(Protocol):
-    NAME: str
-
-    def matches(self, source: Any) -> bool: ...
-
-    def read(self, source: Any, hints: Hints) -> Episodes: ...
-
-
-FORMATS: tuple[Format, ...] = (
-    native,
-    minari_dataset,
-    imitation_arrow,
-    lerobot,
-    split_files,
-    replay_buffer,
-    trajectories,
-    imitation_npz,
-    robomimic,
-    arrays,
+_WHOLE_EPISODES: tuple[tuple[str, Callable[[Any], bool], Callable[[Any, Hints], Episodes]], ...] = (
+    ("sb3_adversarial", native.matches, native.read),
+    ("Minari", minari_dataset.matches, minari_dataset.read),
+    ("imitation (Arrow)", imitation.is_arrow_folder, imitation.read_arrow_folder),
+    ("SB3 replay buffer", replay_buffer.matches, replay_buffer.read),
+    ("trajectory objects", imitation.are_trajectories, imitation.read_trajectories),
+    ("imitation (.npz)", imitation.is_npz, imitation.read_npz),
+    ("imitation (Parquet)", imitation.is_table, imitation.read_table),
 )
-_NOT_DATA = re.compile(r"\..*|~\$.*|__MACOSX|(readme|licen[cs]e)(\..*)?|thumbs\.db|desktop\.ini|.*\.md", re.IGNORECASE)
 
 
-def read_source(source: Any, hints: Hints) -> tuple[Episodes, str]:
+def read_source(source: object, hints: Hints) -> tuple[Episodes, str]:
     """The episodes in ``source``, and the name of its format."""
-    episodes, name = _read(source, hints)
-    return hints.apply(episodes), name
+    episodes, name, used_hints = _read(source, hints)
+    return hints.apply(episodes if used_hints else ready.apply(episodes, hints, name)), name
 
 
-def _read(source: Any, hints: Hints) -> tuple[Episodes, str]:
+def _read(source: object, hints: Hints) -> Loaded:
     if isinstance(source, Loaded):
         return source
-    if isinstance(source, str | os.PathLike) and not minari_dataset.matches(source):
-        path = Path(source).expanduser()
-        if not path.exists():
-            raise FileNotFoundError(f"There are no demonstrations at {path}: no such file or folder.")
-        try:
-            return _read_existing(path, hints)
-        except ValueError as error:
-            if str(path) in str(error):
-                raise
-            raise ValueError(f"{path}: {error}") from error
-    return _read_existing(source, hints)
+    if not isinstance(source, str | os.PathLike) or minari_dataset.matches(source):
+        return _read_content(source, hints, Path())
+    path = Path(source).expanduser()
+    if not path.exists():
+        raise FileNotFoundError(f"There are no demonstrations at {path}: no such file or folder.")
+    try:
+        return _read_content(path, hints, path.parent)
+    except ValueError as error:
+        if str(path) in str(error):
+            raise
+        kind = NoStepsError if isinstance(error, NoStepsError) else ValueError
+        raise kind(f"{path}{',' if str(error).startswith('row ') else ':'} {error}") from error
 
 
-def _read_existing(source: Any, hints: Hints) -> tuple[Episodes, str]:
-    for candidate in FORMATS:
-        if candidate.matches(source):
-            name = arrays.describe(source) if candidate is arrays else candidate.NAME
-            return candidate.read(source, hints).checked(), name
-    if isinstance(source, Path) and source.is_dir():
-        files = [path for path in source.iterdir() if not _NOT_DATA.fullmatch(path.name)]
-        if not files:
-            raise ValueError("The folder is empty: it holds no demonstrations.")
-        return _read_existing(sorted(files, key=containers.natural_order), hints)
+def _read_content(source: Any, hints: Hints, folder: Path) -> Loaded:
+    for name, matches, read in _WHOLE_EPISODES:
+        if matches(source):
+            return Loaded(read(source, hints).checked(), name)
+    if lerobot.matches(source):
+        columns, roles = lerobot.as_columns(source, hints)
+        return _read_columns(columns, replace(hints, columns=roles))
+    if isinstance(source, Path) and source.is_dir() and not is_zarr(source):
+        if not (parts := folders.parts_of(source)):
+            raise NoStepsError("The folder is empty: it holds no demonstrations.")
+        return _read_several(parts, hints, in_folder=True)
     if isinstance(source, Path):
         with containers.opened(source, hints) as content:
-            return _read(content, hints)
-    if isinstance(source, list | tuple):
-        parts = [_read(part, hints) for part in source]
-        return join_episodes([episodes for episodes, _ in parts]), ", ".join(dict.fromkeys(name for _, name in parts))
-    raise ValueError(
-        f"Cannot read demonstrations from a {type(source).__name__}. Give a path, a mapping of arrays, a Minari "
-        "dataset, a replay buffer, or a list of objects with .obs and .acts."
-    )
+            return _read_content(content, hints, folder)
+    if _are_sources(source, hints):
+        if all(isinstance(item, str | os.PathLike) and Path(item).expanduser().exists() for item in source):
+            source = folders.with_file_sets([Path(item).expanduser() for item in source])
+        return _read_several(source, hints, in_folder=False)
+    columns = imitation.transition_columns(source) if imitation.are_transitions(source) else None
+    return _read_columns(*groups.regrouped(replace(columns or records.as_columns(source, hints), folder=folder), hints))
+
+
+def _read_columns(columns: Columns, hints: Hints) -> Loaded:
+    return Loaded(pipeline.read(columns, hints), pipeline.describe(columns), used_hints=True)
+
+
+def _are_sources(items: Any, hints: Hints) -> bool:
+    """Whether a list holds things that could each be loaded alone, and not the steps or episodes of one recording."""
+    if not isinstance(items, list | tuple) or not items:
+        return False
+    for item in items[:100]:
+        if isinstance(item, str | os.PathLike | Loaded) or hasattr(item, "iloc") or imitation.is_npz(item):
+            return True
+        if replay_buffer.matches(item) or minari_dataset.matches(item) or imitation.are_trajectories(item):
+            return True
+    if not all(isinstance(item, Mapping) for item in items[:100]):
+        return False
+    columns = [value for value in items[0].values() if not isinstance(value, Mapping)]
+    if not columns or not all(leading_shape(value) for value in columns):
+        return False
+    # Each holds arrays. As episodes of one recording, they would have the same keys and a row a step.
+    is_alike = all(item.keys() == items[0].keys() for item in items) and hints.episode_length is None
+    return not is_alike or pipeline.holds_many_episodes(Columns.of(items[0]), hints)
+
+
+def _read_several(parts: Sequence[Any], hints: Hints, in_folder: bool) -> Loaded:
+    found: list[tuple[str, bool]] = []
+    read_paths: list[Path] = []
+    stepless: dict[Path, NoStepsError] = {}
+
+    def episodes() -> Iterator[Episodes]:
+        for part in parts:
+            try:
+                if isinstance(part, folders.FileSet):
+                    loaded = _read_columns(folders.file_set_columns(part, hints), replace(hints, action_map=None))
+                else:
+                    loaded = _read(part, hints)
+            except NoStepsError as error:
+                if not in_folder:
+                    raise
+                stepless[part] = error
+                continue
+            found.append((loaded.format, loaded.used_hints))
+            read_paths.extend([part] if isinstance(part, Path) else [])
+            yield loaded.episodes
+        for path, error in stepless.items():
+            if not found or not folders.may_be_settings(path, read_paths):
+                raise error
+
+    joined = join_episodes(episodes())
+    used_hints = [used for _, used in found]
+    if stepless:
+        joined = joined.noting(
+            f"Passed over, because no steps were found in them: {brief([p.name for p in stepless])}."
+        )
+    if any(used_hints) and not all(used_hints) and (unused := ready.unused(hints)):
+        joined = joined.noting(f"The hints {unused} have no effect on the parts that came as whole episodes.")
+    return Loaded(joined, ", ".join(dict.fromkeys(name for name, _ in found)), any(used_hints))

@@ -1,8 +1,10 @@
 """The values in a table's cells, as people and programs spell them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
+
+import numpy as np
 
 _WORDS = dict.fromkeys(("true", "yes", "y", "t", "wahr", "vrai", "verdadero"), 1.0)
 _WORDS |= dict.fromkeys(("false", "no", "n", "f", "falsch", "faux", "falso"), 0.0)
@@ -14,6 +16,7 @@ _NUMBER = {
     )
     for decimal, other in (".,", ",.")
 }
+_MAY_BE_THOUSANDS = {".": re.compile(r"[+-]?[1-9]\d{0,2},\d{3}"), ",": re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")}
 _WRAPPERS = re.compile(r",?\s*dtype=[\w.]+|(?:np\.|numpy\.)?(?:array|tensor|float\d+|int\d+)(?=\()")
 
 
@@ -63,14 +66,27 @@ def is_value(text: str) -> bool:
     return False
 
 
-def decimal_mark(texts: Iterable[str]) -> str:
-    """Raises where ``1,234`` could be read either way and nothing else settles it."""
-    readings = {text: {mark for mark in ".," if _NUMBER[mark].fullmatch(text)} for text in map(str.strip, texts)}
-    certain = [marks.pop() for marks in map(set, readings.values()) if len(marks) == 1]
-    if certain:
-        return max(".,", key=certain.count)
-    if doubtful := [text for text, marks in readings.items() if marks and "," in text]:
-        raise ValueError(
-            f"The comma in {doubtful[0]!r} may mark decimals or thousands. Pass decimal=',' or decimal='.'."
-        )
-    return "."
+def is_doubtful(text: str, decimal: str) -> bool:
+    """Whether it has a separator that would be a decimal mark in the other convention: ``1,250``."""
+    return _MAY_BE_THOUSANDS[decimal].fullmatch(text.strip()) is not None
+
+
+def decimal_mark(texts: Iterable[str]) -> str | None:
+    """The mark that more of ``texts`` need; ``None`` if all can be read either way."""
+    readings = ([mark for mark in ".," if _NUMBER[mark].fullmatch(text.strip())] for text in texts)
+    certain = [marks[0] for marks in readings if len(marks) == 1]
+    return max(".,", key=certain.count) if certain else None
+
+
+def plain_vectors(texts: Sequence[str]) -> np.ndarray | None:
+    """All cells in one pass, if each is a bracketed vector with decimal points; else ``None``."""
+    joined = "\0".join(texts)
+    joined = _WRAPPERS.sub("", joined) if "(" in joined else joined
+    if "." not in joined or not all(text.lstrip("( ")[:1] == "[" and text[-1] in "])" for text in joined.split("\0")):
+        return None
+    lines = joined.translate(str.maketrans("[](),;\n\r", " " * 8)).split("\0")
+    try:
+        values = np.loadtxt(lines, comments=None, ndmin=2)
+    except ValueError:
+        return None
+    return values if len(values) == len(texts) and np.isfinite(values).all() else None

@@ -1,18 +1,36 @@
 """What a user can tell ``Demonstrations.load`` that the source cannot say for itself."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
 
 from sb3_adversarial.core import options
-from sb3_adversarial.core.archive import MAX_BYTES
+from sb3_adversarial.core.archive import MAX_BYTES, require_within_limit
 from sb3_adversarial.core.observations import Obs
 from sb3_adversarial.data.episodes import Episodes, infer_terminations, ranges
-from sb3_adversarial.data.loading.steps import Steps
+from sb3_adversarial.data.loading.roles import ALIASES
 
-ROLES = tuple(field.name for field in fields(Steps))
+# The hint episode_length stands for the one left out.
+ROLES = tuple(role for role in ALIASES if role != "episode_lengths")
+_FLAGS = {"single_episode", "batched", "time_major", "filler_rows", "keep_final_observations", "allow_pickle"}
+
+
+class ByteLimit:
+    """How much data all the files of one source may declare together."""
+
+    def __init__(self, most: int = MAX_BYTES):
+        self.most = most
+        self._declared: dict[str, int] = {}
+        self._total = 0
+
+    def spend(self, what: object, n_bytes: int) -> None:
+        """Raises if ``what`` takes the total over the limit. It counts once, however often it is opened."""
+        self._total += n_bytes - self._declared.get(str(what), 0)
+        self._declared[str(what)] = n_bytes
+        label = str(what) if len(self._declared) == 1 else f"{what}, with what was read before it,"
+        require_within_limit(label, self._total, self.most)
 
 
 @dataclass(frozen=True)
@@ -23,25 +41,32 @@ class Hints:
     episode_length: Any = None
     single_episode: bool = False
     batched: bool | None = None
+    time_major: bool | None = None
+    filler_rows: bool | None = None
     ends: Any = None
     time_limit: int | None = None
     action_shift: int = 0
+    action_map: Mapping[str, Any] | None = None
     terminal_when: Callable[[Obs], np.ndarray] | None = None
     keep_final_observations: bool = False
     subset: str | None = None
     delimiter: str | None = None
     decimal: str | None = None
     allow_pickle: bool = False
-    max_bytes: int = MAX_BYTES
+    max_bytes: ByteLimit = field(default_factory=ByteLimit)
 
     @classmethod
     def from_keywords(cls, given: dict[str, Any]) -> "Hints":
-        options.require_known("hint", given, [*ROLES, *(field.name for field in fields(cls)[1:])])
+        options.require_known("hint", given, [*ROLES, *(hint.name for hint in fields(cls)[1:])])
         others = {name: value for name, value in given.items() if name not in ROLES and value is not None}
-        for name in others.keys() & {"single_episode", "batched", "keep_final_observations", "allow_pickle"}:
+        for name in others.keys() & _FLAGS:
             options.boolean(name, others[name])
         for name in others.keys() & {"time_limit", "max_bytes", "action_shift"}:
             others[name] = options.integer(name, others[name], -np.inf if name == "action_shift" else 1)
+        if "max_bytes" in others:
+            others["max_bytes"] = ByteLimit(others["max_bytes"])
+        if "action_map" in others:
+            others["action_map"] = _checked_action_map(others["action_map"])
         if isinstance(others.get("ends"), str):
             options.require_known("value for ends", [others["ends"]], ("terminated", "timeout"))
         if others.get("decimal", ".") not in (".", ","):
@@ -59,15 +84,26 @@ class Hints:
             lengths *= n_steps // lengths[0]
         if sum(lengths) != n_steps:
             raise ValueError(
-                f"episode_length={self.episode_length} does not add up to the {n_steps} rows. "
+                f"episode_length={self.episode_length!s:.80} does not add up to the {n_steps} rows. "
                 "If the episodes differ in length, give a list with the length of each."
             )
         return np.isin(np.arange(n_steps), np.cumsum([0, *lengths]))
 
+    def require_pickle_allowed(self, what: object) -> None:
+        if not self.allow_pickle:
+            raise ValueError(
+                f"{what} is pickled, and opening a pickle runs code. If you trust it, pass allow_pickle=True."
+            )
+
     def apply(self, episodes: Episodes) -> Episodes:
         """The hints that work on whole episodes, whatever format they came from."""
         if self.columns.get("actions") is False:
-            episodes = replace(episodes, actions=None, action_masks=None)
+            episodes = replace(episodes, actions=None, action_masks=None, action_names=None)
+        for role in ("rewards", "action_masks", "contexts"):
+            if self.columns.get(role) is False:
+                episodes = replace(episodes, **{role: None})
+        if self.time_limit and (episodes.terminated & ~episodes.inferred & (episodes.lengths >= self.time_limit)).any():
+            episodes = episodes.noting("time_limit does not overrule the source's own terminations; ends=... does.")
         if self.ends is None and self.terminal_when is None:
             episodes = infer_terminations(episodes, self.time_limit)
         if self.action_shift:
@@ -75,6 +111,17 @@ class Hints:
         if self.ends is not None or self.terminal_when is not None:
             episodes = _with_ends(episodes, "timeout" if self.ends is None else self.ends)
         return episodes if self.terminal_when is None else _cut_at_terminal_states(episodes, self.terminal_when)
+
+
+def _checked_action_map(given: Any) -> dict[str, Any]:
+    """A list of words stands for 0, 1, 2, …."""
+    mapping = {word: index for index, word in enumerate(given)} if isinstance(given, list | tuple) else given
+    values = [np.asarray(value) for value in mapping.values()] if isinstance(mapping, Mapping) else []
+    if not values or any(value.dtype.kind not in "biuf" or value.shape != values[0].shape for value in values):
+        raise ValueError(
+            f"action_map must give each word its action, as {{'left': 0, 'right': 1}} does, not {given!r:.80}."
+        )
+    return {str(word).strip(): value for word, value in zip(mapping, values, strict=True)}
 
 
 def _with_ends(episodes: Episodes, ends: Any) -> Episodes:

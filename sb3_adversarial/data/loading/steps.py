@@ -6,22 +6,40 @@ from typing import Any
 
 import numpy as np
 
-from sb3_adversarial.core.observations import Obs, leaves, map_obs, n_rows, row_shapes, rows_equal, stack, take
+from sb3_adversarial.core.observations import Obs, leaves, map_obs, n_rows, row_shapes, rows_equal, take
+from sb3_adversarial.data import storage
 from sb3_adversarial.data.episodes import Episodes, require_finite
+from sb3_adversarial.data.loading.columns import brief
 
-FLAGS = ("terminals", "timeouts", "dones", "episode_starts")
+END_FLAGS = ("terminals", "timeouts", "dones")
+FLAGS = (*END_FLAGS, "episode_starts")
+
+
+def _as_array(values: Any) -> np.ndarray:
+    if isinstance(values, list | tuple) and values and hasattr(values[0], "detach"):
+        values = [_as_array(value) for value in values]
+    return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
+
+
+def flattened(mapping: Mapping[Any, Any]) -> dict[Any, Any]:
+    """Dicts within dicts, as one dict with keys such as ``"arm/position"``."""
+    flat = {}
+    for key, value in mapping.items():
+        is_nested = isinstance(value, Mapping) and len(value) > 0
+        flat |= {f"{key}/{inner}": part for inner, part in flattened(value).items()} if is_nested else {key: value}
+    return flat
 
 
 def as_arrays(name: str, values: Any) -> Obs:
-    """Arrays from arrays, nested lists, a dict of those, or a list of dicts."""
+    """Arrays from arrays, tensors, nested lists, a dict of those, or a list of dicts."""
     try:
         if isinstance(values, list | tuple) and values and isinstance(values[0], Mapping):
-            return stack(values)
-        arrays = map_obs(np.asarray, values)
-    except (ValueError, KeyError) as error:
+            values = map_obs(lambda *parts: parts, *map(flattened, values))
+        arrays = map_obs(_as_array, flattened(values) if isinstance(values, Mapping) else values)
+    except (ValueError, KeyError, AttributeError) as error:
         raise ValueError(f"The rows of {name} differ in shape. Give one row a step, all alike.") from error
     if arrays is not None and (not leaves(arrays) or any(part.ndim == 0 for part in leaves(arrays).values())):
-        raise ValueError(f"{name} must have one row a step, but is {values!r}.")
+        raise ValueError(f"{name} must have one row a step, but is {brief(values)}.")
     return arrays
 
 
@@ -33,9 +51,18 @@ def one_a_row(name: str, values: np.ndarray) -> np.ndarray:
 
 def as_flags(name: str, values: np.ndarray) -> np.ndarray:
     values = one_a_row(name, values)
-    if values.dtype.kind not in "biuf" or not np.isin(values, (0, 1)).all():
-        raise ValueError(f"{name} must be true/false or 1/0 at each step, but holds {np.unique(values)[:5].tolist()}.")
+    if values.dtype.kind not in "biuf" or ((values != 0) & (values != 1)).any():
+        found = brief(np.unique(values)[:5].tolist())
+        raise ValueError(f"{name} must be true/false or 1/0 at each step, but holds {found}.")
     return values.astype(bool)
+
+
+def breaks(observations: Obs, next_observations: Obs) -> np.ndarray:
+    """For each row but the last, whether its next observation differs from the following row's observation."""
+    led_to, following = take(next_observations, slice(-1)), take(observations, slice(1, None))
+    return np.concatenate(
+        [~rows_equal(take(led_to, piece), take(following, piece)) for piece in storage.pieces(led_to)]
+    )
 
 
 @dataclass
@@ -64,7 +91,7 @@ class Steps:
                 continue
             values = as_arrays(name, values)
             if isinstance(values, dict) and "observations" not in name:
-                raise ValueError(f"{name} must be one array, but is a dict with keys {list(values)}.")
+                raise ValueError(f"{name} must be one array, but is a dict with keys {brief(list(values))}.")
             for part in leaves(values).values():
                 if len(part) != rows:
                     raise ValueError(f"observations has {rows} rows but {name} has {len(part)}. Give one row a step.")
@@ -81,14 +108,16 @@ class Steps:
                 f"{row_shapes(self.next_observations)}. They must match."
             )
 
-    def to_episodes(self) -> Episodes:
-        """Ambiguous ends come back flagged ``inferred``, for ``infer_terminations`` to settle."""
-        terminals, ambiguous, last = self._ends()
+    def to_episodes(self, stops: np.ndarray | None = None) -> Episodes:
+        """Ambiguous ends come back flagged ``inferred``, for ``infer_terminations`` to settle.
+
+        :param stops: The rows after which a recording just stops; by default, the last.
+        """
+        terminals, ambiguous, last = self._ends(np.array([-1]) if stops is None else stops)
         marked = any(getattr(self, name) is not None for name in (*FLAGS, "episode_ids"))
         notes = []
         if self.next_observations is not None:
-            jumps = ~rows_equal(take(self.next_observations, slice(-1)), take(self.observations, slice(1, None)))
-            jumps = np.append(jumps, False) & ~last
+            jumps = np.append(breaks(self.observations, self.next_observations), False) & ~last
             if not marked and jumps.mean() < 0.5:  # More jumps than that are shuffled steps, not episodes.
                 ambiguous = jumps | last
             elif jumps.any():
@@ -99,9 +128,7 @@ class Steps:
         observations = self.observations
         if self.next_observations is not None:
             observations = map_obs(
-                lambda obs, final: np.insert(obs.astype(np.result_type(obs, final), copy=False), ends + 1, final, 0),
-                observations,
-                take(self.next_observations, ends),
+                lambda obs, following: storage.inserted(obs, ends, following), observations, self.next_observations
             )
         return Episodes(
             observations,
@@ -117,24 +144,28 @@ class Steps:
             notes=tuple(notes),
         )
 
-    def _ends(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _ends(self, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Which steps terminate, which end in an unknown way, and which end an episode in any way."""
         never = np.zeros(n_rows(self.observations), bool)
         terminals, timeouts, unexplained = (
             never if flags is None else flags for flags in (self.terminals, self.timeouts, self.dones)
         )
-        if self.episode_starts is not None:
-            unexplained = unexplained | np.append(self.episode_starts[1:], self.dones is None)
-        if self.episode_ids is not None:
-            unexplained = unexplained | np.append(self.episode_ids[1:] != self.episode_ids[:-1], self.dones is None)
+        if self.episode_starts is not None or self.episode_ids is not None:
+            before_starts = never.copy()
+            if self.episode_starts is not None:
+                before_starts[:-1] |= self.episode_starts[1:]
+            if self.episode_ids is not None:
+                before_starts[:-1] |= self.episode_ids[1:] != self.episode_ids[:-1]
+            before_starts[stops] = self.dones is None
+            unexplained = unexplained | before_starts
         last = terminals | timeouts | unexplained
-        last[-1] = True
+        last[stops] = True
         if self.terminals is not None:
             return terminals, never, last
         if self.timeouts is not None:
             # An end that is no time-out is a termination, except that a recording may just stop.
             terminals = unexplained & ~timeouts
-            terminals[-1] &= self.dones is not None
+            terminals[stops] &= self.dones is not None
             return terminals, never, last
         return never, unexplained, last
 
@@ -150,19 +181,22 @@ class Steps:
 def leaked_resets(episodes: Episodes) -> np.ndarray:
     """The episodes whose final observation is really the next one's first, as auto-resetting recorders write it."""
     starts = episodes.first_obs_rows[1:]
-    first, final, before = (take(episodes.observations, starts - back) for back in (0, 1, 2))
+    leaked = np.zeros(len(episodes.lengths), bool)
     # Discrete observations repeat by chance, and so do those of a system at rest.
-    continuous = any(part.dtype.kind == "f" or part.ndim > 3 for part in leaves(first).values())
-    leaked = rows_equal(final, first) & ~rows_equal(final, before) & episodes.has_final[:-1] & continuous
-    return np.append(leaked, False)
+    if any(part.dtype.kind == "f" or part.ndim > 3 for part in leaves(episodes.observations).values()):
+        for piece in storage.pieces(episodes.observations, len(starts)):
+            first, final, before = (take(episodes.observations, starts[piece] - back) for back in (0, 1, 2))
+            leaked[piece] = rows_equal(final, first) & ~rows_equal(final, before)
+    return leaked & episodes.has_final
 
 
-def drop_leaked_resets(episodes: Episodes) -> Episodes:
-    leaked = leaked_resets(episodes)
+def drop_leaked_resets(episodes: Episodes, cut_off: np.ndarray) -> Episodes:
+    """:param cut_off: The episodes that were not seen to end, so that the next may rightly go on from there."""
+    leaked = leaked_resets(episodes) & ~cut_off
     if not leaked.any():
         return episodes
-    rows = (episodes.first_obs_rows + episodes.lengths)[leaked]
-    observations = map_obs(lambda part: np.delete(part, rows, axis=0), episodes.observations)
+    rows = np.delete(np.arange(episodes.obs_lengths.sum()), (episodes.first_obs_rows + episodes.lengths)[leaked])
+    observations = storage.gather(episodes.observations, rows)
     return replace(episodes, observations=observations, has_final=episodes.has_final & ~leaked).noting(
         f"In {leaked.sum()} episodes the last next observation was the following episode's first, and was dropped. "
         "If they are right, pass keep_final_observations=True."

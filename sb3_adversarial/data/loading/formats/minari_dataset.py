@@ -1,14 +1,16 @@
 """Minari datasets, read and written through the ``minari`` package."""
 
 import inspect
+import json
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from sb3_adversarial.core.archive import naming_damage, require_within_limit
+from sb3_adversarial.core.archive import naming_damage
 from sb3_adversarial.core.extras import import_extra
 from sb3_adversarial.core.observations import leaves, map_obs
 from sb3_adversarial.core.spaces import require_supported
@@ -16,8 +18,6 @@ from sb3_adversarial.core.vec_envs import as_vec_env
 from sb3_adversarial.data.episodes import Episodes, join_episodes, one_episode
 from sb3_adversarial.data.expert import ExpertData
 from sb3_adversarial.data.loading.hints import Hints
-
-NAME = "Minari"
 
 
 def _data_folder(path: Path) -> Path | None:
@@ -33,28 +33,45 @@ def matches(source: Any) -> bool:
     return _data_folder(source) is not None if isinstance(source, Path) else hasattr(source, "iterate_episodes")
 
 
-def read(source: Any, hints: Hints) -> Episodes:
-    dataset = source
-    if isinstance(source, str | Path):
-        minari = import_extra("minari", "minari", f"Reading the Minari dataset {source}")
-        with naming_damage(source, ValueError, KeyError, AssertionError):
-            dataset = (
-                minari.load_dataset(source) if isinstance(source, str) else minari.MinariDataset(_data_folder(source))
+def _opened(source: str | Path, hints: Hints) -> Any:
+    minari = import_extra("minari", "minari", f"Reading the Minari dataset {source}")
+    folder = _data_folder(Path(minari.storage.get_dataset_path(source)) if isinstance(source, str) else source)
+    if folder is not None and not hints.allow_pickle:
+        with naming_damage(source, ValueError, TypeError):
+            has_spaces = {"observation_space", "action_space"} <= set(
+                json.loads((folder / "metadata.json").read_bytes())
             )
+        if not has_spaces:
+            raise ValueError(
+                f"{source} does not state its spaces, so Minari would run the code that its env_spec names. If you "
+                "trust it, pass allow_pickle=True."
+            )
+    with naming_damage(source, ValueError, KeyError, AssertionError):
+        return minari.load_dataset(source) if folder is None else minari.MinariDataset(folder)
+
+
+def _episodes(dataset: Any, source: Any) -> Iterator[Episodes]:
+    with naming_damage(source, KeyError, ValueError, RuntimeError):
+        for e in dataset.iterate_episodes():
+            observations = map_obs(np.asarray, e.observations)
+            yield one_episode(observations, bool(e.terminations[-1]), actions=e.actions, rewards=e.rewards)
+
+
+def read(source: Any, hints: Hints) -> Episodes:
+    dataset = _opened(source, hints) if isinstance(source, str | Path) else source
     require_supported(dataset.observation_space, dataset.action_space)
     spaces = [*leaves(dataset.observation_space).values(), dataset.action_space]
     step_bytes = sum(int(np.prod(space.shape)) * space.dtype.itemsize for space in spaces)
-    require_within_limit(source, int(dataset.total_steps) * step_bytes, hints.max_bytes)
-    with naming_damage(source, KeyError, ValueError, RuntimeError):
-        recorded = list(dataset.iterate_episodes())
-    return join_episodes(
-        [
-            one_episode(
-                map_obs(np.asarray, e.observations), bool(e.terminations[-1]), actions=e.actions, rewards=e.rewards
+    hints.max_bytes.spend(source, int(dataset.total_steps) * step_bytes)
+    episodes = join_episodes(_episodes(dataset, source))
+    if hasattr(dataset, "storage") and getattr(dataset.storage, "jpeg_encoding", True):
+        storage = import_extra("minari.dataset.minari_storage", "minari", "Reading a Minari dataset")
+        if any(map(storage.is_image_space, spaces)):
+            return episodes.noting(
+                "Minari stored the images as lossy JPEG. A discriminator can tell them from the environment's by "
+                "that alone: record them again with jpeg_encoding=False."
             )
-            for e in recorded
-        ]
-    )
+    return episodes
 
 
 def _lossless_options(minari: Any, observation_space: Any) -> dict[str, bool]:

@@ -12,10 +12,8 @@ from sb3_adversarial.data.episodes import Episodes, join_episodes
 from sb3_adversarial.data.loading.hints import Hints
 from sb3_adversarial.data.loading.steps import Steps
 
-NAME = "SB3 replay buffer"
 
-
-def matches(source: Any) -> bool:
+def matches(source: object) -> bool:
     return isinstance(source, ReplayBuffer)
 
 

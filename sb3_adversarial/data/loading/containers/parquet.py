@@ -1,0 +1,81 @@
+"""Arrow tables and Parquet files as NumPy columns."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sb3_adversarial.core.archive import naming_damage
+from sb3_adversarial.core.extras import import_extra
+from sb3_adversarial.core.observations import map_obs, row_shapes, take
+from sb3_adversarial.data import storage
+from sb3_adversarial.data.loading.columns import Columns
+from sb3_adversarial.data.loading.hints import Hints
+
+
+def to_numpy(name: str, array: Any) -> Any:
+    """Nested lists become axes, and a struct becomes a dict. Rows that differ in length come as a list."""
+    array = array.combine_chunks() if hasattr(array, "combine_chunks") else array
+    array = getattr(array, "storage", array)
+    if array.null_count:
+        raise ValueError(f"Column {name!r} has missing values, first at position {array.is_null().index(True)}.")
+    if hasattr(array, "field"):
+        keys = [field.name for field in array.type]
+        if sorted(keys) == ["bytes", "path"]:  # An image, as Hugging Face datasets store it
+            return to_numpy(name, array.field("path" if array.field("bytes").null_count else "bytes"))
+        return {key: to_numpy(name, array.field(key)) for key in keys}
+    if not hasattr(array, "value_lengths"):
+        return array.to_numpy(zero_copy_only=False)
+    values, widths = to_numpy(name, array.flatten()), array.value_lengths().to_numpy()
+    if isinstance(values, list):
+        raise ValueError(f"The steps in column {name!r} differ in length.")
+    if (widths != widths[:1]).any():
+        return [take(values, slice(end - width, end)) for width, end in zip(widths, np.cumsum(widths), strict=True)]
+    return map_obs(lambda part: part.reshape(len(array), widths[:1].sum(), *part.shape[1:]), values)
+
+
+class _RaggedError(Exception):
+    """The rows of a column cannot be one array."""
+
+
+def _alike(parts: Iterator[Any]) -> Iterator[Any]:
+    shapes = None
+    for part in parts:
+        if isinstance(part, list) or row_shapes(part) != (shapes := row_shapes(part) if shapes is None else shapes):
+            raise _RaggedError
+        yield part
+
+
+def read_columns(paths: list[Path], hints: Hints) -> Columns:
+    """Files with the same columns, end to end. A column is read only when it is asked for."""
+    parquet = import_extra("pyarrow.parquet", "arrow", f"Reading {paths[0]}")
+    names = []
+    for path in paths:
+        with naming_damage(path, ValueError):
+            metadata = parquet.read_metadata(path)
+            names = metadata.schema.to_arrow_schema().names
+        declared = 0
+        for group in map(metadata.row_group, range(metadata.num_row_groups)):
+            values = sum(group.column(index).num_values for index in range(group.num_columns))
+            declared += max(group.total_byte_size, 8 * values)
+        hints.max_bytes.spend(path, declared)
+
+    def row_groups(name: str) -> Iterator[Any]:
+        for path in paths:
+            with naming_damage(path, ValueError), parquet.ParquetFile(path) as file:
+                count = file.num_row_groups
+            for index in range(count):
+                with naming_damage(path, ValueError, KeyError), parquet.ParquetFile(path) as file:
+                    column = file.read_row_group(index, [name])[name]
+                yield to_numpy(name, column)
+
+    def read(name: str) -> Any:
+        try:
+            values = storage.collect(_alike(row_groups(name)))
+        except _RaggedError:
+            return [row for part in row_groups(name) for row in part]
+        return np.empty(0) if values is None else values
+
+    return Columns({name: partial(read, name) for name in names}, "Parquet", is_table=True)

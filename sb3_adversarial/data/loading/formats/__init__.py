@@ -1,0 +1,1 @@
+"""Layouts that say more than the names of their columns do."""

@@ -1,0 +1,242 @@
+"""What people build in a loop, as named columns: lists of steps or of episodes, DataFrames, and bare arrays."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import is_dataclass, replace
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from sb3_adversarial.core.observations import map_obs, rows_equal, take
+from sb3_adversarial.data.loading.columns import Columns, NoStepsError, brief
+from sb3_adversarial.data.loading.hints import Hints
+from sb3_adversarial.data.loading.roles import ALIASES, names_in, resolve_hint
+from sb3_adversarial.data.loading.selection import leading_shape
+from sb3_adversarial.data.loading.steps import as_arrays, flattened
+from sb3_adversarial.data.names import plain_name
+
+_MOST_FIELDS, _SAMPLE = 8, 200
+
+
+def _as_mapping(item: Any) -> Mapping[Any, Any] | None:
+    if isinstance(item, Mapping):
+        return item
+    if hasattr(item, "_asdict"):
+        return item._asdict()
+    if is_dataclass(item):
+        return {name: getattr(item, name) for name in item.__dataclass_fields__}
+    return vars(item) if isinstance(item, SimpleNamespace) else None
+
+
+def _is_record(item: Any) -> bool:
+    """Whether its parts play different roles, as in ``(obs, action)``, and are not rows of one kind."""
+    if _as_mapping(item) is not None:
+        return True
+    if not isinstance(item, list | tuple) or not 2 <= len(item) <= _MOST_FIELDS:
+        return False
+    shapes = [leading_shape(part) for part in item]
+    if not any(shapes) and not any(isinstance(part, Mapping) for part in item):
+        kinds = {np.asarray(part).dtype.kind for part in item}
+        return kinds != {"f"} if isinstance(item, tuple) else len(kinds) > 1 and not kinds <= {"i", "f"}
+    if all(map(_is_record, item)):
+        return False
+    if len({shape[1:] for shape in shapes}) == 1 and len(shapes[0]) > 1:
+        # Episodes of one kind, unless they are two and fit each other as observations and actions do.
+        return len(item) == 2 and shapes[0][0] - shapes[1][0] in ((0, 1) if isinstance(item, tuple) else (1,))
+    return (
+        isinstance(item, tuple)
+        or len({(type(part) is dict, shape) for part, shape in zip(item, shapes, strict=True)}) > 1
+    )
+
+
+def _are_records(items: Any) -> bool:
+    return isinstance(items, list | tuple) and len(items) > 0 and all(map(_is_record, items[:_SAMPLE]))
+
+
+def _sample(column: Any, of_episodes: bool) -> Any:
+    """The first steps of a column, or ``None`` if they make no array."""
+    try:
+        steps = column[0] if of_episodes else column
+        return as_arrays("", map_obs(lambda part: part[:_SAMPLE], steps))
+    except (ValueError, TypeError):
+        return None
+
+
+def _guess_roles(fields: list[Any]) -> list[str]:
+    """A name for each position. Observations come first, and the action before any reward or flag."""
+    shapes = [leading_shape(field) for field in fields]
+    of_episodes = len(shapes[0]) > 1 and all(len(shape) > 1 and shapes[0][1] - shape[1] in (0, 1) for shape in shapes)
+    samples = [_sample(field, of_episodes) for field in fields]
+    names, free = ["observations", *(f"item {index}" for index in range(1, len(fields)))], list(range(1, len(fields)))
+
+    def assign(role: str, candidates: list[int]) -> None:
+        if candidates:
+            names[candidates[0]] = role
+            free.remove(candidates[0])
+
+    def follows(sample: Any) -> float:
+        """How often it equals the next step's observation; -1 if it has another shape."""
+        if sample is None or samples[0] is None or map_obs(np.shape, sample) != map_obs(np.shape, samples[0]):
+            return -1
+        equal = rows_equal(take(sample, slice(-1)), take(samples[0], slice(1, None)))
+        return float(equal.mean()) if len(equal) else 0
+
+    assign("next_observations", [index for index in free if follows(samples[index]) > 0.5 and len(fields) > 2])
+    assign("actions", free[:1])
+    if "next_observations" not in names and len(shapes[0]) > 1:  # Shuffled steps
+        assign("next_observations", [index for index in free if follows(samples[index]) >= 0])
+    arrays = {index: sample for index in free if isinstance(sample := samples[index], np.ndarray)}
+    scalars = [index for index, sample in arrays.items() if sample.dtype.kind in "biuf"]
+    numbers = [index for index in scalars if arrays[index].dtype != bool]
+    may_be_flags = [index for index in scalars if np.isin(arrays[index], (0, 1)).all() and arrays[index].mean() < 0.5]
+    # A lone column of mostly zeros could be a sparse reward or an end flag.
+    if len(scalars) > 1 or scalars != may_be_flags:
+        assign("rewards", [index for index in numbers if index not in may_be_flags] or numbers)
+    flags = [i for i in scalars if i in free and (i not in numbers or (i in may_be_flags and len(scalars) > 1))]
+    for role, index in zip(("dones",) if len(flags) == 1 else ("terminals", "timeouts"), flags, strict=False):
+        assign(role, [index])
+    return names
+
+
+def _by_position(fields: list[Any], hints: Hints, **details: Any) -> Columns:
+    names = _guess_roles(fields)
+    note = f"The parts of each item were read as {', '.join(names)}. If not, give positions, as in rewards=3."
+    notes = (note,) if len(fields) > 2 and not hints.columns else ()
+    return Columns.of(dict(zip(names, fields, strict=True)), "list", has_names=False, notes=notes, **details)
+
+
+def _transposed(items: Sequence[Any], hints: Hints) -> Columns:
+    """A column for each key or position of the records."""
+    mappings = [_as_mapping(item) for item in items]
+    for index, (item, mapping) in enumerate(zip(items, mappings, strict=True)):
+        is_alike = (mapping is None) == (mappings[0] is None)
+        if not is_alike or (mapping is None and (not isinstance(item, list | tuple) or len(item) != len(items[0]))):
+            raise ValueError(f"Item {index} is {brief(item)}, unlike those before it. Give them all the same parts.")
+    if mappings[0] is None:
+        return _by_position([list(field) for field in zip(*items, strict=True)], hints, from_list=True)
+
+    def read(key: Any) -> list[Any]:
+        values = [mapping.get(key) for mapping in mappings if mapping is not None]
+        if (missing := next((index for index, value in enumerate(values) if value is None), None)) is not None:
+            raise ValueError(f"Item {missing} has no {key!r}, counting from 0. Repair it, or remove that episode.")
+        return values
+
+    keys = dict.fromkeys(key for mapping in mappings for key in mapping or ())
+    return Columns({key: partial(read, key) for key in keys}, "list", is_table=True, from_list=True)
+
+
+def _steps_within(item: Any) -> Any:
+    """The steps of an episode that is a list of them, or a dict with one such list; else ``None``."""
+    if not isinstance(item, Mapping):
+        return item if _are_records(item) and not _is_record(item) else None
+    if any(plain_name(key) in ALIASES["observations"] for key in item):
+        return None
+    lists = [value for value in item.values() if isinstance(value, list) and _are_records(value)]
+    return lists[0] if len(lists) == 1 else None
+
+
+def _of_list(items: Sequence[Any], hints: Hints) -> Columns:
+    if not len(items):
+        raise NoStepsError("The demonstrations are empty: there are no episodes.")
+    if all(_steps_within(item) is not None for item in items):
+        episodes = list(map(_steps_within, items))
+        steps = _transposed([step for episode in episodes for step in episode], hints)
+        lengths = {"episode_lengths": lambda: [len(episode) for episode in episodes]}
+        return replace(steps, readers={**steps.readers, **lengths}, batched=False)
+    if _are_records(items):
+        return _transposed(items, hints)
+    shapes = [leading_shape(item) for item in items[:_SAMPLE]]
+    is_pair = len(items) == 2 and len(shapes[0]) > 1 and shapes[0] == shapes[1] and "actions" not in hints.columns
+    if all(shapes) and (_is_record(items) or is_pair) and hints.columns.get("actions") is not False:
+        return _by_position(list(items), hints, one_episode=True)
+    if len(shapes[0]) > 1 and (len(set(shapes)) > 1 or hasattr(items[0], "shape")):
+        return _of_array(list(items), hints)
+    return _of_array(as_arrays("the list", items), hints)
+
+
+def _of_array(array: Any, hints: Hints) -> Columns:
+    """One array, or one for each episode, whose last axis holds the columns."""
+    is_list = isinstance(array, list)
+    first = as_arrays("the array", array[0] if is_list else array)
+    positions = list(range(first.shape[-1])) if first.ndim > 1 else []
+    chosen = {role: resolve_hint(role, hint, positions) for role, hint in hints.columns.items() if hint is not False}
+
+    def picked(columns: Any) -> Any:
+        return [as_arrays("", part)[..., columns] for part in array] if is_list else first[..., columns]
+
+    if "observations" in chosen:
+        picks = {role: map_obs(picked, choice) for role, choice in chosen.items()}
+        return Columns.of(picks, has_names=False, named_by_role=True)
+    sample = first[:10_000] if first.ndim < 4 else first[:1]
+    whole = sample % 1 == 0 if first.dtype.kind == "f" and first.ndim > 1 else np.ones(1, bool)
+    if chosen or ("actions" not in hints.columns and whole[..., -1].all() and not whole.all()):
+        raise ValueError(
+            f"Found one array of shape {first.shape}, and cannot tell which of its columns are what. Say which, for "
+            f"example observations={brief(positions[:-1])}, actions={len(positions) - 1}; or actions=False for states "
+            "only."
+        )
+    note = "The array was read as states only. If not, pass observations=[...], actions=[...]."
+    return Columns.of({"observations": array if is_list else first}, has_names=False, notes=(note,))
+
+
+def _of_frame(frame: Any) -> Columns:
+    if any(name is not None for name in frame.index.names):
+        frame = frame.reset_index(allow_duplicates=True)
+
+    def read(position: int) -> Any:
+        if list(frame.columns).count(frame.columns[position]) > 1:
+            raise ValueError(f"There is more than one column named {frame.columns[position]!r}. Rename one.")
+        values = frame.iloc[:, position].to_numpy()
+        if values.dtype.hasobject and len(values) and not np.isscalar(values[0]) and values[0] is not None:
+            return list(values)
+        return values.view(np.int64) if values.dtype.kind in "mM" else values
+
+    names = ["_".join(filter(None, map(str, name))) if isinstance(name, tuple) else name for name in frame.columns]
+    return Columns({name: partial(read, position) for position, name in enumerate(names)}, "DataFrame", is_table=True)
+
+
+def _is_numbered(value: Any) -> bool:
+    return isinstance(value, dict) and bool(value) and all(str(key).isdigit() for key in value)
+
+
+def _of_mapping(mapping: Mapping[Any, Any], hints: Hints) -> Columns:
+    """Also JSON that wraps its steps or episodes in a dict, and the layouts of ``DataFrame.to_json``."""
+    if not isinstance(mapping, dict) or not mapping:
+        return Columns.of(mapping)
+    if {"columns", "data"} <= mapping.keys() <= {"columns", "data", "index"}:
+        return _transposed([dict(zip(mapping["columns"], row, strict=True)) for row in mapping["data"]], hints)
+    if all(map(_is_numbered, mapping.values())):
+        return Columns.of({name: list(rows.values()) for name, rows in mapping.items()}, is_table=True)
+    is_hinted = any(isinstance(name, str) and name in mapping for name in names_in(hints.columns))
+    if is_hinted or any(plain_name(key) in ALIASES["observations"] for key in mapping):
+        return Columns.of(mapping)
+    if (steps := _steps_within(mapping)) is not None:
+        return _of_list(steps, hints)
+    if _is_numbered(mapping) or all(isinstance(value, list) and _are_records(value) for value in mapping.values()):
+        return _of_list(list(mapping.values()), hints)
+    return Columns.of(flattened(mapping))
+
+
+def as_columns(source: object, hints: Hints) -> Columns:
+    """For any source that is in memory."""
+    if isinstance(source, Columns):
+        return source
+    if isinstance(source, Mapping):
+        return _of_mapping(source, hints)
+    if hasattr(source, "iloc") and hasattr(source, "columns"):
+        return _of_frame(source)
+    if isinstance(source, np.ndarray) and source.dtype.names:
+        return Columns.of({name: source[name] for name in source.dtype.names})
+    if isinstance(source, np.ndarray) and source.dtype.hasobject:
+        return as_columns(source.tolist(), hints)
+    if isinstance(source, np.ndarray) or hasattr(source, "detach"):
+        return _of_array(source, hints)
+    if (mapping := _as_mapping(source)) is not None:
+        return Columns.of(mapping)
+    if isinstance(source, Sequence) and not isinstance(source, str | bytes):
+        return _of_list(source if isinstance(source, list | tuple) else list(source), hints)
+    raise NoStepsError(
+        f"Cannot read demonstrations from a {type(source).__name__}. Give a path, a mapping of arrays, a DataFrame, a "
+        "list of steps or of episodes, a Minari dataset, or a replay buffer."
+    )

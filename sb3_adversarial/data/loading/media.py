@@ -1,0 +1,68 @@
+"""Image files and videos, decoded once into arrays of frames."""
+
+import io
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from sb3_adversarial.core.archive import naming_damage
+from sb3_adversarial.core.extras import import_extra
+from sb3_adversarial.data import storage
+from sb3_adversarial.data.loading.hints import Hints
+
+_IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
+
+
+def is_image_file(name: object) -> bool:
+    return str(name).lower().endswith(_IMAGE_SUFFIXES)
+
+
+def _located(cell: object, folder: Path) -> Path:
+    """A log that was copied from another machine keeps the end of its paths, but not their start."""
+    parts = Path(str(cell).strip().replace("\\", "/")).parts
+    for start in range(len(parts)):
+        if (path := folder.joinpath(*parts[start:])).is_file():
+            return path
+    raise ValueError(f"There is no image at {cell!s:.200}. Paths start from {folder.resolve()}.")
+
+
+def images(cells: np.ndarray, folder: Path, hints: Hints) -> np.ndarray:
+    """Frames of shape (height, width, channels), from paths or from the bytes of image files."""
+    pillow = import_extra("PIL.Image", "images", "Reading images")
+
+    def frames() -> Iterator[np.ndarray]:
+        shape = None
+        for row, cell in enumerate(cells):
+            file = io.BytesIO(cell) if isinstance(cell, bytes) else _located(cell, folder)
+            name = file if isinstance(file, Path) else f"The image in row {row}"
+            with naming_damage(name, ValueError, SyntaxError), pillow.open(file) as image:
+                has_colours = image.mode not in ("L", "F") and not image.mode.startswith("I")
+                frame = np.atleast_3d(image.convert("RGB") if has_colours else image)
+            if shape is None:
+                shape = frame.shape
+                hints.max_bytes.spend(f"{name} and the images after it", frame.nbytes * len(cells))
+            if frame.shape != shape:
+                raise ValueError(f"{name} has shape {frame.shape}, but the first image has {shape}. Resize it.")
+            yield frame[None]
+
+    return storage.collect(frames())
+
+
+def video_frames(path: Path, seconds: np.ndarray, fps: float) -> Iterator[np.ndarray]:
+    """The frame at each of the rising times, as a batch of one."""
+    av = import_extra("av", "video", f"Reading {path}")
+    if not path.is_file():
+        raise ValueError(f"The video {path} is missing. Download the dataset whole.")
+    found, slack = 0, 0.5 / fps
+    with naming_damage(path, av.FFmpegError, IndexError), av.open(str(path)) as video:
+        stream = video.streams.video[0]
+        video.seek(int(max(seconds[0] - slack, 0) / stream.time_base), stream=stream)
+        for frame in video.decode(stream):
+            while found < len(seconds) and abs(frame.time - seconds[found]) <= slack:
+                yield frame.to_ndarray(format="rgb24")[None]
+                found += 1
+            if found == len(seconds) or frame.time > seconds[found]:
+                break
+    if found < len(seconds):
+        raise ValueError(f"{path} has no frame at {seconds[found]:.3f} s. It is cut off, or from another recording.")

@@ -1,0 +1,150 @@
+"""Named columns become episodes, by the same stages whichever container they came from."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from sb3_adversarial.core.observations import Obs, leaves, n_rows
+from sb3_adversarial.data import storage
+from sb3_adversarial.data.episodes import Episodes
+from sb3_adversarial.data.loading import ends, ordering
+from sb3_adversarial.data.loading.columns import Columns, NoStepsError, brief
+from sb3_adversarial.data.loading.hints import Hints
+from sb3_adversarial.data.loading.layout import as_log, is_batched
+from sb3_adversarial.data.loading.log import Log, before
+from sb3_adversarial.data.loading.roles import assign_roles
+from sb3_adversarial.data.loading.selection import Selection, leading_shape
+from sb3_adversarial.data.loading.steps import FLAGS, Steps, as_flags, drop_leaked_resets
+from sb3_adversarial.data.names import fitting, plain_name
+
+_KNOWN_LAYOUTS = {
+    "Stable-Baselines 2": {"obs", "actions", "episode_starts", "episode_returns"},
+    "OpenAI Baselines": {"obs", "acs", "ep_rets"},
+    "D4RL": {"observations", "actions", "rewards", "terminals"},
+}
+_HARMLESS = {"episode_returns", "ep_rets", "infos", "info", "metadata", "index", "Unnamed: 0", "time", "timestamp", ""}
+
+
+def describe(source: Columns) -> str:
+    layouts = (f"{name} ({source.container})" for name, keys in _KNOWN_LAYOUTS.items() if keys <= set(source))
+    return source.container if source.from_list else next(layouts, source.container)
+
+
+def holds_many_episodes(source: Columns, hints: Hints) -> bool:
+    """Whether it has an axis of episodes or environments, or lists the lengths of its episodes."""
+    chosen = assign_roles(list(source), hints.columns, source.is_table)[0]
+    is_listed = "episode_lengths" in chosen or "episode_ends" in chosen
+    return "observations" in chosen and (is_listed or is_batched(Selection(source, chosen, hints)))
+
+
+def read(source: Columns, hints: Hints) -> Episodes:
+    source, chosen = _with_roles(source, hints)
+    selection = Selection(source, chosen, hints)
+    log, listed_lengths = as_log(selection)
+    if listed_lengths is not None and hints.episode_length is None:
+        hints = replace(hints, episode_length=listed_lengths)
+    if source.is_table and not (log.is_batch or log.is_vector):
+        _require_no_totals_row(log, source)
+    log = ends.drop_padding(log)
+    log = log.changing(**{role: as_flags(role, log.columns[role]) for role in FLAGS if role in log.columns})
+    counter = chosen.get("step_numbers")
+    is_doubtful = "step_numbers" not in hints.columns and plain_name(counter) == "t"
+    log = ordering.order_steps(ordering.separate_environments(log), counter if is_doubtful else None)
+    log = ends.drop_rows_past_ends(log, runs_are_whole=log.is_batch and bool((log.surplus == 1).all()))
+    log = ordering.mark_starts(log, hints, source.one_episode)
+    log = ends.separate_time_outs(ends.align_flags(log, hints), hints)
+    episodes = _cut(log, hints)
+    if "terminals" in log.columns and "timeouts" not in log.columns and "terminals" not in hints.columns:
+        # With no flag for time-outs, the terminal flag may well be set at the time limit too.
+        episodes = replace(episodes, inferred=episodes.terminated)
+    return replace(
+        episodes,
+        notes=(*source.notes, *log.notes, *episodes.notes),
+        observation_names=fitting(selection.names.get("observations"), episodes.observations),
+        action_names=fitting(selection.names.get("actions"), episodes.actions),
+    )
+
+
+def _with_roles(source: Columns, hints: Hints) -> tuple[Columns, dict[str, Any]]:
+    names = list(source)
+    if source.named_by_role:
+        return source, {role: role for role in names}
+    chosen, left_over = assign_roles(names, hints.columns, source.is_table)
+    if "observations" not in chosen and not source.is_table:
+        # A dict of columns may be a table too. Arrays named obs_0 and obs_1 are more likely episodes.
+        spread = assign_roles(names, hints.columns, is_table=True)[0].get("observations")
+        if isinstance(spread, list) and len(spread) > 1 and len(leading_shape(source[spread[0]])) == 1:
+            return _with_roles(replace(source, is_table=True), hints)
+    left_over = [name for name in left_over if str(name).partition("/")[0] not in _HARMLESS]
+    if "observations" not in chosen:
+        example = names[:-1] or names if source.has_names else list(range(max(len(names) - 1, 1)))
+        raise NoStepsError(
+            f"Cannot tell which are the observations. Found: {brief(names)}. Say which, for example "
+            f"observations={brief(example[:8])}, and likewise actions=..., or actions=False if there are none."
+        )
+    if "actions" not in chosen and "actions" not in hints.columns and left_over:
+        raise ValueError(
+            f"Cannot tell whether any of {brief(left_over)} are the actions. Say which, for example "
+            f"actions={brief(left_over[0])}, or pass actions=False if there are none."
+        )
+    return replace(source, notes=(*source.notes, *[f"Not used: {brief(left_over)}."] * bool(left_over))), chosen
+
+
+def _require_no_totals_row(log: Log, source: Columns) -> None:
+    parts = [*leaves(log.observations).values(), *(log.columns.get(role) for role in ("actions", "rewards"))]
+    parts = [
+        part for part in parts if part is not None and part.ndim < 3 and part.dtype.kind in "iuf" and len(part) > 4
+    ]
+    for word in ("sums", "means") if parts else ():
+        matches = []
+        for part in parts:
+            above, last = part[:-1].reshape(len(part) - 1, -1), part[-1].ravel()
+            spread = above[:1000].std(axis=0)
+            # A spreadsheet rounds what it shows.
+            expected = np.einsum("ij->j", above, dtype=float) / (len(above) if word == "means" else 1)
+            slack = np.minimum(0.006, spread * (0.002 if word == "means" else 0.05)) + 1e-5 * np.abs(expected)
+            telling = ((above[:1000] != 0).sum(axis=0) > 1) & (np.abs(expected) > slack) & (spread > 0)
+            matches += (np.abs(last - expected) <= slack)[telling].tolist()
+        if sum(matches) >= 2 and sum(matches) > len(matches) / 2:
+            raise ValueError(
+                f"{source.row_name(len(log) - 1)} holds the {word} of the rows above it, and is no step. Remove it."
+            )
+
+
+def _rows_of(observations: Obs, rows: np.ndarray) -> Obs:
+    is_all = observations is None or (len(rows) == n_rows(observations) and (rows[1:] > rows[:-1]).all())
+    return observations if is_all else storage.gather(observations, rows)
+
+
+def _cut(log: Log, hints: Hints) -> Episodes:
+    columns, stops, surplus = dict(log.columns), before(log.run_starts()), log.surplus
+    if "actions" in columns and columns["actions"].dtype.kind in "iu" and columns["actions"].shape[1:] == (1,):
+        columns["actions"] = columns["actions"][:, 0]
+    if (log.finals < 0).all():
+        observations, following = (_rows_of(part, log.rows) for part in (log.observations, log.next_observations))
+        episodes = Steps(observations, next_observations=following, **columns).to_episodes(np.flatnonzero(stops))
+        if following is None or hints.keep_final_observations:
+            return episodes
+        return drop_leaked_resets(episodes, (stops & ~log.flagged())[np.cumsum(episodes.lengths) - 1])
+    episodes = Steps(log.rows, **columns).to_episodes(np.flatnonzero(stops))
+    if not episodes.marked and surplus.sum() == 1:
+        episodes = replace(episodes, marked=True, inferred=np.ones(1, bool))
+    last_steps = np.cumsum(episodes.lengths) - 1
+    rows, finals = log.rows, log.finals[last_steps]
+    if surplus.any():
+        # Each earlier episode of a run has put its final observation among the rows.
+        runs = log.runs[last_steps] if log.is_batch else np.zeros(len(last_steps), int)
+        counts = np.bincount(runs, minlength=len(surplus))
+        if not episodes.marked or ((surplus > 0) & (counts > 0) & (surplus != counts)).any():
+            run = np.argmax((surplus > 0) & (surplus != counts))
+            steps = episodes.lengths[runs == run].sum()
+            raise ValueError(
+                f"{f'In episode {run}, ' * log.is_batch}observations has {steps + surplus[run]} rows but actions has "
+                f"{steps}. Give one observation a step, or one more for each episode together with where episodes end."
+            )
+        earlier = (np.arange(len(runs)) - (np.cumsum(counts) - counts)[runs]) * (finals >= 0)
+        rows, finals = rows + np.repeat(earlier, episodes.lengths), finals + earlier
+    has_final = finals >= 0
+    rows = np.insert(rows, last_steps[has_final] + 1, finals[has_final])
+    return replace(episodes, observations=_rows_of(log.observations, rows), has_final=has_final).checked()

@@ -1,0 +1,147 @@
+"""One column's cells as numbers, labels or images, whichever container they came from."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from sb3_adversarial.data.loading import cells, media
+from sb3_adversarial.data.loading.columns import Columns, brief
+from sb3_adversarial.data.loading.hints import Hints
+from sb3_adversarial.data.loading.roles import LABEL_ROLES
+
+_WHOLE_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.0+)?")
+_WORD = re.compile(r"(?!(nan|inf|infinity|n/a)$)[^\W\d][\w +/.'-]*", re.IGNORECASE)
+_PACKED_BY_RLLIB = "BCJNG"
+
+
+def whole_as_integers(values: np.ndarray) -> np.ndarray:
+    """Text does not say whether 1 is an integer, and actions and labels need to be."""
+    if values.dtype.kind == "b":
+        return values.astype(np.int64)
+    if values.dtype.kind != "f" or not values.size or (values[:64] != np.rint(values[:64])).any():
+        return values
+    return values.astype(np.int64) if (values == np.rint(values)).all() and np.abs(values).max() < 2**53 else values
+
+
+def require_unpacked(name: str, value: object) -> None:
+    if isinstance(value, str) and value.startswith(_PACKED_BY_RLLIB):
+        raise ValueError(f"RLlib has pickled and compressed {name}. Write them with output_compress_columns=[].")
+
+
+class _Cells:
+    """A column that is not all numbers. Each different cell is parsed once."""
+
+    def __init__(self, values: np.ndarray, source: Columns, name: str):
+        import pandas as pd
+
+        self._source, self._name, self._shape = source, name, values.shape
+        flat = values.ravel()
+        try:
+            self._codes, distinct = pd.factorize(flat.astype(str) if flat.dtype.kind == "S" else flat)
+        except TypeError as error:
+            raise ValueError(f"The rows of {name!r} differ in shape. Give one row a step, all alike.") from error
+        # A missing cell has the code -1, and so is the last.
+        self.texts = [(cell.decode() if isinstance(cell, bytes) else str(cell)).strip() for cell in distinct]
+        self._parsed = [None if isinstance(cell, str | bytes) else cell for cell in distinct]
+        if (self._codes < 0).any():
+            self.texts.append("")
+            self._parsed.append(None)
+            self._codes = self._codes % len(self.texts)
+
+    def _spread(self, distinct: Any) -> np.ndarray:
+        return np.asarray(distinct)[self._codes.reshape(self._shape)]
+
+    def _error(self, index: int, problem: str) -> ValueError:
+        row = np.unravel_index(np.argmax(self._codes == index), self._shape)[0]
+        return ValueError(f"{self._source.row_name(int(row))}, column {self._name!r} {problem}")
+
+    def _bad_cell(self, index: int) -> ValueError:
+        text = self.texts[index]
+        require_unpacked(self._name, text)
+        problem = f"holds {brief(text)}, which is not a number" if text else "is missing"
+        return self._error(index, f"{problem}. Repair it, or remove that episode.")
+
+    def numbers(self, hints: Hints) -> np.ndarray:
+        if self.texts[0][-1:] in ("]", ")") and (vectors := cells.plain_vectors(self.texts)) is not None:
+            return whole_as_integers(self._spread(vectors))
+        decimal = hints.decimal or self._source.decimal or cells.decimal_mark(self.texts)
+        values: list[Any] = []
+        for index, (text, parsed) in enumerate(zip(self.texts, self._parsed, strict=True)):
+            try:
+                values.append(cells.value(text, decimal or ".") if parsed is None else float(parsed))
+            except (ValueError, TypeError):
+                raise self._bad_cell(index) from None
+            if isinstance(values[-1], float) and not np.isfinite(values[-1]):
+                raise self._bad_cell(index)
+            if np.shape(values[-1]) != np.shape(values[0]):
+                raise self._error(index, f"holds {brief(text)}, unlike the shape {np.shape(values[0])} of those above.")
+        numbers = whole_as_integers(np.array(values))
+        if hints.decimal is None and numbers.ndim == 1:
+            self._require_clear_separators(numbers, decimal)
+        return self._spread(numbers)
+
+    def _require_clear_separators(self, numbers: np.ndarray, decimal: str | None) -> None:
+        """``1,250`` is 1250 only if the decimal mark is known, and its column counts in whole numbers or thousands."""
+        doubtful = [index for index, text in enumerate(self.texts) if cells.is_doubtful(text, decimal or ".")]
+        has_thousands = any("," in text and "." in text for text in self.texts)
+        if doubtful and not (decimal and (numbers.dtype.kind == "i" or has_thousands)):
+            raise self._error(
+                doubtful[0],
+                f"holds {self.texts[doubtful[0]]!r}, whose separator may mark decimals or thousands. Pass decimal=',' "
+                "or decimal='.'.",
+            )
+
+    def labels(self, role: str) -> np.ndarray:
+        """Numbers, unless that would change a label or make two the same."""
+        if "" in self.texts:
+            raise self._bad_cell(self.texts.index(""))
+        if all(map(_WHOLE_NUMBER.fullmatch, self.texts)):
+            whole = np.array([int(text.partition(".")[0]) for text in self.texts])
+            return self._spread(whole if whole.dtype.kind == "i" else self.texts)
+        if role != "contexts":
+            return self._spread(np.unique(self.texts, return_inverse=True)[1])
+        if all(cells.is_value(text) and not re.match(r"0\d", text) for text in self.texts):
+            numbers = self.numbers(Hints({}))
+            if numbers.ndim > len(self._shape) or len(np.unique(numbers)) == len(set(self.texts)):
+                return numbers
+        return self._spread(self.texts)
+
+    def actions(self, hints: Hints) -> np.ndarray:
+        if hints.action_map is not None:
+            return self._mapped(hints.action_map)
+        words = sorted({text for text in self.texts if _WORD.fullmatch(text)})
+        are_flags = {word.lower() for word in words} in ({"y", "n"}, {"t", "f"}) or all(map(cells.is_value, words))
+        if not are_flags and not any(cells.is_value(text) for text in self.texts if text not in words):
+            example = {word: index for index, word in enumerate(words)}
+            raise ValueError(
+                f"The actions in column {self._name!r} are words. Give each its number in the environment, for "
+                f"example action_map={brief(example)}."
+            )
+        return self.numbers(hints)
+
+    def _mapped(self, action_map: Mapping[str, Any]) -> np.ndarray:
+        for index, text in enumerate(self.texts):
+            if text not in action_map:
+                raise self._error(index, f"holds {brief(text)}, which is not in action_map. Add it there.")
+        return self._spread([action_map[text] for text in self.texts])
+
+
+def _are_images(values: np.ndarray) -> bool:
+    return values.ndim == 1 and (isinstance(values[0], bytes) or media.is_image_file(str(values[0]).strip()))
+
+
+def parse(values: np.ndarray, role: str, source: Columns, name: str, hints: Hints) -> np.ndarray:
+    """The column ``name`` of ``source``, as ``role`` needs it."""
+    is_mapped = role == "actions" and hints.action_map is not None
+    if not values.size or (values.dtype.kind not in "OUS" and not is_mapped):
+        # Where rows are episodes, NaN may be padding.
+        is_cells = source.is_table and not source.batched and values.dtype.kind == "f" and values.ndim == 1
+        return _Cells(values, source, name).numbers(hints) if is_cells and not np.isfinite(values).all() else values
+    if role.endswith("observations") and values.dtype.kind != "S" and _are_images(values):
+        return media.images(values, source.folder, hints)
+    column = _Cells(values, source, name)
+    if role in LABEL_ROLES:
+        return column.labels(role)
+    return column.actions(hints) if role == "actions" else column.numbers(hints)

@@ -1,0 +1,35 @@
+"""The names of observation and action dimensions, where a source's columns gave them."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+Names = tuple[str, ...] | None
+
+
+def plain_name(name: object) -> str:
+    """``"Next Obs [2]"`` and ``"nextObs.2"`` both become ``"next_obs_2"``."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])|(?<=[A-Za-z])(?=[0-9])", "_", str(name))
+    return "_".join(re.findall(r"[^\W_]+", spaced.lower()))
+
+
+def fitting(names: Names, values: object) -> Names:
+    """``names``, if there is still one for each number in a row of ``values``."""
+    return names if names and isinstance(values, np.ndarray) and values[0].size == len(names) else None
+
+
+def column_order(names: Sequence[str], wanted: Sequence[str]) -> list[int] | None:
+    """Where each of ``wanted`` stands in ``names``, or ``None`` if the columns need not move."""
+    if names == wanted or len(names) != len(wanted):
+        return None
+    positions = {plain_name(name): position for position, name in enumerate(names)}
+    order = [positions.get(plain_name(name), -1) for name in wanted]
+    if len(positions) < len(names) or all(found in (-1, position) for position, found in enumerate(order)):
+        return None
+    if sorted(order) != list(range(len(order))):
+        raise ValueError(
+            f"The columns {list(names[:12])} are not those of {list(wanted[:12])}, and those that they share stand in "
+            "other places. Give them the same names."
+        )
+    return order

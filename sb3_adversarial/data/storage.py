@@ -1,0 +1,121 @@
+"""Arrays of any size: small ones in memory, large ones mapped from disk, and copied a piece at a time."""
+
+import math
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from sb3_adversarial.core.observations import Obs, leaves, map_obs, row_shapes
+
+#: An array above this size stays on disk.
+IN_MEMORY_BYTES = 2**29
+_PIECE_BYTES = 2**23
+
+
+def is_large(n_bytes: int) -> bool:
+    return n_bytes > IN_MEMORY_BYTES
+
+
+def row_bytes(array: Any) -> int:
+    """Also for an HDF5 or zarr array, which is not read."""
+    return math.prod(array.shape[1:]) * array.dtype.itemsize
+
+
+def pieces(values: Obs, count: int | None = None) -> Iterator[slice]:
+    """Slices that cover the rows of ``values``, or ``count`` such rows, a few megabytes at a time."""
+    parts = list(leaves(values).values())
+    size = max(_PIECE_BYTES // max(sum(map(row_bytes, parts)), 1), 1)
+    count = parts[0].shape[0] if count is None else count
+    return (slice(start, min(start + size, count)) for start in range(0, max(count, 1), size))
+
+
+def mapped(path: Path, offset: int, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """A read-only array that lies in a file."""
+    return np.asarray(np.memmap(path, dtype, "r", offset, shape))
+
+
+class Collector:
+    """Joins arrays end to end. Once they are large they go to a temporary file, which lives as long as the result."""
+
+    def __init__(self) -> None:
+        self._held: list[np.ndarray] = []
+        self._file: IO[bytes] | None = None
+        self._count = 0
+        self._like = np.empty(0)
+
+    def add(self, rows: np.ndarray) -> None:
+        is_first = not self._held and self._file is None
+        dtype = rows.dtype if is_first else np.result_type(self._like, rows)
+        if self._file is not None and dtype != self._like.dtype:
+            self._held, self._file = [self.finish()], None
+        self._like = np.empty((0, *rows.shape[1:]), dtype)
+        self._held.append(rows)
+        self._count += len(rows)
+        if not is_first and not dtype.hasobject and is_large(self._count * row_bytes(self._like)):
+            self._write_held()
+
+    def finish(self) -> np.ndarray:
+        if self._file is None:
+            return self._held[0] if len(self._held) == 1 else np.concatenate(self._held)
+        with self._file:
+            self._file.flush()
+            return np.asarray(np.memmap(self._file, self._like.dtype, "r+", shape=(self._count, *self._like.shape[1:])))
+
+    def _write_held(self) -> None:
+        try:
+            self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
+            for rows in self._held:
+                for piece in pieces(rows):
+                    self._file.write(np.ascontiguousarray(rows[piece], self._like.dtype).data)
+        except OSError as error:
+            raise ValueError(
+                f"Cannot keep large demonstrations in {tempfile.gettempdir()} ({error}). Free some space there, or "
+                "set TMPDIR to a folder on a larger disk."
+            ) from error
+        self._held = []
+
+
+def collect(batches: Iterable[Obs], name: str = "observations") -> Obs:
+    """Join batches of rows, holding only one of them at a time if the whole is large."""
+    collectors, shapes = None, None
+    for number, batch in enumerate(batches):
+        if collectors is None:
+            collectors, shapes = map_obs(lambda _: Collector(), batch), row_shapes(batch)
+        elif row_shapes(batch) != shapes:
+            raise ValueError(
+                f"Cannot join: {name} have shape {shapes} in part 0 but {row_shapes(batch)} in part {number}."
+            )
+        map_obs(Collector.add, collectors, batch)
+    return map_obs(Collector.finish, collectors)
+
+
+def converted(array: Any, function: Callable[[Any], np.ndarray] = np.asarray) -> np.ndarray:
+    """``function(array)``, for a function that treats each row alone, and any array that can be sliced."""
+    if not array.shape or not is_large(array.shape[0] * row_bytes(array)):
+        return function(array[...])
+    return collect(function(array[piece]) for piece in pieces(array))
+
+
+def gather(values: Obs, rows: np.ndarray) -> Obs:
+    """``values[rows]``, for an array of row numbers."""
+
+    def gathered(part: np.ndarray) -> np.ndarray:
+        if not is_large(len(rows) * row_bytes(part)):
+            return part[rows]
+        return collect(part[rows[piece]] for piece in pieces(part, len(rows)))
+
+    return map_obs(gathered, values)
+
+
+def inserted(values: np.ndarray, after: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """``values``, with row r of ``others`` put in after row r, for each r in the sorted ``after``."""
+
+    def piece_with_others(piece: slice) -> np.ndarray:
+        rows = after[np.searchsorted(after, piece.start) : np.searchsorted(after, piece.stop)]
+        own = values[piece].astype(np.result_type(values, others), copy=False)
+        return np.insert(own, rows - piece.start + 1, others[rows], axis=0)
+
+    return collect(map(piece_with_others, pieces(values) if is_large(values.nbytes) else [slice(0, len(values))]))
