@@ -8,7 +8,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from sb3_adversarial.core.observations import Obs, leaves, map_obs, row_shapes
+from sb3_adversarial.core.observations import Nested, leaves, map_obs, row_shapes
 
 #: An array above this size stays on disk.
 IN_MEMORY_BYTES = 2**29
@@ -24,7 +24,7 @@ def row_bytes(array: Any) -> int:
     return math.prod(array.shape[1:]) * array.dtype.itemsize
 
 
-def pieces(values: Obs, count: int | None = None) -> Iterator[slice]:
+def pieces(values: Nested, count: int | None = None) -> Iterator[slice]:
     """Slices that cover the rows of ``values``, or ``count`` such rows, a few megabytes at a time."""
     parts = list(leaves(values).values())
     size = max(_PIECE_BYTES // max(sum(map(row_bytes, parts)), 1), 1)
@@ -78,7 +78,7 @@ class Collector:
         self._held = []
 
 
-def collect(batches: Iterable[Obs], name: str = "observations") -> Obs:
+def collect(batches: Iterable[Nested], name: str = "observations") -> Nested:
     """Join batches of rows, holding only one of them at a time if the whole is large."""
     collectors, shapes = None, None
     for number, batch in enumerate(batches):
@@ -99,7 +99,7 @@ def converted(array: Any, function: Callable[[Any], np.ndarray] = np.asarray) ->
     return collect(function(array[piece]) for piece in pieces(array))
 
 
-def gather(values: Obs, rows: np.ndarray) -> Obs:
+def gather(values: Nested, rows: np.ndarray) -> Nested:
     """``values[rows]``, for an array of row numbers."""
 
     def gathered(part: np.ndarray) -> np.ndarray:

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from sb3_adversarial.core.observations import Obs, leaves, take
+from sb3_adversarial.core.observations import Nested, leaves, take
 from sb3_adversarial.data import continuity, storage
 from sb3_adversarial.data.loading.hints import Hints
 from sb3_adversarial.data.loading.log import Log, before, changes, first_where
 from sb3_adversarial.data.loading.steps import END_FLAGS, breaks
 
 
-def _equal_rows(observations: Obs, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+def _equal_rows(observations: Nested, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
     """NaN equals NaN here."""
     equal = np.ones(len(rows), bool)
     for piece in storage.pieces(observations, len(rows)):
@@ -22,12 +22,12 @@ def _equal_rows(observations: Obs, rows: np.ndarray, others: np.ndarray) -> np.n
     return equal
 
 
-def _is_blank(values: Obs, rows: np.ndarray) -> np.ndarray:
+def _is_blank(values: Nested, rows: np.ndarray) -> np.ndarray:
     parts = [part[rows].reshape(len(rows), -1) for part in leaves(values).values()]
     return np.all([((part == 0) | (part != part)).all(axis=1) for part in parts], axis=0)
 
 
-def _never_blank_by_chance(observations: Obs) -> bool:
+def _never_blank_by_chance(observations: Nested) -> bool:
     """True for images and for vectors of fractions, and not for counts or single numbers."""
     parts = [part[:64] for part in leaves(observations).values()]
     return any(

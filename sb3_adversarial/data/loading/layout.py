@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sb3_adversarial.core.observations import Obs, leaves, n_rows
+from sb3_adversarial.core.observations import Nested, leaves, n_rows
 from sb3_adversarial.data import continuity, storage
 from sb3_adversarial.data.episodes import ranges
 from sb3_adversarial.data.loading import values
@@ -45,7 +45,7 @@ def is_batched(selection: Selection) -> bool:
     return len(first) == 2 and item.dtype != np.uint8
 
 
-def _flat_log(selection: Selection) -> tuple[dict[str, Obs], dict[str, np.ndarray]]:
+def _flat_log(selection: Selection) -> tuple[dict[str, Nested], dict[str, np.ndarray]]:
     flat = {}
     for role, choice in selection.chosen.items():
         for name in names_in(choice):
@@ -56,7 +56,7 @@ def _flat_log(selection: Selection) -> tuple[dict[str, Obs], dict[str, np.ndarra
     return columns, {role: np.array([n_rows(column)]) for role, column in columns.items()}
 
 
-def _end_to_end(role: str, batch: Any) -> tuple[Obs, np.ndarray]:
+def _end_to_end(role: str, batch: Any) -> tuple[Nested, np.ndarray]:
     """The items of a batch joined, and the length of each."""
     if isinstance(batch, Mapping):
         parts = {key: _end_to_end(role, part) for key, part in flattened(batch).items()}
@@ -68,7 +68,7 @@ def _end_to_end(role: str, batch: Any) -> tuple[Obs, np.ndarray]:
         return batch.reshape(-1, *batch.shape[2:]), np.full(len(batch), batch.shape[1])
     lengths = []
 
-    def items() -> Iterator[Obs]:
+    def items() -> Iterator[Nested]:
         for item in batch:
             values.require_unpacked(role, item)
             lengths.append(n_rows(arrays := as_arrays(role, item)))
@@ -86,7 +86,7 @@ def _is_one_an_episode(selection: Selection, role: str) -> bool:
     return role not in ("observations", "next_observations", "actions") and len(shape) == 1
 
 
-def _batched_log(selection: Selection) -> tuple[dict[str, Obs], dict[str, np.ndarray], dict[str, np.ndarray]]:
+def _batched_log(selection: Selection) -> tuple[dict[str, Nested], dict[str, np.ndarray], dict[str, np.ndarray]]:
     """The columns with a row a step, their lengths in each item, and the columns with one value an item."""
     columns, lengths, single = {}, {}, {}
     for role, choice in selection.chosen.items():
@@ -104,7 +104,7 @@ def _batched_log(selection: Selection) -> tuple[dict[str, Obs], dict[str, np.nda
     return columns, lengths, {role: found for role, found in single.items() if found is not None}
 
 
-def _is_time_major(columns: dict[str, Obs], lengths: dict[str, np.ndarray], hints: Hints) -> bool:
+def _is_time_major(columns: dict[str, Nested], lengths: dict[str, np.ndarray], hints: Hints) -> bool:
     """Whether the first of two regular axes is time. Observations change little along time, and only along it."""
     count, width = len(lengths["observations"]), int(lengths["observations"][0])
     is_regular = all((found == width).all() for found in lengths.values())
@@ -133,7 +133,7 @@ def _is_time_major(columns: dict[str, Obs], lengths: dict[str, np.ndarray], hint
     return False
 
 
-def _checked(columns: dict[str, Obs]) -> dict[str, np.ndarray]:
+def _checked(columns: dict[str, Nested]) -> dict[str, np.ndarray]:
     for role, column in columns.items():
         if isinstance(column, dict):
             raise ValueError(
@@ -144,7 +144,7 @@ def _checked(columns: dict[str, Obs]) -> dict[str, np.ndarray]:
     return {role: one_a_row(role, column) if role in _SCALARS else column for role, column in columns.items()}
 
 
-def _log(columns: dict[str, Obs], lengths: dict[str, np.ndarray], is_batch: bool) -> Log:
+def _log(columns: dict[str, Nested], lengths: dict[str, np.ndarray], is_batch: bool) -> Log:
     """Where a run has more observations than steps, each is taken to follow its step until episodes are known."""
     observations, following = columns.pop("observations"), columns.pop("next_observations", None)
     obs_lengths, columns = lengths["observations"], _checked(columns)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sb3_adversarial.core.observations import Obs
+from sb3_adversarial.core.observations import Nested
 from sb3_adversarial.data.loading.steps import END_FLAGS
 
 
@@ -21,8 +21,8 @@ class Log:
     :param is_vector: Whether runs are the environments of a vector environment.
     """
 
-    observations: Obs
-    next_observations: Obs
+    observations: Nested
+    next_observations: Nested
     columns: dict[str, np.ndarray]
     rows: np.ndarray
     finals: np.ndarray

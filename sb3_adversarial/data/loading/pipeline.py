@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sb3_adversarial.core.observations import Obs, leaves, n_rows
+from sb3_adversarial.core.observations import Nested, leaves, n_rows
 from sb3_adversarial.data import storage
 from sb3_adversarial.data.episodes import Episodes
 from sb3_adversarial.data.loading import ends, ordering
@@ -112,7 +112,7 @@ def _require_no_totals_row(log: Log, source: Columns) -> None:
             )
 
 
-def _rows_of(observations: Obs, rows: np.ndarray) -> Obs:
+def _rows_of(observations: Nested, rows: np.ndarray) -> Nested:
     is_all = observations is None or (len(rows) == n_rows(observations) and (rows[1:] > rows[:-1]).all())
     return observations if is_all else storage.gather(observations, rows)
 

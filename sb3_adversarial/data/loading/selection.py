@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sb3_adversarial.core.observations import Obs, leaves, map_obs
+from sb3_adversarial.core.observations import Nested, leaves, map_obs
 from sb3_adversarial.data import storage
 from sb3_adversarial.data.loading import values
 from sb3_adversarial.data.loading.columns import Columns, OnDemand, brief
@@ -57,7 +57,7 @@ class Selection:
         column = self.first_column(role)
         return isinstance(column, list | tuple) and len({leading_shape(item)[:1] for item in column[:100]}) > 1
 
-    def assemble(self, role: str, flat: Mapping[Any, Obs], choice: Any = None) -> Obs:
+    def assemble(self, role: str, flat: Mapping[Any, Nested], choice: Any = None) -> Nested:
         """Parse the columns of a role, and join those of a list into one vector a row."""
         choice = self.chosen[role] if choice is None else choice
         if isinstance(choice, Mapping):
@@ -74,10 +74,10 @@ class Selection:
         return _side_by_side(joined)
 
     @staticmethod
-    def _were_paths(raw: Obs, parsed: Obs) -> bool:
+    def _were_paths(raw: Nested, parsed: Nested) -> bool:
         return isinstance(raw, np.ndarray) and raw.ndim == 1 and parsed.ndim == 4
 
-    def _parsed(self, role: str, name: Any, column: Obs) -> Obs:
+    def _parsed(self, role: str, name: Any, column: Nested) -> Nested:
         try:
             return map_obs(lambda part: values.parse(part, role, self.source, name, self.hints), column)
         except ValueError:
@@ -85,7 +85,7 @@ class Selection:
                 return None
             raise
 
-    def _dimension_names(self, parts: dict[Any, Obs], is_list: bool) -> tuple[str, ...]:
+    def _dimension_names(self, parts: dict[Any, Nested], is_list: bool) -> tuple[str, ...]:
         names: list[str] = []
         for name, part in parts.items():
             if not isinstance(part, np.ndarray) or part.ndim > 2 or not self.source.has_names:

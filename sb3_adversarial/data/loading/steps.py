@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sb3_adversarial.core.observations import Obs, leaves, map_obs, n_rows, row_shapes, rows_equal, take
+from sb3_adversarial.core.observations import Nested, leaves, map_obs, n_rows, row_shapes, rows_equal, take
 from sb3_adversarial.data import storage
 from sb3_adversarial.data.episodes import Episodes, require_finite
 from sb3_adversarial.data.loading.columns import brief
@@ -30,7 +30,7 @@ def flattened(mapping: Mapping[Any, Any]) -> dict[Any, Any]:
     return flat
 
 
-def as_arrays(name: str, values: Any) -> Obs:
+def as_arrays(name: str, values: Any) -> Nested:
     """Arrays from arrays, tensors, nested lists, a dict of those, or a list of dicts."""
     try:
         if isinstance(values, list | tuple) and values and isinstance(values[0], Mapping):
@@ -57,7 +57,7 @@ def as_flags(name: str, values: np.ndarray) -> np.ndarray:
     return values.astype(bool)
 
 
-def breaks(observations: Obs, next_observations: Obs) -> np.ndarray:
+def breaks(observations: Nested, next_observations: Nested) -> np.ndarray:
     """For each row but the last, whether its next observation differs from the following row's observation."""
     led_to, following = take(next_observations, slice(-1)), take(observations, slice(1, None))
     return np.concatenate(
@@ -69,9 +69,9 @@ def breaks(observations: Obs, next_observations: Obs) -> np.ndarray:
 class Steps:
     """Everything that a flat source may have. ``dones`` are ends that may be terminations or time-outs."""
 
-    observations: Obs
+    observations: Nested
     actions: Any = None
-    next_observations: Obs = None
+    next_observations: Nested = None
     rewards: Any = None
     terminals: Any = None
     timeouts: Any = None

@@ -63,9 +63,10 @@ def read(source: Path, hints: Hints) -> Episodes:
     content = _content(source, hints)
     with naming_damage(source, KeyError, TypeError, AttributeError):
         fields = {attribute: content[key] for key, attribute in _SCHEMA.items()}
+        fields["notes"] = tuple(fields["notes"])
         # Optional keys, which older versions neither write nor read.
         fields |= {key: tuple(content[key]) for key in NAMED_COLUMNS.values() if content.get(key)}
-        return Episodes(**fields | {"notes": tuple(fields["notes"])})
+        return Episodes(**fields)
 
 
 def write(path: PathLike, episodes: Episodes) -> None:
