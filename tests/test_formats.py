@@ -151,6 +151,22 @@ def test_minari_decodes_its_jpeg_images(tmp_path, monkeypatch, data_format):
     steps = load(tmp_path / "camera-v0").transitions()
     np.testing.assert_allclose(steps.next_obs, frames[1:], atol=2)
     assert steps.terminated.tolist() == [False, True]
+    assert "lossy JPEG" in load(tmp_path / "camera-v0").summary()
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_minari_makes_no_environment_unasked(tmp_path, monkeypatch):
+    pytest.importorskip("minari")
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    original = random_demonstrations(gym.make("CartPole-v1"), 2)
+    original.to_minari("old-v0", "CartPole-v1")
+    metadata = json.loads((path := tmp_path / "old-v0/data/metadata.json").read_text())
+    path.write_text(json.dumps({key: value for key, value in metadata.items() if key != "action_space"}))
+    assert len(load("old-v0", allow_pickle=True)) == len(original)
+    monkeypatch.setattr(gym, "make", lambda *_: pytest.fail("its entry point was run"))
+    for source in ("old-v0", tmp_path / "old-v0"):
+        with pytest.raises(ValueError, match=r"env_spec.*allow_pickle=True"):
+            load(source)
 
 
 def test_robomimic(tmp_path):

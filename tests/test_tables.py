@@ -124,3 +124,80 @@ def test_a_long_table_that_turns_untidy_keeps_every_row_and_its_number(tmp_path)
     path.write_text("\n".join(lines))
     with pytest.raises(ValueError, match="row 9500, column 'obs_0'"):
         Demonstrations.load(path, episode_length=10_000)
+
+
+def with_cells(row, **changes):
+    rows = [list(cells) for cells in ROWS]
+    for name, cell in changes.items():
+        rows[row][HEADER.index(name)] = cell
+    return rows
+
+
+def with_notes(notes):
+    return text([*HEADER, "note"], [[*row, notes.get(index, "ok")] for index, row in enumerate(ROWS)])
+
+
+SUMS = ["", *(f"{sum(float(row[column]) for row in ROWS):.2f}" for column in range(1, 7))]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (text(rows=with_cells(4, episode="#N/A", obs_0="#N/A")), "row 6, column .* holds '#N/A'"),
+        (text(rows=[["nan"] * 7, *ROWS]), "row 2, column"),
+        (text(rows=[["0", "", "", "", "", "", ""], *ROWS]), "row 2, column 'obs_0' is missing"),
+        (with_notes({7: '"slipped'}), "row 9, opens a quote"),
+        (with_notes({2: '"slipped', 6: '"again'}), "row 4, opens a quote"),
+        (text(HEADER[1:], [row[1:] for row in [*ROWS, SUMS]]), "row 12 holds the sums"),
+        ("obs;action\n" + "1;0\n" * 300 + "1,250;1\n", "row 302, column 'obs' holds '1,250'.*decimal=','"),
+        ("obs;action\n" + "0.5;0\n" * 300 + "1,250;1\n", "row 302, column 'obs' holds '1,250'"),
+        ("obs,action\n0.5,N\n0.6,F\n", "action_map="),
+        ("obs_0 obs_1 action\n0.5 0.1 1\n0.6 1\n0.5 0.1 1\n0.5 0.1 1\n", "row 3, has 2 cells"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_rows_and_digits_are_never_lost_in_silence(load, content, message):
+    with pytest.raises(ValueError, match=message):
+        load(content)
+
+
+def test_a_decimal_comma_that_comes_late(load):
+    steps = load("obs_0;obs_1;action\n" + "1;2;0\n" * 300 + "1,250;3;1\n2;0,5;1\n").transitions()
+    assert steps.obs[-2:].tolist() == [[1.25, 3], [2, 0.5]]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16", "utf-16-le"])
+def test_names_outside_ascii(load, encoding):
+    loaded = load("Höhe;Aktion\n0,5;1\n1,5;0\n".encode(encoding), observations=["Höhe"], actions="Aktion")
+    assert loaded.transitions().obs.tolist() == [[0.5], [1.5]] and "names: Höhe" in loaded.summary()
+
+
+def test_cells_that_span_lines(load):
+    assert_is_the_sample(load(with_notes({0: '"first,\nsecond"', 5: '"a\r\n\r\nb"'})), final=False)
+    assert_is_the_sample(load(vectors(lambda cells: '"[' + "\n ".join(cells) + ']"')), final=False)
+
+
+def test_a_column_named_t_cuts_episodes_only_if_it_counts_steps(load):
+    def with_t(values):
+        return text([*HEADER[1:], "T"], [[*row[1:], str(value)] for row, value in zip(ROWS, values, strict=True)])
+
+    assert load(with_t([20.1, 20.4, 20.2, 20.9, 21, 20, 20.5, 20.6, 20.7, 20.8]), single_episode=True).n_episodes == 1
+    assert_is_the_sample(load(with_t([0, 1, 2, 3, 0, 1, 0, 1, 2, 3])), final=False)
+
+
+@pytest.mark.parametrize(
+    ("labels", "contexts"),
+    [
+        (["1.1", "1.10", "2"], ["1.1", "1.10", "2"]),
+        (["N", "F", "N"], ["N", "F", "N"]),
+        (["007", "7", "8"], ["007", "7", "8"]),
+        (["3", "1", "2.0"], [3, 1, 2]),
+        (["0.5", "1.5", "2"], [0.5, 1.5, 2]),
+        ([str(2**60 + index) for index in range(3)], [2**60, 2**60 + 1, 2**60 + 2]),
+    ],
+)
+def test_labels_stay_apart(load, labels, contexts):
+    rows = [[*row, labels[int(row[0])]] for row in ROWS]
+    assert load(text([*HEADER, "context"], rows)).contexts.tolist() == contexts
+    if len(set(labels)) == 3:
+        assert_is_the_sample(load(text(rows=[[row[-1], *row[1:-1]] for row in rows])), final=False)

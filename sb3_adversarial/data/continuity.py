@@ -57,6 +57,13 @@ def roughness(grid: np.ndarray) -> float:
     return float(np.quantile(neighbours[varies] / any_two[varies], 0.25)) if varies.any() else 1.0
 
 
+def unexplained(targets: np.ndarray, *inputs: np.ndarray) -> float:
+    """The share of the variance of ``targets`` that a linear fit leaves."""
+    design = np.hstack([*inputs, np.ones((len(targets), 1))])
+    residuals = targets - design @ np.linalg.lstsq(design, targets, rcond=None)[0]
+    return float(np.mean(residuals.var(axis=0) / np.maximum(targets.var(axis=0), 1e-18)))
+
+
 class _Sample:
     """The first observations, and which of them the next row follows in one episode."""
 
@@ -77,6 +84,10 @@ def _interleaving(sample: _Sample) -> str | None:
     neighbours = sample.distances(1)
     if neighbours is None or not (varies := neighbours > 0).any() or neighbours[varies].min() < 0.15:
         return None
+    # A fast gait repeats itself too, but each of its rows foretells the next.
+    rows = np.flatnonzero(sample.linked)
+    if unexplained(sample.values[rows + 1], sample.values[rows]) < 0.3:
+        return None
     for lag in range(2, _MOST_ENVIRONMENTS + 1):
         if (apart := sample.distances(lag)) is None:
             break
@@ -94,7 +105,8 @@ def _interleaving(sample: _Sample) -> str | None:
 def _resets(sample: _Sample) -> str | None:
     if (sizes := jump_sizes(sample.values, sample.linked)) is None:
         return None
-    rows = np.flatnonzero(sample.linked & (sizes > 4))
+    beside = np.pad(sizes * sample.linked, 1)
+    rows = np.flatnonzero(sample.linked & (sizes > 4) & (sizes > 2.5 * beside[:-2]) & (sizes > 1.5 * beside[2:]))
     # A collision is a jump too, but it does not lead back to where episodes start.
     start = np.median(sample.values[sample.step == 0], axis=0)
     before, after = (np.linalg.norm(sample.values[rows + offset] - start, axis=1) for offset in (0, 1))
@@ -111,13 +123,6 @@ def _resets(sample: _Sample) -> str | None:
     )
 
 
-def _unexplained(targets: np.ndarray, *inputs: np.ndarray) -> float:
-    """The share of the variance of ``targets`` that a linear fit leaves."""
-    design = np.hstack([*inputs, np.ones((len(targets), 1))])
-    residuals = targets - design @ np.linalg.lstsq(design, targets, rcond=None)[0]
-    return float(np.mean(residuals.var(axis=0) / np.maximum(targets.var(axis=0), 1e-18)))
-
-
 def _shifted_actions(sample: _Sample, episodes: Episodes) -> str | None:
     if episodes.actions is None or jump_sizes(sample.values, sample.linked) is None:
         return None
@@ -128,10 +133,10 @@ def _shifted_actions(sample: _Sample, episodes: Episodes) -> str | None:
         return None
     actions = {shift: episodes.actions[steps + shift].reshape(len(rows), -1).astype(float) for shift in (-1, 0, 1)}
     obs, change = sample.values[rows], sample.values[rows + 1] - sample.values[rows]
-    left = {shift: _unexplained(change, obs, shifted) for shift, shifted in actions.items()}
+    left = {shift: unexplained(change, obs, shifted) for shift, shifted in actions.items()}
     best = min(left, key=left.__getitem__)
     # Under a linear policy, the next action gives the next observation away.
-    if left[0] < 1e-3 or left[best] > 0.25 * left[0] or _unexplained(actions[0], obs) < 0.05:
+    if left[0] < 1e-3 or left[best] > 0.5 * left[0] or unexplained(actions[0], obs) < 0.05:
         return None
     return (
         f"The change from each observation to the next follows the action of the {'next' if best > 0 else 'previous'} "

@@ -181,7 +181,7 @@ def join_episodes(parts: Iterable[Episodes]) -> Episodes:
             if rests:
                 _require_joinable(part, rests[0], number)
                 part = _in_column_order(part, rests[0])
-            rests.append(replace(part, observations=None))
+            rests.append(replace(part, observations={}))
             yield part.observations
 
     columns = {"observations": storage.collect(observations())}

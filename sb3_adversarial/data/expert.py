@@ -15,6 +15,7 @@ from sb3_adversarial.core.vec_envs import env_attribute, time_limit
 from sb3_adversarial.data import continuity
 from sb3_adversarial.data.checks import conform, fits, without_one_hot
 from sb3_adversarial.data.episodes import Episodes
+from sb3_adversarial.data.storage import scattered_rows
 
 
 class ExpertData:
@@ -82,10 +83,10 @@ class ExpertData:
 
     def _observations(self, obs_rows: np.ndarray, steps: Rows) -> Obs:
         if self._stacking is None:
-            return take(self.episodes.observations, obs_rows)
+            return scattered_rows(self.episodes.observations, obs_rows)
         first_rows, frames = self._first_obs_rows[self.episode_ids[steps]], []
         for age in reversed(range(self._stacking.n_frames)):
-            frame = take(self.episodes.observations, np.maximum(obs_rows - age, first_rows))
+            frame = scattered_rows(self.episodes.observations, np.maximum(obs_rows - age, first_rows))
             put(frame, obs_rows - age < first_rows, map_obs(lambda _: 0, frame))
             frames.append(frame)
         return self._stacking.join(frames)

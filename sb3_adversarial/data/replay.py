@@ -7,9 +7,11 @@ import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
+from sb3_adversarial.core.observations import take
 from sb3_adversarial.data.episodes import Episodes
 
 _MOST_STEPS = 1000
+_MUJOCO_CLIP = 10
 #: Of the spread of a feature's change in one step. Rounding and a solver's warm start stay well below it.
 _TOLERANCE = 0.1
 
@@ -30,9 +32,13 @@ def _restore_number(env: Any, obs: np.ndarray) -> None:
     env.s = int(obs)
 
 
+def _is_mujoco(env: Any) -> bool:
+    return hasattr(env, "set_state") and hasattr(env, "state_vector")
+
+
 def _restores(env: Any) -> Iterator[_Restore]:
     """The ways in which an observation might determine this environment's state."""
-    if hasattr(env, "set_state") and hasattr(env, "model"):
+    if _is_mujoco(env):
         # MuJoCo's tasks leave up to two coordinates of the robot's position out.
         for hidden in range(3):
 
@@ -91,14 +97,21 @@ def replay(episodes: Episodes, env: VecEnv) -> str:
         return "not possible without actions and next observations"
     inner, exact, restore = env.unwrapped, isinstance(env.observation_space, spaces.Discrete), None
     if isinstance(inner, DummyVecEnv) and isinstance(episodes.observations, np.ndarray):
-        wrapped = inner.envs[0]
+        wrapped: Any = inner.envs[0]
         is_whole = episodes.observations.shape[1:] == wrapped.observation_space.shape
         restore = _working_restore(wrapped, exact) if is_whole and episodes.observations.ndim <= 2 else None
     if restore is None:
         return "not possible, because an observation does not determine this environment's next step"
+    if _is_mujoco(wrapped.unwrapped):
+        # Hopper and Walker2d clip the velocities that they show, so those states are lost.
+        states = take(
+            episodes.observations, (episodes.obs_rows()[steps], slice(len(wrapped.unwrapped.state_vector()) - 1))
+        )
+        is_clipped = (np.abs(states) == _MUJOCO_CLIP).any(axis=1)
+        steps = steps if is_clipped.all() else steps[~is_clipped]
     steps = np.sort(np.random.default_rng(0).permutation(steps)[:_MOST_STEPS])
     rows, space = episodes.obs_rows()[steps], env.action_space
-    obs, next_obs = episodes.observations[rows], episodes.observations[rows + 1]
+    obs, next_obs = take(episodes.observations, rows), take(episodes.observations, rows + 1)
 
     def mismatches(shift: int) -> np.ndarray:
         actions = episodes.actions[np.clip(steps + shift, 0, episodes.n_steps - 1)]

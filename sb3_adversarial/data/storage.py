@@ -1,6 +1,7 @@
 """Arrays of any size: small ones in memory, large ones mapped from disk, and copied a piece at a time."""
 
 import math
+import mmap
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -108,6 +109,23 @@ def gather(values: Nested, rows: np.ndarray) -> Nested:
         return collect(part[rows[piece]] for piece in pieces(part, len(rows)))
 
     return map_obs(gathered, values)
+
+
+def scattered_rows(values: Nested, rows: np.ndarray) -> Nested:
+    """``values[rows]`` for a batch. From disk, all rows are asked for at once, and none of their neighbours."""
+
+    def fetched(part: np.ndarray) -> np.ndarray:
+        owner: Any = part
+        while isinstance(owner, np.ndarray):
+            owner = owner.base
+        if isinstance(owner, mmap.mmap) and hasattr(mmap, "MADV_WILLNEED") and part.strides[0] == row_bytes(part):
+            offset = part.ctypes.data - np.frombuffer(owner, np.uint8).ctypes.data
+            for start in (offset + np.ravel(rows) * part.strides[0]).tolist():
+                lead = start % mmap.PAGESIZE
+                owner.madvise(mmap.MADV_WILLNEED, start - lead, lead + part.strides[0])
+        return part[rows]
+
+    return map_obs(fetched, values)
 
 
 def inserted(values: np.ndarray, after: np.ndarray, others: np.ndarray) -> np.ndarray:

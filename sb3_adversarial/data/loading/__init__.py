@@ -92,8 +92,9 @@ def _read_content(source: Any, hints: Hints, folder: Path) -> Loaded:
         if all(isinstance(item, str | os.PathLike) and Path(item).expanduser().exists() for item in source):
             source = folders.with_file_sets([Path(item).expanduser() for item in source])
         return _read_several(source, hints, in_folder=False)
-    columns = imitation.transition_columns(source) if imitation.are_transitions(source) else None
-    return _read_columns(*groups.regrouped(replace(columns or records.as_columns(source, hints), folder=folder), hints))
+    if imitation.are_transitions(source):
+        source = imitation.transition_columns(source)
+    return _read_columns(*groups.regrouped(replace(records.as_columns(source, hints), folder=folder), hints))
 
 
 def _read_columns(columns: Columns, hints: Hints) -> Loaded:
@@ -139,9 +140,9 @@ def _read_several(parts: Sequence[Any], hints: Hints, in_folder: bool) -> Loaded
             found.append((loaded.format, loaded.used_hints))
             read_paths.extend([part] if isinstance(part, Path) else [])
             yield loaded.episodes
-        for path, error in stepless.items():
+        for path, refusal in stepless.items():
             if not found or not folders.may_be_settings(path, read_paths):
-                raise error
+                raise refusal
 
     joined = join_episodes(episodes())
     used_hints = [used for _, used in found]

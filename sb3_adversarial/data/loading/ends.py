@@ -96,9 +96,8 @@ class _Jumps:
         count = min(len(log), continuity.sample_size(log.observations))
         self.flagged, self.linked = log.flagged()[:count], ~log.run_starts()[1:count]
         near_flag = np.convolve(self.flagged, np.ones(3))[1:count] > 0
-        self.sizes = continuity.jump_sizes(
-            continuity.features(log.observations, log.rows[:count]), self.linked & ~near_flag
-        )
+        self.values = continuity.features(log.observations, log.rows[:count])
+        self.sizes = continuity.jump_sizes(self.values, self.linked & ~near_flag)
 
     def flags_stay_set(self) -> bool:
         repeats = self.flagged[:-1] & self.flagged[1:] & self.linked
@@ -108,14 +107,24 @@ class _Jumps:
         """How many rows after a flag the reset comes: 0 in an ordinary log. ``None`` if resets cannot be seen."""
         ends = np.flatnonzero(self.flagged[1:-2]) + 1
         ends = ends[self.linked[ends - 1] & self.linked[ends] & self.linked[ends + 1]]
-        if self.sizes is None or not len(ends):
+        if not len(ends) or not self.values.shape[1]:
             return None
-        at_flag = self.sizes[ends]
-        if np.median(at_flag) > 3:
-            return 0
-        shares = {offset: (self.sizes[ends + offset] > 2 * np.maximum(at_flag, 1)).mean() for offset in (-1, 1)}
+        by_size = self._offset_by_size(ends)
+        by_start = self._offset_by_start(ends) if len(ends) > 2 and not by_size else None
+        return by_size if by_start is None else by_start
+
+    def _offset_by_size(self, ends: np.ndarray) -> int | None:
+        if (sizes := self.sizes) is None:
+            return None
+        shares = {offset: (sizes[ends + offset] > 2 * np.maximum(sizes[ends], 1)).mean() for offset in (-1, 1)}
         best = max(shares, key=shares.__getitem__)
-        return best if shares[best] > 0.6 else None
+        return best if shares[best] > 0.6 else 0 if np.median(sizes[ends]) > 3 else None
+
+    def _offset_by_start(self, ends: np.ndarray) -> int | None:
+        """Where steps are large anyway, a reset still shows: episodes that ended far apart start close together."""
+        spreads = np.array([self.values[ends + offset].std(axis=0).mean() for offset in (-1, 0, 1, 2)]) + 1e-9
+        narrowing = np.flatnonzero(spreads[1:] < 0.3 * spreads[:-1])
+        return int(narrowing[0]) - 1 if len(narrowing) == 1 and self.values.shape[1] > 2 else None
 
 
 def _flags_a_row_earlier(log: Log, flags: dict[str, np.ndarray], *notes: str) -> Log:
@@ -161,7 +170,7 @@ def _has_filler_rows(log: Log, offset: int | None) -> bool:
 
 def align_flags(log: Log, hints: Hints) -> Log:
     """Make each end flag stand at the last step of its episode, with the next episode in the following row."""
-    if log.is_vector and not log.flags() and "episode_starts" in log.columns:
+    if log.is_vector and not log.flags() and (log.columns["episode_starts"] & ~log.run_starts()).any():
         # As ends, they leave the episode that each environment had not finished cut off, and not terminated.
         log = _flags_a_row_earlier(log, {"dones": log.columns["episode_starts"]}).changing(episode_starts=None)
     if hints.filler_rows and not log.flagged().any():

@@ -99,9 +99,9 @@ class Hints:
         """The hints that work on whole episodes, whatever format they came from."""
         if self.columns.get("actions") is False:
             episodes = replace(episodes, actions=None, action_masks=None, action_names=None)
-        for role in ("rewards", "action_masks", "contexts"):
-            if self.columns.get(role) is False:
-                episodes = replace(episodes, **{role: None})
+        left_out = [role for role in ("rewards", "action_masks", "contexts") if self.columns.get(role) is False]
+        absent: dict[str, Any] = dict.fromkeys(left_out)
+        episodes = replace(episodes, **absent)
         if self.time_limit and (episodes.terminated & ~episodes.inferred & (episodes.lengths >= self.time_limit)).any():
             episodes = episodes.noting("time_limit does not overrule the source's own terminations; ends=... does.")
         if self.ends is None and self.terminal_when is None:

@@ -1,5 +1,6 @@
 """From chosen columns to a log: flat arrays, a batch of episodes, or a vector environment's (time, env, …) arrays."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -32,9 +33,11 @@ def is_batched(selection: Selection) -> bool:
     matches_actions = actions[:1] in ((first[0],), (first[0] - 1,))
     if matches_actions and selection.is_ragged("observations") and selection.is_ragged("actions"):
         return True
-    for role in ("rewards",) if source.from_list and matches_actions else ("rewards", *FLAGS, "episode_ids"):
-        if shape := selection.shape(role):
-            return np.prod(shape[1:]) > 1 or selection.is_ragged(role)
+    for role in ("rewards", *FLAGS, "episode_ids"):
+        # An item that is an episode may have one id, or one flag for how it ended.
+        is_an_items_own = source.from_list and matches_actions and role != "rewards"
+        if (shape := selection.shape(role)) and not (is_an_items_own and len(shape) == 1):
+            return math.prod(shape[1:]) > 1 or selection.is_ragged(role)
     item = next(iter(leaves(as_arrays("observations", selection.first_column("observations")[:1])).values()))
     if len(first) == 1:
         # Episodes of single numbers, or steps whose action is as long as their observation?
@@ -104,6 +107,17 @@ def _batched_log(selection: Selection) -> tuple[dict[str, Nested], dict[str, np.
     return columns, lengths, {role: found for role, found in single.items() if found is not None}
 
 
+def _first_axis_foretells(grid: np.ndarray) -> bool:
+    """In a fast gait, neighbours in time are far apart, but one still follows from the other."""
+    if grid.shape[0] * grid.shape[1] < 20 * (width := grid.shape[2]) or not width:
+        return False
+    first, second = (
+        continuity.unexplained(axis[1:].reshape(-1, width), axis[:-1].reshape(-1, width))
+        for axis in (grid, grid.swapaxes(0, 1))
+    )
+    return second > 0.3 and first < 0.5 * second
+
+
 def _is_time_major(columns: dict[str, Nested], lengths: dict[str, np.ndarray], hints: Hints) -> bool:
     """Whether the first of two regular axes is time. Observations change little along time, and only along it."""
     count, width = len(lengths["observations"]), int(lengths["observations"][0])
@@ -117,7 +131,8 @@ def _is_time_major(columns: dict[str, Nested], lengths: dict[str, np.ndarray], h
     most = continuity.sample_size(columns["observations"])
     shape = min(count, max(most // width, int(most**0.5))), min(width, max(most // count, int(most**0.5)))
     rows = np.arange(shape[0])[:, None] * width + np.arange(shape[1])
-    grid = continuity.features(columns["observations"], rows.ravel()).reshape(*shape, -1)
+    grid = continuity.features(columns["observations"], rows.ravel())
+    grid = grid.reshape(*shape, grid.shape[1])
     first, second = continuity.roughness(grid), continuity.roughness(grid.swapaxes(0, 1))
     if second > 0.75 and first < 0.6 * second:
         return True
@@ -125,7 +140,7 @@ def _is_time_major(columns: dict[str, Nested], lengths: dict[str, np.ndarray], h
     ends = ends.reshape(count, width)
     # A batch of episodes ends in its last column, or is padded after its end.
     ends_anywhere = ends[:, :-1].any() and ends.any(axis=1).mean() < 0.75
-    if second > 0.6 and count > width and (ends_anywhere or first < 0.8 * second):
+    if second > 0.6 and count > width and (ends_anywhere or first < 0.8 * second or _first_axis_foretells(grid)):
         raise ValueError(
             f"Cannot tell whether arrays of shape ({count}, {width}, ...) hold {count} episodes, or {count} steps of "
             f"{width} environments. Pass time_major=False for the first, or time_major=True for the second."

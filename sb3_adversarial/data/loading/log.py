@@ -39,7 +39,7 @@ class Log:
         """The steps with these numbers, or under this mask."""
         columns = {role: values[steps] for role, values in self.columns.items()}
         indices = {"rows": self.rows[steps], "finals": self.finals[steps], "runs": self.runs[steps]}
-        return replace(self, columns=columns, notes=(*self.notes, *notes), **indices)  # type: ignore[arg-type]
+        return replace(self, columns=columns, notes=(*self.notes, *notes), **indices)
 
     def changing(self, *notes: str, **columns: np.ndarray | None) -> "Log":
         """``None`` removes a column."""

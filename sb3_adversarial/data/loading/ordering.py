@@ -58,9 +58,9 @@ def order_steps(log: Log, doubtful_name: str | None) -> Log:
     :param doubtful_name: The name of the step numbers, if it is no more than a letter.
     """
     numbers, ids = log.columns.get("step_numbers"), log.columns.get("episode_ids")
-    if numbers is not None and (numbers.dtype.kind not in "iuf" or not (numbers[1:] < numbers[:-1]).any()):
+    if numbers is not None and numbers.dtype.kind not in "iuf":
         log, numbers = log.changing(step_numbers=None), None
-    if numbers is not None and doubtful_name and not _is_step_counter(log):
+    if numbers is not None and doubtful_name and (numbers[1:] < numbers[:-1]).any() and not _is_step_counter(log):
         log, numbers = (
             log.changing(f"Not used: {doubtful_name!r}, which does not count steps.", step_numbers=None),
             None,

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sb3_adversarial.core.observations import Nested, leaves, n_rows
+from sb3_adversarial.core.observations import Nested, n_rows
 from sb3_adversarial.data import storage
 from sb3_adversarial.data.episodes import Episodes
 from sb3_adversarial.data.loading import ends, ordering
@@ -16,6 +16,7 @@ from sb3_adversarial.data.loading.log import Log, before
 from sb3_adversarial.data.loading.roles import assign_roles
 from sb3_adversarial.data.loading.selection import Selection, leading_shape
 from sb3_adversarial.data.loading.steps import FLAGS, Steps, as_flags, drop_leaked_resets
+from sb3_adversarial.data.loading.totals import require_no_totals_row
 from sb3_adversarial.data.names import fitting, plain_name
 
 _KNOWN_LAYOUTS = {
@@ -45,7 +46,7 @@ def read(source: Columns, hints: Hints) -> Episodes:
     if listed_lengths is not None and hints.episode_length is None:
         hints = replace(hints, episode_length=listed_lengths)
     if source.is_table and not (log.is_batch or log.is_vector):
-        _require_no_totals_row(log, source)
+        require_no_totals_row(log, source)
     log = ends.drop_padding(log)
     log = log.changing(**{role: as_flags(role, log.columns[role]) for role in FLAGS if role in log.columns})
     counter = chosen.get("step_numbers")
@@ -89,27 +90,6 @@ def _with_roles(source: Columns, hints: Hints) -> tuple[Columns, dict[str, Any]]
             f"actions={brief(left_over[0])}, or pass actions=False if there are none."
         )
     return replace(source, notes=(*source.notes, *[f"Not used: {brief(left_over)}."] * bool(left_over))), chosen
-
-
-def _require_no_totals_row(log: Log, source: Columns) -> None:
-    parts = [*leaves(log.observations).values(), *(log.columns.get(role) for role in ("actions", "rewards"))]
-    parts = [
-        part for part in parts if part is not None and part.ndim < 3 and part.dtype.kind in "iuf" and len(part) > 4
-    ]
-    for word in ("sums", "means") if parts else ():
-        matches = []
-        for part in parts:
-            above, last = part[:-1].reshape(len(part) - 1, -1), part[-1].ravel()
-            spread = above[:1000].std(axis=0)
-            # A spreadsheet rounds what it shows.
-            expected = np.einsum("ij->j", above, dtype=float) / (len(above) if word == "means" else 1)
-            slack = np.minimum(0.006, spread * (0.002 if word == "means" else 0.05)) + 1e-5 * np.abs(expected)
-            telling = ((above[:1000] != 0).sum(axis=0) > 1) & (np.abs(expected) > slack) & (spread > 0)
-            matches += (np.abs(last - expected) <= slack)[telling].tolist()
-        if sum(matches) >= 2 and sum(matches) > len(matches) / 2:
-            raise ValueError(
-                f"{source.row_name(len(log) - 1)} holds the {word} of the rows above it, and is no step. Remove it."
-            )
 
 
 def _rows_of(observations: Nested, rows: np.ndarray) -> Nested:

@@ -103,7 +103,7 @@ def resolve_hint(role: str, hint: Any, names: Sequence[Any]) -> Any:
     if isinstance(hint, list | tuple | range) and len(hint):
         return [name for part in hint for name in names_in(resolve_hint(role, part, names))]
     if isinstance(hint, int | np.integer) and not isinstance(hint, bool) and -len(names) <= hint < len(names):
-        return names[hint]
+        return names[int(hint)]
     if isinstance(hint, str):
         matches = [hint] if hint in names else [name for name in names if plain_name(name) == plain_name(hint)]
         if len(matches) == 1:

@@ -23,7 +23,7 @@ def _as_array(values: Any) -> np.ndarray:
 
 def flattened(mapping: Mapping[Any, Any]) -> dict[Any, Any]:
     """Dicts within dicts, as one dict with keys such as ``"arm/position"``."""
-    flat = {}
+    flat: dict[Any, Any] = {}
     for key, value in mapping.items():
         is_nested = isinstance(value, Mapping) and len(value) > 0
         flat |= {f"{key}/{inner}": part for inner, part in flattened(value).items()} if is_nested else {key: value}

@@ -81,8 +81,8 @@ def with_file_sets(paths: Sequence[Path]) -> list[Path | FileSet]:
             sets.setdefault("" if has_each_role_once else key, FileSet())[role] = files[0]
     if not (complete := [sets[key] for key in sorted(sets, key=natural_order) if _is_complete(sets[key])]):
         return [path for path in paths if not _holds_images(path)] or list(paths)
-    for files in (files for files in sets.values() if not _is_complete(files)):
-        if alone := files.get("observations") or files.get("actions"):
+    for incomplete in (files for files in sets.values() if not _is_complete(files)):
+        if alone := incomplete.get("observations") or incomplete.get("actions"):
             raise ValueError(f"{alone} has no partner, though the other files come in sets. Add it, or remove this.")
     used = {part for files in complete for path in files.values() for part in (path, path.parent)}
     return [*complete, *(path for path in paths if path not in used and not _holds_images(path))]

@@ -22,8 +22,10 @@ _SIMULATOR = ("states", "env_states", "initial_state")
 def _groups(source: Columns, hints: Hints) -> list[str]:
     """The paths under which observations or actions stand; none if they stand at the top."""
     hinted = [name for name in names_in(hints.columns.get("observations")) if isinstance(name, str)]
-    if source.is_table or any(name in source for name in hinted):
+    if source.is_table:
         return []
+    if whole_paths := [name.rpartition("/")[0] for name in hinted if name in source]:
+        return [] if "" in whole_paths or re.search(r"\d", whole_paths[0]) else [whole_paths[0].partition("/")[0]]
     anchors = {*ALIASES["observations"], *ALIASES["actions"], *(plain_name(name.split("/")[0]) for name in hinted)}
     plain: dict[str, str] = {}
     found = set()
