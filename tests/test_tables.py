@@ -144,6 +144,7 @@ SUMS = ["", *(f"{sum(float(row[column]) for row in ROWS):.2f}" for column in ran
     ("content", "message"),
     [
         (text(rows=with_cells(4, episode="#N/A", obs_0="#N/A")), "row 6, column .* holds '#N/A'"),
+        (text(rows=with_cells(2, episode="#REF!")), "row 4, column 'episode' holds '#REF!'"),
         (text(rows=[["nan"] * 7, *ROWS]), "row 2, column"),
         (text(rows=[["0", "", "", "", "", "", ""], *ROWS]), "row 2, column 'obs_0' is missing"),
         (with_notes({7: '"slipped'}), "row 9, opens a quote"),

@@ -104,9 +104,8 @@ def replay(episodes: Episodes, env: VecEnv) -> str:
         return "not possible, because an observation does not determine this environment's next step"
     if _is_mujoco(wrapped.unwrapped):
         # Hopper and Walker2d clip the velocities that they show, so those states are lost.
-        states = take(
-            episodes.observations, (episodes.obs_rows()[steps], slice(len(wrapped.unwrapped.state_vector()) - 1))
-        )
+        shown = slice(len(wrapped.unwrapped.state_vector()) - 1)
+        states = take(episodes.observations, (episodes.obs_rows()[steps], shown))
         is_clipped = (np.abs(states) == _MUJOCO_CLIP).any(axis=1)
         steps = steps if is_clipped.all() else steps[~is_clipped]
     steps = np.sort(np.random.default_rng(0).permutation(steps)[:_MOST_STEPS])

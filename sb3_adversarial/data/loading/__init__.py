@@ -10,6 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from sb3_adversarial.data.episodes import Episodes, join_episodes
 from sb3_adversarial.data.loading import containers, pipeline
 from sb3_adversarial.data.loading.columns import Columns, NoStepsError, brief
@@ -101,6 +103,10 @@ def _read_columns(columns: Columns, hints: Hints) -> Loaded:
     return Loaded(pipeline.read(columns, hints), pipeline.describe(columns), used_hints=True)
 
 
+def _is_batch_of_vectors(item: object) -> bool:
+    return isinstance(item, np.ndarray) and item.ndim == 3 and item.dtype != np.uint8
+
+
 def _are_sources(items: Any, hints: Hints) -> bool:
     """Whether a list holds things that could each be loaded alone, and not the steps or episodes of one recording."""
     if not isinstance(items, list | tuple) or not items:
@@ -110,6 +116,8 @@ def _are_sources(items: Any, hints: Hints) -> bool:
             return True
         if replay_buffer.matches(item) or minari_dataset.matches(item) or imitation.are_trajectories(item):
             return True
+    if isinstance(items, list) and all(_is_batch_of_vectors(item) for item in items):
+        return len({item.shape[-1] for item in items}) == 1
     if not all(isinstance(item, Mapping) for item in items[:100]):
         return False
     columns = [value for value in items[0].values() if not isinstance(value, Mapping)]
@@ -117,7 +125,7 @@ def _are_sources(items: Any, hints: Hints) -> bool:
         return False
     # Each holds arrays. As episodes of one recording, they would have the same keys and a row a step.
     is_alike = all(item.keys() == items[0].keys() for item in items) and hints.episode_length is None
-    return not is_alike or pipeline.holds_many_episodes(Columns.of(items[0]), hints)
+    return not is_alike or pipeline.stands_alone(Columns.of(items[0]), hints)
 
 
 def _read_several(parts: Sequence[Any], hints: Hints, in_folder: bool) -> Loaded:

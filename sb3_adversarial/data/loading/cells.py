@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ _NUMBER = {
     for decimal, other in (".,", ",.")
 }
 _MAY_BE_THOUSANDS = {".": re.compile(r"[+-]?[1-9]\d{0,2},\d{3}"), ",": re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")}
+#: What stands where a number could not be had.
+MISSING = re.compile(r"nan|-?inf(inity)?|n/?a|null|none|#\D.*", re.IGNORECASE)
 _WRAPPERS = re.compile(r",?\s*dtype=[\w.]+|(?:np\.|numpy\.)?(?:array|tensor|float\d+|int\d+)(?=\()")
 
 
@@ -43,7 +46,7 @@ def value(text: str, decimal: str) -> Any:
     text = text.strip()
     if re.fullmatch(r"\([\d.]+\)|\(\d+,\d+\)" if decimal == "," else r"\([\d.]+\)", text):
         raise ValueError(text)  # A spreadsheet's negative number, or a vector of one?
-    text = _WRAPPERS.sub("", text)
+    text = _WRAPPERS.sub("", text) if "(" in text else text
     if re.fullmatch(r"\([^\s,\[]+\)", text):
         return number(text[1:-1], ".")
     is_bracketed = text[:1] + text[-1:] in ("[]", "()")
@@ -55,8 +58,10 @@ def value(text: str, decimal: str) -> Any:
 def is_value(text: str) -> bool:
     """Whether it is a number or a bracketed vector, in either decimal convention."""
     text = text.strip()
-    if len(text) == 1 and text.isalpha():  # "t" and "y" are column names more often than flags.
-        return False
+    if _NUMBER["."].fullmatch(text) or _NUMBER[","].fullmatch(text):
+        return True
+    if text[-1:] not in ("]", ")") and not text.startswith("'") and "\u2212" not in text:
+        return len(text) > 1 and text.lower() in _WORDS  # "t" and "y" are column names more often than flags.
     for decimal in ".,":
         try:
             result = value(text, decimal)
@@ -74,7 +79,7 @@ def is_doubtful(text: str, decimal: str) -> bool:
 def decimal_mark(texts: Iterable[str]) -> str | None:
     """The mark that more of ``texts`` need; ``None`` if all can be read either way."""
     readings = ([mark for mark in ".," if _NUMBER[mark].fullmatch(text.strip())] for text in texts)
-    certain = [marks[0] for marks in readings if len(marks) == 1]
+    certain = list(islice((marks[0] for marks in readings if len(marks) == 1), 200))
     return max(".,", key=certain.count) if certain else None
 
 

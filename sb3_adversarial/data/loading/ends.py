@@ -147,16 +147,20 @@ def _drop_filler_rows(log: Log) -> Log:
     )
 
 
+def _ends_lead_on(log: Log) -> bool | None:
+    """Whether the next observation of each flagged step is the following row's; ``None`` if none were recorded."""
+    if log.next_observations is None:
+        return None
+    rows = log.rows[(np.flatnonzero(_after_ends(log))[:32, None] + np.array([-1, 0])).ravel()]
+    return not breaks(take(log.observations, rows), take(log.next_observations, rows))[::2].any()
+
+
 def _has_filler_rows(log: Log, offset: int | None) -> bool:
     """Gymnasium's filler rows have a reward of 0, and hold the observation that the end led to."""
     filler, rewards = _after_ends(log), log.columns.get("rewards")
     if not filler.any() or (rewards is not None and (rewards[filler] != 0).any()):
         return False
-    is_chain = None
-    if log.next_observations is not None:
-        pairs = np.flatnonzero(filler)[:32, None] + np.array([-1, 0])
-        rows = log.rows[pairs.ravel()]
-        is_chain = not breaks(take(log.observations, rows), take(log.next_observations, rows))[::2].any()
+    is_chain = _ends_lead_on(log)
     if offset is not None or is_chain is False:
         return offset == 1 and is_chain is not False
     only_zeros = rewards is not None and filler.sum() > 1 and (rewards[~filler] != 0).mean() > 0.9
@@ -182,7 +186,7 @@ def align_flags(log: Log, hints: Hints) -> Log:
     offset = jumps.offset()
     if hints.filler_rows or (hints.filler_rows is None and _has_filler_rows(log, offset)):
         return _drop_filler_rows(log)
-    if offset == -1 and not any(role in hints.columns for role in END_FLAGS):
+    if offset == -1 and _ends_lead_on(log) is not False and not any(role in hints.columns for role in END_FLAGS):
         note = (
             "The observation jumps just before each flagged row, so the flags were read as marking first rows, as "
             "CleanRL's do. If they mark last rows, name their column, as in dones='dones'."

@@ -32,10 +32,11 @@ def describe(source: Columns) -> str:
     return source.container if source.from_list else next(layouts, source.container)
 
 
-def holds_many_episodes(source: Columns, hints: Hints) -> bool:
-    """Whether it has an axis of episodes or environments, or lists the lengths of its episodes."""
+def stands_alone(source: Columns, hints: Hints) -> bool:
+    """Whether it has an axis of episodes or environments, or says where episodes end other than by flags."""
     chosen = assign_roles(list(source), hints.columns, source.is_table)[0]
     is_listed = "episode_lengths" in chosen or "episode_ends" in chosen
+    is_listed |= "next_observations" in chosen and not chosen.keys() & {*FLAGS, "episode_ids"}
     return "observations" in chosen and (is_listed or is_batched(Selection(source, chosen, hints)))
 
 

@@ -11,7 +11,7 @@ from sb3_adversarial.data.loading.columns import Columns, brief
 from sb3_adversarial.data.loading.hints import Hints
 from sb3_adversarial.data.loading.roles import LABEL_ROLES
 
-_WHOLE_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.0+)?")
+_WHOLE_NUMBER = re.compile(r"-?(0|(?!0)\d+)(\.0+)?")
 _WORD = re.compile(r"(?!(nan|inf|infinity|n/a)$)[^\W\d][\w +/.'-]*", re.IGNORECASE)
 _PACKED_BY_RLLIB = "BCJNG"
 
@@ -60,7 +60,8 @@ class _Cells:
     def _bad_cell(self, index: int) -> ValueError:
         text = self.texts[index]
         require_unpacked(self._name, text)
-        problem = f"holds {brief(text)}, which is not a number" if text else "is missing"
+        fault = "whose decimal mark is not the table's" if cells.is_value(text) else "which is not a number"
+        problem = f"holds {brief(text)}, {fault}" if text else "is missing"
         return self._error(index, f"{problem}. Repair it, or remove that episode.")
 
     def numbers(self, hints: Hints) -> np.ndarray:
@@ -97,7 +98,17 @@ class _Cells:
         """Numbers, unless that would change a label or make two the same."""
         if "" in self.texts:
             raise self._bad_cell(self.texts.index(""))
-        if all(map(_WHOLE_NUMBER.fullmatch, self.texts)):
+        if role == "contexts" and self._source.row_numbers is None and self._parsed[0] is None:
+            return self._spread(self.texts)  # Outside a text file, text was meant as text.
+        is_whole = np.array([_WHOLE_NUMBER.fullmatch(text) is not None for text in self.texts])
+        counts = np.bincount(self._codes)
+        if role != "contexts" and counts[is_whole].sum() > counts.sum() / 2:
+            # Among numbers, a stray word would cut an episode in two.
+            for index in np.flatnonzero(~is_whole).tolist():
+                text = self.texts[index]
+                if cells.MISSING.fullmatch(text) or (counts[index] == 1 and not cells.is_value(text)):
+                    raise self._bad_cell(index)
+        if is_whole.all():
             whole = np.array([int(text.partition(".")[0]) for text in self.texts])
             return self._spread(whole if whole.dtype.kind == "i" else self.texts)
         if role != "contexts":

@@ -17,7 +17,7 @@ from sb3_adversarial.data.loading.roles import ALIASES, LABEL_ROLES, names_in, r
 from sb3_adversarial.data.loading.values import whole_as_integers
 from sb3_adversarial.data.names import plain_name
 
-_BLOCK_CHARACTERS, _CHUNK_CELLS = 2**18, 2**20
+_BLOCK_CHARACTERS, _CHUNK_CELLS = 2**18, 2**19
 _LINE_END = re.compile(r"\r\n|\r|\n|$")
 
 
@@ -72,11 +72,11 @@ def _chunks(path: Path, text: str, layout: Layout, labels: list[int]) -> Iterato
             skip_blank_lines=False,
             skipinitialspace=True,
             low_memory=False,
-            chunksize=max(_CHUNK_CELLS // layout.width, 4096),
+            chunksize=max(_CHUNK_CELLS // layout.width, 2048),
             **{} if is_exact else {"float_precision": "round_trip"},
         ) as reader:
             for frame in reader:
-                yield [np.array(column) for _, column in frame.items()]
+                yield [column.to_numpy() for _, column in frame.items()]
     except pd.errors.ParserError as error:
         if quote := re.search(r"inside string starting at row (\d+)", str(error)):
             raise _open_quote(path, layout.first_line + int(quote[1])) from error

@@ -19,7 +19,6 @@ from sb3_adversarial.data.names import plain_name
 #: A line that starts with "#", but not with a spreadsheet's error or its "####" for a narrow column.
 COMMENT = r"#(?!N/A|NV\b|[A-Z/0]+[!?]|#+[,;\t])"
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
-_MISSING = re.compile(r"nan|-?inf|n/?a|null|none|#.*", re.IGNORECASE)
 _KNOWN_NAMES = {alias for aliases in (*ALIASES.values(), IMAGE_NAMES) for alias in aliases}
 _MOST_LINES, _MOST_CELLS, _LONGEST_CELL = 200, 40, 10_000
 
@@ -72,7 +71,7 @@ def _n_values(row: list[str]) -> int:
 
 def _is_data(row: list[str], width: int) -> bool:
     filled = [cell for cell in row if cell]
-    are_values = 2 * (_n_values(filled) + sum(map(bool, map(_MISSING.fullmatch, filled[:_MOST_CELLS]))))
+    are_values = 2 * (_n_values(filled) + sum(map(bool, map(cells.MISSING.fullmatch, filled[:_MOST_CELLS]))))
     return not re.match(COMMENT, row[0]) and len(filled) > (width - 1) / 2 and are_values >= len(filled[:_MOST_CELLS])
 
 
@@ -83,7 +82,8 @@ def _n_known(row: list[str], known: Collection[str]) -> int:
 
 def _header_position(rows: list[_Row], width: int, known: Collection[str]) -> int:
     """The index of the header; -1 if the data come first."""
-    start = next((index for index, row in enumerate(rows) if _is_data(row.cells, width)), len(rows))
+    looked_at = rows if width > 1 else rows[:_MOST_CELLS]
+    start = next((index for index, row in enumerate(looked_at) if _is_data(row.cells, width)), len(rows))
     # A title may hold numbers too, but it comes before a row of names that we know.
     for index, (_, row, _) in enumerate(rows[:20]):
         if len(row) >= width - 1 and _n_known(row, known) > (width > 1) and not _is_data(row, width):
@@ -101,7 +101,7 @@ def _header_position(rows: list[_Row], width: int, known: Collection[str]) -> in
 
 
 def _is_incomplete(row: list[str]) -> bool:
-    return not re.match(COMMENT, row[0]) and (_n_values(row) > 0 or any(map(_MISSING.fullmatch, row)))
+    return not re.match(COMMENT, row[0]) and (_n_values(row) > 0 or any(map(cells.MISSING.fullmatch, row)))
 
 
 def _split(rows: list[_Row], known: Collection[str]) -> tuple[_Row | None, list[_Row], int]:
@@ -133,7 +133,9 @@ def layout_of(path: Path, text: str, hints: Hints) -> Layout:
     shown = lines[: max(25, 400_000 * len(lines) // max(sum(map(len, lines)), 1))]
     hinted = {plain_name(name) for name in names_in(hints.columns) if isinstance(name, str)}
     known, scored = _KNOWN_NAMES | hinted, []
-    for delimiter in hints.delimiter or ",;\t| ":
+    # The comma stands for all that do not occur, and leave one column.
+    marks = [mark for mark in ",;\t| " if mark == "," or any(mark in line for line in shown)]
+    for delimiter in hints.delimiter or marks:
         if rows := _sample(shown, delimiter):
             header, data, width = _split(rows, known)
             values = sum(_n_values(row.cells) for row in data[:20])

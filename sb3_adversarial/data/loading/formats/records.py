@@ -101,8 +101,9 @@ def _guess_roles(fields: list[Any]) -> list[str]:
 
 def _by_position(fields: list[Any], hints: Hints, **details: Any) -> Columns:
     names = _guess_roles(fields)
-    note = f"The parts of each item were read as {', '.join(names)}. If not, give positions, as in rewards=3."
-    notes = (note,) if len(fields) > 2 and not hints.columns else ()
+    note = f"The parts were read as {', '.join(names)}. If not, give positions, as in actions=2, or actions=False."
+    is_obvious = len(fields) == 2 and leading_shape(fields[0]) != leading_shape(fields[1])
+    notes = () if is_obvious or hints.columns else (note,)
     return Columns.of(dict(zip(names, fields, strict=True)), "list", has_names=False, notes=notes, **details)
 
 
