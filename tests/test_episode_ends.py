@@ -69,6 +69,7 @@ def test_where_observations_cannot_tell_the_hint_is_named():
 def test_episodes_that_are_all_alike_are_not_taken_for_environments():
     path = np.linspace([0.5, 1.5], [3, 9], 20) + np.random.default_rng(0).normal(0, 1e-3, (40, 20, 2))
     assert load({"obs": path}).episode_lengths.tolist() == [20] * 40
+    assert load({"obs": np.tile(np.random.default_rng(0).normal(size=(20, 2)), (40, 1, 1))}).n_episodes == 40
 
 
 def test_interleaved_episodes_are_sorted_by_their_step_numbers():
@@ -76,6 +77,20 @@ def test_interleaved_episodes_are_sorted_by_their_step_numbers():
     interleaved = frame.sort_values(["step", "episode"])
     assert_is_clean(load(interleaved), final=False)
     assert_is_clean(load(interleaved.drop(columns="step"), env_ids="episode"), final=False)
+    with pytest.raises(ValueError, match="env_ids="):
+        load(interleaved.rename(columns={"episode": "robot"}))
+
+
+def test_a_rollout_with_one_more_row_of_observations():
+    log = vector_log(0, 3, "SameStep")
+    loaded = load({"obs": log["obs"], "actions": log["actions"][:-1], "dones": log["terminated"][:-1]})
+    assert loaded.episode_lengths.sum() == 79 * 3 and n_impossible(loaded) == 0
+
+
+def test_rows_of_the_same_episode_after_its_flag_are_dropped():
+    rows = np.repeat(np.arange(79), np.where(ENDS, 4, 1))
+    dones = ENDS[rows] & (np.diff(rows, prepend=-1) > 0)
+    assert_is_clean(load({"obs": OBS[rows], "actions": ACTIONS[rows], "episode": IDS[rows], "done": dones}), False)
 
 
 @pytest.mark.parametrize("with_ids", [False, True])

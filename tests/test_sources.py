@@ -100,6 +100,9 @@ WITH_FINALS = {
     "episodes of dicts": by_episode(STEP_DICTS),
     "episodes with a list of steps": {"env": "CartPole", "episodes": [{"steps": s} for s in by_episode(STEP_DICTS)]},
     "episodes by name": {f"run_{i}": {"obs": obs, "actions": a} for i, (obs, a) in enumerate(PAIRS)},
+    "numbered arrays": {
+        f"{k}_{i}": x for i, pair in enumerate(PAIRS) for k, x in zip(("obs", "act"), pair, strict=True)
+    },
     "columns in a tuple": (OBS, ACTIONS, REWARDS, NEXT_OBS, ENDS),
     "RLlib's batches": [
         {"type": "SampleBatch", "obs": OBS[rows], "new_obs": NEXT_OBS[rows], "actions": ACTIONS[rows]}
@@ -108,7 +111,7 @@ WITH_FINALS = {
     ],
     "T + 1 observations and lengths": {
         "obs": padded([obs for obs, _ in PAIRS]),
-        "actions": padded(by_episode(ACTIONS))[:, :],
+        "actions": padded(by_episode(ACTIONS)),
         "lengths": LENGTHS,
     },
 }
@@ -123,6 +126,12 @@ WITHOUT_FINALS = {
     "NaN as padding": {"obs": padded(by_episode(OBS), np.nan), "actions": padded(by_episode(ACTIONS), np.nan)},
     "-1 after the end": {name: padded(by_episode(x), -1) for name, x in (("obs", OBS), ("actions", ACTIONS))}
     | {"dones": padded(by_episode(ENDS))},
+    "a mask": {
+        "obs": padded(by_episode(OBS), 3),
+        "actions": padded(by_episode(ACTIONS)),
+        "mask": padded(by_episode(ENDS | True), False),
+    },
+    "-1 as padding": {"obs": padded(by_episode(OBS), -1), "actions": padded(by_episode(ACTIONS), -1)},
     "a buffer that was not filled": {
         name: padded([values])[0] for name, values in (("obs", OBS), ("actions", ACTIONS), ("dones", ENDS))
     },
@@ -149,7 +158,8 @@ def test_a_pair_of_arrays_is_one_episode():
 
 def test_positions_overrule_the_guess():
     swapped = [(s, r, a, done) for s, a, r, _, done in STEPS]
-    assert "observations, actions" in load(swapped).summary()
+    with pytest.raises(ValueError, match="actions=2, rewards=1"):
+        load(swapped)
     assert_is_clean(load(swapped, actions=2, rewards=1, dones=3), final=False)
 
 

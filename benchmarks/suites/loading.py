@@ -33,13 +33,17 @@ KINDS = {
 
 
 def _measured(function, *arguments):
-    before, start = resident_bytes(), time.process_time()
-    function(*arguments)
-    return time.process_time() - start, resident_bytes(peak=True) - before
+    before, seconds, peaks = resident_bytes(), [], []
+    for _ in range(3):
+        start = time.process_time()
+        function(*arguments)
+        seconds.append(time.process_time() - start)
+        peaks.append(resident_bytes(peak=True) - before)
+    return min(seconds), peaks[0]
 
 
 def _cost_of(function, *arguments):
-    """The CPU seconds that a call takes, and how far it raises the peak of resident memory."""
+    """The least CPU seconds of three calls, and how far the first raises the peak of resident memory."""
     return in_new_process(_measured, function, *arguments)
 
 

@@ -154,6 +154,8 @@ def _read_several(parts: Sequence[Any], hints: Hints, in_folder: bool) -> Loaded
 
     joined = join_episodes(episodes())
     used_hints = [used for _, used in found]
+    if not joined.marked and len(found) > 1:
+        joined = joined.noting("If each file or part is one episode, pass single_episode=True.")
     if stepless:
         joined = joined.noting(
             f"Passed over, because no steps were found in them: {brief([p.name for p in stepless])}."

@@ -23,8 +23,9 @@ def _equal_rows(observations: Nested, rows: np.ndarray, others: np.ndarray) -> n
 
 
 def _is_blank(values: Nested, rows: np.ndarray) -> np.ndarray:
+    """Zeros, NaN, or one negative number throughout."""
     parts = [part[rows].reshape(len(rows), -1) for part in leaves(values).values()]
-    return np.all([((part == 0) | (part != part)).all(axis=1) for part in parts], axis=0)
+    return np.all([(((part == part[:, :1]) & (part <= 0)) | (part != part)).all(axis=1) for part in parts], axis=0)
 
 
 def _never_blank_by_chance(observations: Nested) -> bool:
@@ -35,8 +36,15 @@ def _never_blank_by_chance(observations: Nested) -> bool:
     )
 
 
+def _noting_repeats(log: Log, last_rows: np.ndarray) -> Log:
+    """Padding that repeats the last row cannot be told from a system at rest."""
+    if not (count := _equal_rows(log.observations, last_rows, last_rows - 2).sum()):
+        return log
+    return log.changing(f"{count} episodes end in equal rows. If those are padding, pass episode_length=[...].")
+
+
 def drop_padding(log: Log) -> Log:
-    """A run is padded with rows that are all the same: anything after an end flag, or else zeros or NaN."""
+    """A run is padded with rows that are all the same: anything after an end flag, or else blanks."""
     if log.is_vector:
         return log
     starts = log.run_starts()
@@ -57,6 +65,8 @@ def drop_padding(log: Log) -> Log:
             kept[end + 1 : last + 1] = False
         elif is_blank[run] and (log.is_batch or tail < last) and (flagged[tail : last + 1].sum() != 1):
             kept[tail : last + 1] = False
+    if kept.all() and log.is_batch and _never_blank_by_chance(log.observations):
+        return _noting_repeats(log, following[last_steps[last_steps - first_steps > 3]])
     if kept.all() or not kept.any():
         return log
     return log.keep(kept, f"{(~kept).sum()} rows of padding were dropped.")
@@ -83,8 +93,9 @@ def drop_rows_past_ends(log: Log, runs_are_whole: bool) -> Log:
         # Each row repeats how its episode ended.
         return log.changing(**{role: flags & before(starts) for role, flags in log.flags().items()})
     steps = np.arange(len(log))
-    if runs_are_whole:
-        return _without(log, steps > first_where(flagged, starts))
+    past_end = steps > first_where(flagged, starts)
+    if runs_are_whole or (ids is not None and 0 < past_end.mean() < 0.5 and _Jumps(log).goes_on_after_flags()):
+        return _without(log, past_end)
     last_unflagged = len(log) - 1 - first_where(~flagged[::-1], before(starts)[::-1])[::-1]
     return _without(log, (steps > last_unflagged + 1) & ~starts)
 
@@ -95,6 +106,7 @@ class _Jumps:
     def __init__(self, log: Log):
         count = min(len(log), continuity.sample_size(log.observations))
         self.flagged, self.linked = log.flagged()[:count], ~log.run_starts()[1:count]
+        self.same_id = ~changes(log.columns.get("episode_ids", log.runs)[:count])[1:]
         near_flag = np.convolve(self.flagged, np.ones(3))[1:count] > 0
         self.values = continuity.features(log.observations, log.rows[:count])
         self.sizes = continuity.jump_sizes(self.values, self.linked & ~near_flag)
@@ -102,6 +114,11 @@ class _Jumps:
     def flags_stay_set(self) -> bool:
         repeats = self.flagged[:-1] & self.flagged[1:] & self.linked
         return self.sizes is not None and repeats.any() and np.median(self.sizes[repeats]) < 2.5
+
+    def goes_on_after_flags(self) -> bool:
+        """Whether most flags that have a row of the same episode after them have no reset near them."""
+        inner = self.flagged[:-1] & self.linked & self.same_id
+        return self.sizes is not None and inner.any() and np.median(self.sizes[inner]) < 2.5 and not self.offset()
 
     def offset(self) -> int | None:
         """How many rows after a flag the reset comes: 0 in an ordinary log. ``None`` if resets cannot be seen."""

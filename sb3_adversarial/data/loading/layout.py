@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sb3_adversarial.core.observations import Nested, leaves, n_rows
+from sb3_adversarial.core.observations import Nested, leaves, n_rows, take
 from sb3_adversarial.data import continuity, storage
 from sb3_adversarial.data.episodes import ranges
 from sb3_adversarial.data.loading import values
@@ -101,6 +101,12 @@ def _batched_log(selection: Selection) -> tuple[dict[str, Nested], dict[str, np.
         if (column := selection.assemble(role, {name: flat for name, (flat, _) in joined.items()})) is not None:
             columns[role], lengths[role] = column, next(iter(joined.values()))[1]
     count = len(lengths["observations"])
+    if len(lengths.get("actions", ())) == count - 1 and len(set(lengths["observations"])) == 1:
+        # A rollout keeps one more row of observations than of actions, to estimate the value of what follows.
+        fewer = take(columns["observations"], slice(-lengths["observations"][-1]))
+        rollout = columns | {"observations": fewer}, lengths | {"observations": lengths["observations"][1:]}
+        if _is_time_major(*rollout, selection.hints):
+            (columns, lengths), count = rollout, count - 1
     for role, found in (lengths | single).items():
         if found is not None and len(found) != count:
             raise ValueError(f"observations has {count} episodes but {role} has {len(found)}.")
@@ -115,7 +121,7 @@ def _first_axis_foretells(grid: np.ndarray) -> bool:
         continuity.unexplained(axis[1:].reshape(-1, width), axis[:-1].reshape(-1, width))
         for axis in (grid, grid.swapaxes(0, 1))
     )
-    return second > 0.3 and first < 0.5 * second
+    return second > 0.3 and 1e-6 < first < 0.5 * second  # With nothing left, they are copies of one episode.
 
 
 def _is_time_major(columns: dict[str, Nested], lengths: dict[str, np.ndarray], hints: Hints) -> bool:
@@ -194,11 +200,22 @@ def _with_single_values(log: Log, single: dict[str, np.ndarray]) -> Log:
     return log.changing(**flags, **{role: single[role][log.runs] for role in single.keys() & {"contexts"}})
 
 
+def _lengths_of_mask(valid: Any, widths: np.ndarray) -> dict[str, np.ndarray]:
+    """A mask of padding is ones and then zeros. One that is 0 only at each end, or anywhere else, is something else."""
+    if not isinstance(valid, np.ndarray) or valid.size != len(valid) or len(set(widths)) > 1:
+        return {}
+    mask = valid.reshape(len(widths), -1)
+    counts = (mask == 1).sum(axis=1)
+    is_padding = np.array_equal(mask, np.arange(widths[0]) < counts[:, None]) and counts.min() < widths[0] - 1
+    return {"episode_lengths": counts} if is_padding else {}
+
+
 def as_log(selection: Selection) -> tuple[Log, Any]:
     """The log, and the lengths of its episodes if a flat source lists them."""
     hints = selection.hints
     if not is_batched(selection):
         columns, lengths = _flat_log(selection)
+        columns.pop("valid_steps", None)
         listed, ends = columns.pop("episode_lengths", None), columns.pop("episode_ends", None)
         if ends is not None and ends.max(initial=0) <= 1:
             columns["dones"], lengths["dones"] = ends, lengths["episode_ends"]
@@ -208,6 +225,9 @@ def as_log(selection: Selection) -> tuple[Log, Any]:
     source = selection.source
     selection.source = replace(source, batched=True, row_numbers=None)
     columns, lengths, single = _batched_log(selection)
+    if (valid := columns.pop("valid_steps", None)) is not None:
+        single = _lengths_of_mask(valid, lengths.pop("valid_steps")) | single
+    single.pop("valid_steps", None)
     may_be_vector = hints.time_major or not (source.batched or "episode_lengths" in single)
     if may_be_vector and _is_time_major(columns, lengths, hints):
         count, width = len(lengths["observations"]), int(lengths["observations"][0])

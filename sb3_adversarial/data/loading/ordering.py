@@ -6,6 +6,7 @@ import numpy as np
 
 from sb3_adversarial.data.loading.hints import Hints
 from sb3_adversarial.data.loading.log import Log, changes
+from sb3_adversarial.data.names import plain_name
 
 
 def _are_together(ids: np.ndarray, runs: np.ndarray) -> bool:
@@ -44,7 +45,7 @@ def _counts_up(numbers: np.ndarray) -> bool:
 
 
 def _is_step_counter(log: Log) -> bool:
-    """For a column named ``t``, which may as well be a temperature."""
+    """For a column that may as well be a temperature ``T``, or the size of a ``step``."""
     numbers, ids = log.columns["step_numbers"], log.columns.get("episode_ids", log.runs)
     if _counts_up(numbers) or _counts_up(numbers[::-1]):
         return True
@@ -52,19 +53,29 @@ def _is_step_counter(log: Log) -> bool:
     return numbers.dtype.kind in "iu" and _counts_up(in_order) and (np.diff(in_order) != 0).mean() > 0.9
 
 
-def order_steps(log: Log, doubtful_name: str | None) -> Log:
+def _with_usable_step_numbers(log: Log, guessed_name: str | None) -> Log:
+    numbers = log.columns.get("step_numbers")
+    if numbers is None or numbers.dtype.kind not in "iuf":
+        return log.changing(step_numbers=None)
+    is_doubtful = guessed_name is not None and (plain_name(guessed_name) == "t" or numbers.dtype.kind == "f")
+    if is_doubtful and (numbers[1:] < numbers[:-1]).any() and not _is_step_counter(log):
+        return log.changing(f"Not used: {guessed_name!r}, which does not count steps.", step_numbers=None)
+    steps = np.diff(numbers)[~changes(log.columns.get("episode_ids", log.runs))[1:]]
+    if numbers.dtype.kind != "f" and not is_doubtful and (steps == 0).sum() > len(steps) / 3 and (steps == 1).sum() > 4:
+        raise ValueError(
+            "Several rows have the same step number, as if environments took turns. Name the column that tells them "
+            "apart with env_ids=..., or pass step_numbers=False."
+        )
+    return log
+
+
+def order_steps(log: Log, guessed_name: str | None) -> Log:
     """Check that episodes are whole and in order, or sort them if their ids and step numbers say how.
 
-    :param doubtful_name: The name of the step numbers, if it is no more than a letter.
+    :param guessed_name: The name of the step numbers, unless a hint chose them.
     """
+    log = _with_usable_step_numbers(log, guessed_name)
     numbers, ids = log.columns.get("step_numbers"), log.columns.get("episode_ids")
-    if numbers is not None and numbers.dtype.kind not in "iuf":
-        log, numbers = log.changing(step_numbers=None), None
-    if numbers is not None and doubtful_name and (numbers[1:] < numbers[:-1]).any() and not _is_step_counter(log):
-        log, numbers = (
-            log.changing(f"Not used: {doubtful_name!r}, which does not count steps.", step_numbers=None),
-            None,
-        )
     if ids is None or _are_together(ids, log.runs):
         return log
     if numbers is not None and (log.finals < 0).all():

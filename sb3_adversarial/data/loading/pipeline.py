@@ -17,7 +17,7 @@ from sb3_adversarial.data.loading.roles import assign_roles
 from sb3_adversarial.data.loading.selection import Selection, leading_shape
 from sb3_adversarial.data.loading.steps import FLAGS, Steps, as_flags, drop_leaked_resets
 from sb3_adversarial.data.loading.totals import require_no_totals_row
-from sb3_adversarial.data.names import fitting, plain_name
+from sb3_adversarial.data.names import fitting
 
 _KNOWN_LAYOUTS = {
     "Stable-Baselines 2": {"obs", "actions", "episode_starts", "episode_returns"},
@@ -51,8 +51,9 @@ def read(source: Columns, hints: Hints) -> Episodes:
     log = ends.drop_padding(log)
     log = log.changing(**{role: as_flags(role, log.columns[role]) for role in FLAGS if role in log.columns})
     counter = chosen.get("step_numbers")
-    is_doubtful = "step_numbers" not in hints.columns and plain_name(counter) == "t"
-    log = ordering.order_steps(ordering.separate_environments(log), counter if is_doubtful else None)
+    log = ordering.order_steps(
+        ordering.separate_environments(log), None if "step_numbers" in hints.columns else counter
+    )
     log = ends.drop_rows_past_ends(log, runs_are_whole=log.is_batch and bool((log.surplus == 1).all()))
     log = ordering.mark_starts(log, hints, source.one_episode)
     log = ends.separate_time_outs(ends.align_flags(log, hints), hints)

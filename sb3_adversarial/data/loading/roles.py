@@ -35,10 +35,11 @@ ALIASES = {
         "eps_id",
     ),
     "step_numbers": ("t", "step", "steps", "timestep", "time_step", "step_index", "step_id", "frame", "frame_index"),
-    "env_ids": tuple(stem + suffix for stem in ("env", "environment", "worker") for suffix in _ID_SUFFIXES),
+    "env_ids": tuple(stem + suffix for stem in ("env", "environment", "worker", "actor") for suffix in _ID_SUFFIXES),
     "contexts": ("contexts", "context"),
     "episode_lengths": ("episode_lengths", "ep_lens", "lengths"),
     "episode_ends": ("episode_ends",),
+    "valid_steps": ("valid_steps", "valid", "mask", "valid_mask", "attention_mask"),
 }
 VECTOR_ROLES = ("next_observations", "action_masks", "observations", "actions", "contexts")
 LABEL_ROLES = ("episode_ids", "env_ids", "contexts")
@@ -51,7 +52,7 @@ IMAGE_NAMES = tuple(
 )
 _SINGLE_LETTERS = {"observations": ("s", "o"), "actions": ("a",), "next_observations": ("ns", "next_s")}
 #: Their names have other uses, so a column that does not fit is passed over.
-OPTIONAL_ROLES = ("step_numbers", "env_ids", "episode_lengths")
+OPTIONAL_ROLES = ("step_numbers", "env_ids", "episode_lengths", "valid_steps")
 
 
 def names_in(choice: Any) -> list[Any]:

@@ -97,6 +97,8 @@ def _header_position(rows: list[_Row], width: int, known: Collection[str]) -> in
     # Rows with numbers, or with gaps, are data that are incomplete. They must be reported, and not passed over.
     while start > 1 and rows[start - 1].n_fields >= width > 1 and _is_incomplete(rows[start - 1].cells):
         start -= 1
+    if start == 1 and rows[0].n_fields >= width > 1 and _n_values(rows[0].cells) == sum(map(bool, rows[0].cells)):
+        return -1
     return start - 1
 
 

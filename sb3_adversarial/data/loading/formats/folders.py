@@ -24,11 +24,14 @@ _NOT_DATA = re.compile(
 )
 _SETTINGS = re.compile(r"(.*_)?(meta|metadata|info|config|args|params|settings|stats|summary|notes)")
 # Words such as "episode" and "step" are common in file names, and seldom say what a file holds.
-_ANYWHERE = [role for role in ALIASES if role not in ("episode_ids", "step_numbers", "env_ids")]
+_ANYWHERE = [role for role in ALIASES if role not in ("episode_ids", "step_numbers", "env_ids", "valid_steps")]
 
 
 class FileSet(dict[str, Path]):
     """The file, or the folder of images, that holds each role."""
+
+    #: Whether it is one of several numbered sets, which are episodes unless they say otherwise.
+    is_numbered = False
 
 
 def _files(folder: Path) -> list[Path]:
@@ -84,6 +87,8 @@ def with_file_sets(paths: Sequence[Path]) -> list[Path | FileSet]:
     for incomplete in (files for files in sets.values() if not _is_complete(files)):
         if alone := incomplete.get("observations") or incomplete.get("actions"):
             raise ValueError(f"{alone} has no partner, though the other files come in sets. Add it, or remove this.")
+    for one_set in complete:
+        one_set.is_numbered = len(complete) > 1
     used = {part for files in complete for path in files.values() for part in (path, path.parent)}
     return [*complete, *(path for path in paths if path not in used and not _holds_images(path))]
 
@@ -133,6 +138,7 @@ def file_set_columns(files: FileSet, hints: Hints) -> Columns:
     return Columns.of(
         {role: values for role, (values, _) in contents.items()},
         "a file for each of observations, actions, …",
+        one_episode=files.is_numbered,
         folder=files["observations"].parent,
         dimension_names={role: names for role, (_, names) in contents.items()},
     )

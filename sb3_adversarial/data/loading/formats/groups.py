@@ -13,6 +13,7 @@ from sb3_adversarial.core import options
 from sb3_adversarial.data.loading.columns import Columns, OnDemand, natural_order
 from sb3_adversarial.data.loading.hints import Hints
 from sb3_adversarial.data.loading.roles import ALIASES, names_in, renamed, resolve_hint
+from sb3_adversarial.data.loading.selection import leading_shape
 from sb3_adversarial.data.names import plain_name
 
 _ROBOMIMIC = re.compile(r"data/demo_\d+")
@@ -35,10 +36,26 @@ def _groups(source: Columns, hints: Hints) -> list[str]:
             if (plain.get(part) or plain.setdefault(part, plain_name(part))) in anchors:
                 found.add("/".join(parts[:depth]))
                 break
+    found = found or {str(name).rpartition("/")[0] for name in source if re.search(r"\d/[^/]*$", str(name))}
     # data/demo_0/next_obs is part of data/demo_0, whatever it holds.
     found = {group for group in found if not any(str(parent) in found for parent in PurePosixPath(group).parents)}
     numbered = {group for group in found if re.search(r"\d", group)}
     return [] if "" in found else sorted(numbered or found, key=natural_order)
+
+
+def _with_numbers_first(source: Columns) -> Columns:
+    """Arrays named ``obs_0``, ``actions_0``, ``obs_1``, … are groups too."""
+    matches = [re.fullmatch(r"(\D+?)_?(\d+)", str(name)) for name in source]
+    names = {f"{match[2]}/{match[1]}": match[0] for match in matches if match}
+    observations = [old for new, old in names.items() if plain_name(new.partition("/")[2]) in ALIASES["observations"]]
+    if (
+        source.is_table
+        or len(names) < len(source)
+        or not observations
+        or len(leading_shape(source[observations[0]])) < 2
+    ):
+        return source
+    return replace(source, readers={new: source.readers[old] for new, old in names.items()})
 
 
 def _subset(source: Columns, groups: list[str], subset: str) -> list[str]:
@@ -61,6 +78,7 @@ def _observation_choice(keys: list[str], hint: Any) -> Any:
 
 def regrouped(source: Columns, hints: Hints) -> tuple[Columns, Hints]:
     """Columns with an item for each group, and the hints in their terms. Other sources come back as they are."""
+    source = source if hints.columns else _with_numbers_first(source)
     if not (groups := _groups(source, hints)):
         return source, hints
     if len(groups) == 1 and not re.search(r"\d", groups[0]):

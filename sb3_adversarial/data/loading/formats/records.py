@@ -99,8 +99,20 @@ def _guess_roles(fields: list[Any]) -> list[str]:
     return names
 
 
+def _is_constant(field: Any) -> bool:
+    shape = leading_shape(field)
+    return len(shape) == 1 and shape[0] > 20 and all(value == field[0] for value in field)
+
+
 def _by_position(fields: list[Any], hints: Hints, **details: Any) -> Columns:
     names = _guess_roles(fields)
+    if "rewards" in names and "actions" not in hints.columns:
+        actions, rewards = (fields[names.index(role)] for role in ("actions", "rewards"))
+        if _is_constant(actions) and len(leading_shape(rewards)) == 1 and not _is_constant(rewards):
+            raise ValueError(
+                f"Part {names.index('actions')} of each step never changes, and so is hardly the action. Give "
+                f"positions, for example actions={names.index('rewards')}, rewards={names.index('actions')}."
+            )
     note = f"The parts were read as {', '.join(names)}. If not, give positions, as in actions=2, or actions=False."
     is_obvious = len(fields) == 2 and leading_shape(fields[0]) != leading_shape(fields[1])
     notes = () if is_obvious or hints.columns else (note,)
