@@ -53,7 +53,7 @@ def roughness(grid: np.ndarray) -> float:
     count = len(grid)
     weights = (2 * np.arange(count) - count + 1) / (count * (count - 1) / 2)
     any_two = np.tensordot(weights, np.sort(grid, axis=0), 1).mean(axis=0)
-    varies = any_two > 1e-9
+    varies = any_two > 1e-4  # Less is rounding.
     return float(np.quantile(neighbours[varies] / any_two[varies], 0.25)) if varies.any() else 1.0
 
 
