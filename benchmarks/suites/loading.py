@@ -32,19 +32,21 @@ KINDS = {
 }
 
 
-def _measured(function, *arguments):
-    before, seconds, peaks = resident_bytes(), [], []
-    for _ in range(3):
-        start = time.process_time()
-        function(*arguments)
-        seconds.append(time.process_time() - start)
-        peaks.append(resident_bytes(peak=True) - before)
-    return min(seconds), peaks[0]
+def _seconds(function, *arguments, **keywords):
+    start = time.process_time()
+    function(*arguments, **keywords)
+    return round(time.process_time() - start, 3)
 
 
-def _cost_of(function, *arguments):
-    """The least CPU seconds of three calls, and how far the first raises the peak of resident memory."""
-    return in_new_process(_measured, function, *arguments)
+def _measure(path, kind):
+    """The peak is the first load's. Times are the better of two, in turns with pandas."""
+    before, seconds, pandas = resident_bytes(), [_seconds(Demonstrations.load, path)], []
+    peak = resident_bytes(peak=True) - before
+    dialect = {"sep": ";", "decimal": ","} if kind == "commas" else {}
+    for turn in range(2):
+        pandas += [_seconds(pd.read_csv, path, **dialect)] if KINDS[kind][0].startswith(".csv") else []
+        seconds += [] if turn else [_seconds(Demonstrations.load, path)]
+    return {"seconds": min(seconds), "peak": peak, "pandas_seconds": min(pandas, default=None)}
 
 
 def _write(path, kind, steps, rng):
@@ -68,16 +70,11 @@ def _write(path, kind, steps, rng):
             path.write_text("".join(map("{},{}\n".format, path.read_text().splitlines(), notes)))
 
 
-def _read_with_pandas(path, kind):
-    pd.read_csv(path, **{"sep": ";", "decimal": ","} if kind == "commas" else {})
-
-
 def load(run, kind, steps):
     _write(path := run.folder / "expert", kind, steps, np.random.default_rng(run.seed))
-    seconds, peak = _cost_of(Demonstrations.load, path)
-    pandas = _cost_of(_read_with_pandas, path, kind) if KINDS[kind][0].startswith(".csv") else (None, None)
+    measured = in_new_process(_measure, path, kind)
     path.unlink()
-    return {"seconds": round(seconds, 3), "peak": peak, "pandas_seconds": pandas[0], "pandas_peak": pandas[1]}
+    return measured
 
 
 class _Camera(gym.Env):
@@ -113,13 +110,13 @@ def _train_under_the_cap(paths, rounds):
     start = time.perf_counter()
     experts = [Demonstrations.load(path) for path in paths]
     load_seconds = time.perf_counter() - start
-    models = [PPO("CnnPolicy", _Camera(), n_steps=256, n_epochs=1, seed=0, device="cpu") for _ in paths]
-    callbacks = [TrainDiscriminatorCallback("GAIL", expert) for expert in experts]
+    models = [PPO("CnnPolicy", _Camera(), n_steps=64, n_epochs=1, seed=0, device="cpu") for _ in paths]
+    callbacks = [TrainDiscriminatorCallback("GAIL", expert, batch_size=64, gradient_steps=2) for expert in experts]
     seconds, read, own_memory = np.zeros((rounds, len(paths))), np.zeros((rounds, len(paths)), int), 0
     for turn, index in np.ndindex(seconds.shape):
         _forget(paths[index], experts[index])
         start, bytes_before = time.perf_counter(), _process_counter("io", "read_bytes")
-        models[index].learn(256, callback=callbacks[index], reset_num_timesteps=False)
+        models[index].learn(64, callback=callbacks[index], reset_num_timesteps=False)
         seconds[turn, index] = time.perf_counter() - start
         read[turn, index] = _process_counter("io", "read_bytes") - bytes_before
         own_memory = max(own_memory, _process_counter("status", "RssAnon") * 1024)
@@ -146,10 +143,10 @@ def train_from_disk(run, steps, rounds):
 
 
 def jobs():
+    yield Job("loading/from-disk", train_from_disk, {"steps": 710_000, "rounds": 5})
     for kind, (_, smaller) in KINDS.items():
         for steps in (smaller, 10 * smaller):
             yield Job(f"loading/{kind}-{steps}", load, {"kind": kind, "steps": steps})
-    yield Job("loading/from-disk", train_from_disk, {"steps": 710_000, "rounds": 5})
 
 
 def _load_row(results, kind):

@@ -76,8 +76,10 @@ class _Sample:
 
     def distances(self, lag: int) -> np.ndarray | None:
         """For each feature, the median change over ``lag`` rows of one episode."""
-        rows = np.flatnonzero(self.episode[lag:] == self.episode[:-lag])[:2000]
-        return np.median(np.abs(self.values[rows + lag] - self.values[rows]), axis=0) if len(rows) >= 20 else None
+        rows = np.flatnonzero(self.episode[lag:] == self.episode[:-lag])
+        if len(rows) < max(20, self.linked.sum() / 3):
+            return None
+        return np.median(np.abs(self.values[rows[:2000] + lag] - self.values[rows[:2000]]), axis=0)
 
 
 def _interleaving(sample: _Sample) -> str | None:
