@@ -50,6 +50,7 @@ def _measure(path, kind):
 
 
 def _write(path, kind, steps, rng):
+    steps -= steps % 50
     widths = {"observations": 993 if kind == "wide" else 17, "actions": 6}
     arrays = {name: rng.standard_normal((steps, width), np.float32) for name, width in widths.items()}
     arrays["timeouts"] = np.arange(steps) % 50 == 49
