@@ -72,11 +72,11 @@ def standardized_actor(model: BaseAlgorithm, sample: TensorObs) -> Iterator[None
         yield
         return
     layer, actor = layers[0], getattr(model.policy, "actor", model.policy)
-    features = BaseModel.extract_features(actor, sample, actor.features_extractor).double()
-    scale = th.tensor(np.sqrt(_floored(features.var(dim=0, correction=0).cpu().numpy())), device=model.device)
+    features = BaseModel.extract_features(actor, sample, actor.features_extractor).cpu().double()
+    scale = th.tensor(np.sqrt(_floored(features.var(dim=0, correction=0).numpy())))
     mean = features.mean(dim=0)
     _fold(layer, -mean / scale, 1 / scale)
-    shift, factor = mean.float(), (1 / scale).float()
+    shift, factor = mean.float().to(model.device), (1 / scale).float().to(model.device)
     hook = layer.register_forward_pre_hook(lambda _, inputs: (inputs[0] - shift) * factor)
     try:
         yield
@@ -88,8 +88,9 @@ def standardized_actor(model: BaseAlgorithm, sample: TensorObs) -> Iterator[None
 def _fold(layer: nn.Linear, mean: th.Tensor, scale: th.Tensor) -> None:
     """The layer then gives for ``x`` what it gave for ``(x − mean) / scale``."""
     weight = layer.weight.data[:, : len(mean)]  # A critic's further inputs are the action.
-    layer.bias.data -= (weight.double() @ (mean / scale)).float()
-    weight /= scale
+    exact = weight.cpu().double()  # Apple's MPS has no float64.
+    layer.bias.data -= (exact @ (mean / scale)).float().to(weight.device)
+    weight.copy_((exact / scale).float())
 
 
 def save_for_raw_observations(model: BaseAlgorithm, path: Path, statistics_path: Path) -> None:
@@ -107,13 +108,13 @@ def save_for_raw_observations(model: BaseAlgorithm, path: Path, statistics_path:
         running, size = leaves(normalizer.obs_rms).get(key), get_flattened_obs_dim(part)
         means.append(np.zeros(size) if running is None else running.mean.ravel())
         scales.append(np.ones(size) if running is None else np.sqrt(running.var + normalizer.epsilon).ravel())
-    mean, scale = (th.tensor(np.concatenate(parts), device=model.device) for parts in (means, scales))
+    mean, scale = (th.tensor(np.concatenate(parts)) for parts in (means, scales))
     kept = copy.deepcopy(model.policy.state_dict())
     try:
         for layer in layers:
             _fold(layer, mean, scale)
         with atomic_write(path) as file:
-            model.save(cast(BufferedIOBase, file), exclude=["_last_obs"])
+            model.save(cast(BufferedIOBase, file), exclude=["_last_obs", "_last_original_obs"])
     finally:
         model.policy.load_state_dict(kept)
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch as th
 
+from sb3_adversarial.learners.support import require_torch_policy
 from sb3_adversarial.learners.warmup import actor_names
 
 # A clone needs a learning rate at which an on-policy critic, which shares the optimiser, would never catch up.
@@ -20,6 +21,7 @@ class StepHooks:
 
     def __init__(self, model: Any, losses: list[Callable[[], th.Tensor]], actor_speed: float | None):
         self._model, self._losses, self._attached_at = model, losses, (model.start_time, model.num_timesteps)
+        require_torch_policy(model, "protect_clone", "Remove it.")
         optimizer = getattr(model.policy, "actor", model.policy).optimizer
         self._speeds: dict[th.Tensor, float] = {}
         if actor_speed is not None:

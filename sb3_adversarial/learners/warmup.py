@@ -3,16 +3,19 @@
 from collections.abc import Iterable
 from typing import Any
 
+from sb3_adversarial.learners.support import require_torch_policy
+
 _ON_POLICY_CRITIC = ("value_net.", "mlp_extractor.value_net.", "lstm_critic.", "critic.")
 
 
 def actor_names(policy: Any, names: Iterable[str]) -> list[str]:
     """Those of the policy's tensors that its actions depend on."""
+    plain_names = {name: name.replace("_orig_mod.", "") for name in names}  # th.compile adds that.
     if hasattr(policy, "actor"):
-        return [name for name in names if name.startswith("actor")]
+        return [name for name, plain in plain_names.items() if plain.startswith("actor")]
     shared = getattr(policy, "share_features_extractor", True)
     critic = _ON_POLICY_CRITIC if shared else (*_ON_POLICY_CRITIC, "vf_features_extractor.")
-    return [name for name in names if not name.startswith(critic)]
+    return [name for name, plain in plain_names.items() if not plain.startswith(critic)]
 
 
 class FrozenActor:
@@ -27,6 +30,7 @@ class FrozenActor:
 
     @staticmethod
     def require_supported(model: Any) -> None:
+        require_torch_policy(model, "warmup_steps", "Remove it, and use the model's learning_starts.")
         if not hasattr(model.policy, "actor") and not hasattr(model.policy, "value_net"):
             raise ValueError(
                 f"warmup_steps trains the critic while the actor waits, but in {type(model).__name__} they are one "

@@ -8,6 +8,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from sb3_adversarial.learners import learner_class
 from sb3_adversarial.learners.base import Needs, UpdateTerm
 from sb3_adversarial.learners.saving import save_learner
+from sb3_adversarial.learners.support import require_no_parallel_training
 from sb3_adversarial.learners.zoo import zoo_folder
 from sb3_adversarial.training.callback_file import save_callback
 from sb3_adversarial.training.checkpoints import callback_file, reward_file
@@ -18,6 +19,7 @@ _KEY = "sb3_adversarial_team"
 
 class Team:
     def __init__(self, model: BaseAlgorithm, learn_locals: dict[str, Any]):
+        require_no_parallel_training(learn_locals)
         self.learner = learner_class(model)(model)
         self.members: dict[str, CallbackState] = {}
         self._zoo_folder = zoo_folder(self.learner.model.get_env(), learn_locals)
@@ -44,6 +46,10 @@ class Team:
             # Sorted, because a sum of floats depends on its order.
             self.learner.relabel([self._terms.pop(name) for name in sorted(self.members)])
 
+    def note_updates(self) -> None:
+        for state in self.members.values():
+            state.model_updates = self.learner.n_updates
+
     def write_checkpoint(self, state: CallbackState) -> None:
         save_path, steps = state.settings.save_path, self.learner.model.num_timesteps
         state.checkpoints.steps_at_last_save = state.adversary.steps_seen
@@ -54,6 +60,7 @@ class Team:
 
     def finish(self) -> None:
         self.learner.after_update()
+        self.note_updates()
         if self._zoo_folder is not None:
             for name, state in self.members.items():  # After Ctrl-C, RL Zoo calls only the first callback.
                 state.reward().save(self._zoo_folder / reward_file(name))
