@@ -162,6 +162,11 @@ def test_rows_and_digits_are_never_lost_in_silence(load, content, message):
         load(content)
 
 
+def test_an_empty_first_row_is_mentioned(load):
+    assert "empty row above row 3" in load(text(rows=[[""] * 7, *ROWS])).summary()
+    assert "empty row" not in load(CLEAN).summary()
+
+
 def test_a_decimal_comma_that_comes_late(load):
     steps = load("obs_0;obs_1;action\n" + "1;2;0\n" * 300 + "1,250;3;1\n2;0,5;1\n").transitions()
     assert steps.obs[-2:].tolist() == [[1.25, 3], [2, 0.5]]

@@ -165,6 +165,8 @@ def parse(path: Path, text: str, hints: Hints) -> Columns:
         name: partial(_ambiguous, name) if name and counts[plain_name(name)] > 1 else partial(_joined, parts)
         for name, parts in zip(names, columns, strict=True)
     }
+    # A spreadsheet's spacer and a step whose values are all missing look the same.
+    starts_empty = re.search(rf'(^|[\r\n])(""|{re.escape(layout.delimiter)}+)\s*$', text[: layout.start])
     return Columns(
         readers,
         "table",
@@ -172,4 +174,5 @@ def parse(path: Path, text: str, hints: Hints) -> Columns:
         has_names=layout.header is not None,
         decimal=layout.decimal or _decimal_mark(columns),
         row_numbers=np.concatenate(row_numbers),
+        notes=(f"The empty row above row {layout.first_line} was skipped.",) if starts_empty else (),
     )
