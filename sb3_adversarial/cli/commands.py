@@ -2,11 +2,10 @@
 
 import argparse
 import math
-import warnings
 
 from stable_baselines3.common.vec_env import VecEnv
 
-from sb3_adversarial.data.demonstrations import Demonstrations
+from sb3_adversarial.data.demonstrations import Demonstrations, examine
 from sb3_adversarial.learners.models import make_env
 from sb3_adversarial.learners.saving import load_model
 from sb3_adversarial.reporting.evaluation import mean_return, normalized_score, random_return
@@ -45,17 +44,14 @@ def record(arguments: argparse.Namespace) -> None:
 
 
 def inspect(arguments: argparse.Namespace) -> None:
-    """Describe demonstrations, and with --env, check them against an environment."""
+    """Describe demonstrations, and with --env, check them against an environment and replay their actions."""
     if arguments.env_arg and arguments.env is None:
         raise ValueError("--env-arg needs --env.")
     demonstrations = Demonstrations.load(arguments.file, **dict(arguments.hint or {}))
     print(demonstrations.summary())
     if arguments.env is not None:
         env = make_env(arguments.env, dict(arguments.env_arg or {}))
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            found = demonstrations.check(env)
-        print("\n".join(f"suspicious: {message}" for message in found) or f"check: they fit {arguments.env}")
+        print(*examine(demonstrations, env, arguments.env), sep="\n")
 
 
 def train(arguments: argparse.Namespace) -> None:

@@ -1,8 +1,11 @@
 """The values in a table's cells, as people and programs spell them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import Any
+
+import numpy as np
 
 _WORDS = dict.fromkeys(("true", "yes", "y", "t", "wahr", "vrai", "verdadero"), 1.0)
 _WORDS |= dict.fromkeys(("false", "no", "n", "f", "falsch", "faux", "falso"), 0.0)
@@ -14,6 +17,9 @@ _NUMBER = {
     )
     for decimal, other in (".,", ",.")
 }
+_MAY_BE_THOUSANDS = {".": re.compile(r"[+-]?[1-9]\d{0,2},\d{3}"), ",": re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")}
+#: What stands where a number could not be had.
+MISSING = re.compile(r"nan|-?inf(inity)?|n/?a|null|none|#\D.*", re.IGNORECASE)
 _WRAPPERS = re.compile(r",?\s*dtype=[\w.]+|(?:np\.|numpy\.)?(?:array|tensor|float\d+|int\d+)(?=\()")
 
 
@@ -40,7 +46,7 @@ def value(text: str, decimal: str) -> Any:
     text = text.strip()
     if re.fullmatch(r"\([\d.]+\)|\(\d+,\d+\)" if decimal == "," else r"\([\d.]+\)", text):
         raise ValueError(text)  # A spreadsheet's negative number, or a vector of one?
-    text = _WRAPPERS.sub("", text)
+    text = _WRAPPERS.sub("", text) if "(" in text else text
     if re.fullmatch(r"\([^\s,\[]+\)", text):
         return number(text[1:-1], ".")
     is_bracketed = text[:1] + text[-1:] in ("[]", "()")
@@ -52,8 +58,10 @@ def value(text: str, decimal: str) -> Any:
 def is_value(text: str) -> bool:
     """Whether it is a number or a bracketed vector, in either decimal convention."""
     text = text.strip()
-    if len(text) == 1 and text.isalpha():  # "t" and "y" are column names more often than flags.
-        return False
+    if _NUMBER["."].fullmatch(text) or _NUMBER[","].fullmatch(text):
+        return True
+    if text[-1:] not in ("]", ")") and not text.startswith("'") and "\u2212" not in text:
+        return len(text) > 1 and text.lower() in _WORDS  # "t" and "y" are column names more often than flags.
     for decimal in ".,":
         try:
             result = value(text, decimal)
@@ -63,14 +71,27 @@ def is_value(text: str) -> bool:
     return False
 
 
-def decimal_mark(texts: Iterable[str]) -> str:
-    """Raises where ``1,234`` could be read either way and nothing else settles it."""
-    readings = {text: {mark for mark in ".," if _NUMBER[mark].fullmatch(text)} for text in map(str.strip, texts)}
-    certain = [marks.pop() for marks in map(set, readings.values()) if len(marks) == 1]
-    if certain:
-        return max(".,", key=certain.count)
-    if doubtful := [text for text, marks in readings.items() if marks and "," in text]:
-        raise ValueError(
-            f"The comma in {doubtful[0]!r} may mark decimals or thousands. Pass decimal=',' or decimal='.'."
-        )
-    return "."
+def is_doubtful(text: str, decimal: str) -> bool:
+    """Whether it has a separator that would be a decimal mark in the other convention: ``1,250``."""
+    return _MAY_BE_THOUSANDS[decimal].fullmatch(text.strip()) is not None
+
+
+def decimal_mark(texts: Iterable[str]) -> str | None:
+    """The mark that more of ``texts`` need; ``None`` if all can be read either way."""
+    readings = ([mark for mark in ".," if _NUMBER[mark].fullmatch(text.strip())] for text in texts)
+    certain = list(islice((marks[0] for marks in readings if len(marks) == 1), 200))
+    return max(".,", key=certain.count) if certain else None
+
+
+def plain_vectors(texts: Sequence[str]) -> np.ndarray | None:
+    """All cells in one pass, if each is a bracketed vector with decimal points; else ``None``."""
+    joined = "\0".join(texts)
+    joined = _WRAPPERS.sub("", joined) if "(" in joined else joined
+    if "." not in joined or not all(text.lstrip("( ")[:1] == "[" and text[-1] in "])" for text in joined.split("\0")):
+        return None
+    lines = joined.translate(str.maketrans("[](),;\n\r", " " * 8)).split("\0")
+    try:
+        values = np.loadtxt(lines, comments=None, ndmin=2)
+    except ValueError:
+        return None
+    return values if len(values) == len(texts) and np.isfinite(values).all() else None
