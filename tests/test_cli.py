@@ -21,7 +21,18 @@ from sb3_adversarial.cli.main import main
 from sb3_adversarial.training.run_folder import RunFolder
 from tests.tasks import DISCRETE_ONLY, OFF_POLICY, ON_POLICY, Match, balance, random_demonstrations, tiny_model, weights
 
-SMALL = ("--n-envs", 2, "--model-arg", "n_steps=32", "--model-arg", "batch_size=32", "--model-arg", "n_epochs=1")
+SMALL = (
+    "--preset",
+    "none",
+    "--n-envs",
+    2,
+    "--model-arg",
+    "n_steps=32",
+    "--model-arg",
+    "batch_size=32",
+    "--model-arg",
+    "n_epochs=1",
+)
 
 
 @pytest.fixture(scope="module")
@@ -132,6 +143,21 @@ def test_the_report_is_one_page_that_shows_a_users_text_as_text(cli, finished):
     page = (run / "report.html").read_text(encoding="utf-8")
     assert page.count('src="data:image/png') == page.count("src=") == 5
     assert "&lt;script&gt;" in page and "<script" not in page
+
+
+def test_by_default_train_leaves_models_that_act_on_raw_observations(cli, expert):
+    cli("train", "--env", "CartPole-v1", "--demos", expert, "--out", "run", "--steps", 20_000, "--stop-distance", 50)
+    assert (
+        json.loads(Path("run/settings.json").read_text())["preset"] == "fast"
+        and not Path("run/vecnormalize.pkl").exists()
+    )
+    for name in ("model.zip", "best_model.zip"):
+        model = PPO.load(Path("run", name), device="cpu")
+        assert model.num_timesteps < 8192
+        assert Demonstrations.record(model, "CartPole-v1", 2, seed=5).returns.mean() > 450
+    assert "is for PPO" in cli(
+        "train", "--env", "CartPole-v1", "--demos", expert, "--algo", "A2C", "--preset", "fast", status=1
+    )
 
 
 def test_an_existing_run_is_never_overwritten(cli, expert, finished):

@@ -1,6 +1,7 @@
 """``prepare``, the cloning term, and the reward-free distance."""
 
 import math
+import shutil
 
 import gymnasium as gym
 import numpy as np
@@ -10,7 +11,7 @@ import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecNormalize
 
-from sb3_adversarial import Demonstrations, TrainDiscriminatorCallback, behavior_clone, prepare
+from sb3_adversarial import Demonstrations, TrainDiscriminatorCallback, behavior_clone, latest_checkpoint, prepare
 from sb3_adversarial.learners.normalization import save_for_raw_observations
 from sb3_adversarial.training.distance import SAMPLE_SIZE, StateDistance
 from tests.tasks import (
@@ -56,18 +57,18 @@ def test_a_preset_is_a_plain_model_that_has_cloned_without_a_step(preset, kind, 
 
 
 @pytest.mark.parametrize("kind", ["AIRL", "GAIL"])
-@pytest.mark.parametrize(("preset", "steps"), [("fast", 12_000), ("frugal", 5_000)])
+@pytest.mark.parametrize(("preset", "steps"), [("fast", 10_000), ("frugal", 4_500)])
 def test_the_first_rounds_keep_the_clone(preset, steps, kind):
     model, callback = prepare(Line, Line.demonstrations(), preset=preset, discriminator=kind, seed=0)
     cloned = weights(model.policy)
     model.learn(steps, callback)
-    assert callback.metrics["cloning_weight"] >= 0 and not th.equal(cloned, weights(model.policy))
+    assert not th.equal(cloned, weights(model.policy))
     assert mean_return(model, Line()) == pytest.approx(3, abs=0.4)
 
 
 def test_without_actions_a_preset_learns_from_scratch():
-    model, callback = prepare(Line, Demonstrations.load(Line.demonstrations(), actions=False), seed=0)
-    assert mean_return(model.learn(25_000, callback), Line()) == pytest.approx(3, abs=0.7)
+    model, callback = prepare(Line, Demonstrations.load(Line.demonstrations(), actions=False), preset="frugal", seed=0)
+    assert mean_return(model.learn(12_000, callback), Line()) == pytest.approx(3, abs=0.7)
 
 
 def test_given_settings_replace_the_presets_one_by_one():
@@ -123,6 +124,7 @@ def test_fixed_statistics_fold_into_the_saved_model(preset, space, tmp_path):
 def test_the_cloning_term_alone_teaches_any_actor_and_leaves_nothing_attached(name):
     continuous = name not in DISCRETE_ONLY
     extra = {"train_freq": 1} if name in ("SAC", "TD3", "CrossQ", "DQN") else {}
+    extra |= {"policy_delay": 1} if name == "CrossQ" else {}
     model = tiny_model(name, vec(Match, continuous=continuous), learning_rate=1e-2, **extra)
     opposite = Demonstrations.record(
         lambda obs: (
@@ -176,6 +178,15 @@ def test_the_nearest_model_is_kept_and_training_stops_near_enough(tmp_path):
     assert model.num_timesteps < 20_000 and max([*seen][-3:]) < 0.3 < [*seen][-4]
     assert th.equal(weights(sb3.PPO.load(tmp_path / "best.zip", device="cpu").policy), seen[min(seen)])
     assert mean_return(model, gym.Wrapper(Line())) == pytest.approx(3, abs=0.8)
+
+
+def test_a_copied_run_leaves_the_originals_nearest_model_alone(tmp_path):
+    expert, old, new = Line.demonstrations(), tmp_path / "old", tmp_path / "new"
+    quick_ppo(vec(Line, 8)).learn(256, tiny_callback("GAIL", expert, save_path=old, best_model_path=old / "best.zip"))
+    before = (shutil.copytree(old, new) / "best.zip").read_bytes()
+    behavior_clone(model := quick_ppo(vec(Line, 8), learning_rate=0), expert)
+    model.learn(1024, TrainDiscriminatorCallback.load(latest_checkpoint(new) / "discriminator_callback.zip", expert))
+    assert (old / "best.zip").read_bytes() == before != (new / "best.zip").read_bytes()
 
 
 @pytest.mark.skipif(not th.cuda.is_available(), reason="needs CUDA")

@@ -118,7 +118,6 @@ def _memory_table(results):
 def report(results, figures):
     return {
         "added-time": _defaults_table(results, LEARNERS, (*KINDS, CONTROL)),
-        "cost-headline": _defaults_table(results, ("PPO", "SAC"), KINDS),
         "same-work": _same_work_table(results),
         "scaling": _scaling_table(results),
         "memory": _memory_table(results),

@@ -21,13 +21,13 @@ class QuickFit:
         weights = [
             layer.weight for layer in module.modules() if type(layer) is nn.Linear and layer.weight.grad is not None
         ]
-        small = [weight for weight in weights if max(weight.shape) <= 2 * _WIDEST and min(weight.shape) <= _WIDEST]
+        small = [weight for weight in weights if _is_small(weight)]
         self._momenta = {weight: th.zeros_like(weight) for weight in small if with_muon and weight is not weights[-1]}
         self._decay = 0.05 if with_muon else 0.1
         rest = [parameter for parameter in self.parameters if parameter not in self._momenta]
-        # Convolutions and recurrent layers do not stand so high a rate, and nor does what follows them.
-        is_mlp = all(parameter.ndim < 2 or parameter in set(weights) for parameter in self.parameters)
-        quick = {*small, *(parameter for parameter in rest if parameter.ndim < 2)} if is_mlp else set(weights[-1:])
+        # Convolutions do not stand so high a rate, and nor does what follows them.
+        is_mlp = all(parameter.ndim <= 2 for parameter in self.parameters)
+        quick = {parameter for parameter in rest if _is_small(parameter)} if is_mlp else set(weights[-1:])
         groups = [{"params": [p for p in rest if (p in quick) == is_quick]} for is_quick in (True, False)]
         self._adam = th.optim.AdamW(groups, weight_decay=self._decay, fused=has_fused_adam(rest[0].device))
 
@@ -45,6 +45,10 @@ class QuickFit:
             weight.mul_(1 - rate * self._decay).sub_(direction, alpha=rate * aspect)
         for parameter in self.parameters:
             parameter.grad = None
+
+
+def _is_small(parameter: th.Tensor) -> bool:
+    return parameter.ndim < 2 or (max(parameter.shape) <= 2 * _WIDEST and min(parameter.shape) <= _WIDEST)
 
 
 def _orthogonalized(matrix: th.Tensor) -> th.Tensor:

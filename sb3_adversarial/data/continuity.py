@@ -135,6 +135,8 @@ def _shifted_actions(sample: _Sample, episodes: Episodes) -> str | None:
         return None
     actions = {shift: episodes.actions[steps + shift].reshape(len(rows), -1).astype(float) for shift in (-1, 0, 1)}
     obs, change = sample.values[rows], sample.values[rows + 1] - sample.values[rows]
+    if unexplained(obs + change, obs) > 0.8:  # The next observation is drawn afresh, and the next action tells of it.
+        return None
     left = {shift: unexplained(change, obs, shifted) for shift, shifted in actions.items()}
     best = min(left, key=left.__getitem__)
     # Under a linear policy, the next action gives the next observation away.
@@ -146,7 +148,7 @@ def _shifted_actions(sample: _Sample, episodes: Episodes) -> str | None:
     )
 
 
-def doubts(episodes: Episodes) -> list[str]:
+def suspicions(episodes: Episodes) -> list[str]:
     """The strongest sign, if there is one, that consecutive rows are not consecutive steps."""
     if not episodes.marked or episodes.n_steps < _ENOUGH_ROWS:
         return []

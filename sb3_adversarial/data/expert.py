@@ -30,7 +30,7 @@ class ExpertData:
         require_supported(space, env.action_space)
         frame_space = space if stacking is None else stacking.frame_space(space)
         episodes, self.warnings = without_one_hot(episodes, space)
-        self.warnings += continuity.doubts(episodes)
+        self.warnings += continuity.suspicions(episodes)
         self.context_code = env_attribute(env, "context_code")
         if not fits(episodes.observations, space) and not fits(episodes.observations, frame_space):
             episodes = self._with_contexts(episodes)

@@ -14,6 +14,7 @@ from tqdm import tqdm
 
 from sb3_adversarial.core import options
 from sb3_adversarial.core.coordinates import Coordinates
+from sb3_adversarial.core.errors import NotFiniteError
 from sb3_adversarial.core.observations import spread_rows
 from sb3_adversarial.core.quick_fit import QuickFit
 from sb3_adversarial.core.tensors import own_torch_random
@@ -197,7 +198,7 @@ def _syncing_targets(policy: Any) -> Iterator[None]:
 
 def _backward(loss: th.Tensor) -> float:
     if not math.isfinite(value := loss.item()):
-        raise FloatingPointError("The cloning loss is not finite; the policy has not been harmed. Lower learning_rate.")
+        raise NotFiniteError("The cloning loss is not finite; the policy has not been harmed. Lower learning_rate.")
     loss.backward()
     return value
 

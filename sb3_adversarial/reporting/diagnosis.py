@@ -35,7 +35,7 @@ def diagnose(log: Mapping[str, np.ndarray], score: float, gaps: dict[str, float]
         elif returns.max() - returns[-1] > 0.3 * np.ptp(returns):
             reasons.append("The return has fallen from its peak. Lower the model's learning rate, or raise history.")
         else:
-            reasons.append("The return has levelled off. Try --normalize, --clone, or a higher gamma.")
+            reasons.append("The return has levelled off. Try more demonstrations, --preset frugal, or a higher gamma.")
     else:
         reasons.append("Too few episodes have been logged to show a trend. Train for longer.")
     expert, policy = (_known(log, f"{CALLBACK_NAME}/{side}_accuracy")[-5:] for side in ("expert", "policy"))

@@ -82,6 +82,9 @@ def load_callback(path: PathLike, demonstrations: object, custom_objects: Mappin
         adversary = content["adversary"] and _adversary(content["adversary"], settings, custom_objects)
         writer = _writer(real_path(path), content["checkpoints"])
         if writer.folder is not None and "save_path" not in custom_objects:
+            is_copy = real_path(settings.save_path or "") != writer.folder
+            if is_copy and settings.best_model_path and "best_model_path" not in custom_objects:
+                settings.best_model_path = str(writer.folder / Path(settings.best_model_path).name)
             settings.save_path = str(writer.folder)
         state = CallbackState(settings, demonstrations, adversary, None, writer, content["metrics"], content["n_calls"])
         state.model_updates = content["checkpoints"].get("model_updates")
