@@ -245,9 +245,13 @@ class Demonstrations:
             notes.append(f"… and {len(episodes.notes) - _MOST_NOTES} more.")
         if episodes.marked and (missing := (~episodes.has_final).sum()):
             notes.append(f"{missing} episodes have no final observation, so their last step is not a whole transition.")
-        if not (doubts := continuity.suspicions(episodes)) and continuity.looks_shuffled(episodes):
+        if not (suspicions := continuity.suspicions(episodes)) and continuity.looks_shuffled(episodes):
             notes.append("Consecutive observations are no more alike than any two. Check that the rows are in order.")
-        labelled = [*lines.items(), *(("note", note) for note in notes), *(("suspicious", doubt) for doubt in doubts)]
+        labelled = [
+            *lines.items(),
+            *(("note", note) for note in notes),
+            *(("suspicious", message) for message in suspicions),
+        ]
         return "\n".join(f"{label}: {text}" for label, text in labelled)
 
     __str__ = summary
@@ -271,7 +275,7 @@ def expert_data(demonstrations: Demonstrations, env: VecEnv, partial_space: spac
 def examine(demonstrations: Demonstrations, env: VecEnv, env_name: str) -> list[str]:
     """What ``env`` adds to the summary: the checks, and a replay of the actions. It is stepped and reset."""
     expert, in_summary = expert_data(demonstrations, env), continuity.suspicions(demonstrations._episodes)
-    lines = [f"suspicious: {doubt}" for doubt in expert.warnings if doubt not in in_summary]
+    lines = [f"suspicious: {message}" for message in expert.warnings if message not in in_summary]
     return [*(lines or [f"check: they fit {env_name}"]), f"replay: {replay(expert.episodes, env)}"]
 
 
