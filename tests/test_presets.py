@@ -91,6 +91,13 @@ def test_given_settings_replace_the_presets_one_by_one():
     )
 
 
+def test_a_task_reward_is_not_held_back_by_the_clone():
+    kwargs = {"env_reward_weight": 1, "warmup_steps": 0}
+    model, callback = prepare(Match(), Match.demonstrations().select(0), preset="frugal", callback_kwargs=kwargs)
+    model.learn(512, callback)
+    assert "actor_speed" not in callback.metrics and callback.metrics["cloning_weight"] == 0
+
+
 @pytest.mark.parametrize(
     ("env", "kwargs", "message"),
     [

@@ -26,6 +26,10 @@ def is_image(space: spaces.Space) -> bool:
     return is_image_space(space)
 
 
+def has_images(space: spaces.Space) -> bool:
+    return any(map(is_image, leaves(space).values()))
+
+
 def is_channels_last(space: Any) -> bool:
     return is_image(space) and int(np.argmin(space.shape)) != 0
 

@@ -10,8 +10,8 @@ from torch import nn
 from torch.nn import functional as F
 
 from sb3_adversarial.core.coordinates import Coordinates
-from sb3_adversarial.core.observations import TensorObs, leaves
-from sb3_adversarial.core.spaces import is_image
+from sb3_adversarial.core.observations import TensorObs
+from sb3_adversarial.core.spaces import has_images
 from sb3_adversarial.data.expert import ExpertData
 from sb3_adversarial.learners.density import PolicyDensity, has_density, is_recurrent, require_valid_masks
 from sb3_adversarial.learners.support import require_counting_from_zero, require_torch_policy
@@ -40,7 +40,7 @@ class CloningLoss:
         if self._density.use_masks:
             require_valid_masks(episodes, model.action_space)
         self.rows = expert.usable_rows(needs_next_obs=False, needs_terminal_obs=False)
-        self.has_images = any(map(is_image, leaves(coordinates.observation_space).values()))
+        self.has_images = has_images(coordinates.observation_space)
         self.batch_size = 64 if self.has_images else 256
         self.fits_means = isinstance(model.action_space, spaces.Box) and not self.is_recurrent
         if self.fits_means:

@@ -24,7 +24,7 @@ from torch import nn
 from sb3_adversarial.core.archive import atomic_write
 from sb3_adversarial.core.coordinates import UNCLIPPED, Coordinates
 from sb3_adversarial.core.observations import TensorObs, leaves, passes
-from sb3_adversarial.core.spaces import is_image
+from sb3_adversarial.core.spaces import has_images, is_image
 from sb3_adversarial.data.expert import ExpertData
 
 # As if from this many steps. Otherwise the first rollouts would move the statistics, and the cloned policy with them.
@@ -134,5 +134,4 @@ def _first_layers(model: BaseAlgorithm) -> list[nn.Linear]:
     else:
         return []
     layers = [layer for network in networks if isinstance(layer := next(network.children(), None), nn.Linear)]
-    has_images = any(map(is_image, leaves(model.observation_space).values()))
-    return layers if len(layers) == len(networks) and not has_images else []
+    return layers if len(layers) == len(networks) and not has_images(model.observation_space) else []

@@ -7,8 +7,7 @@ from gymnasium import spaces
 from stable_baselines3.common.utils import LinearSchedule, get_device
 from torch import nn
 
-from sb3_adversarial.core.observations import leaves
-from sb3_adversarial.core.spaces import is_image
+from sb3_adversarial.core.spaces import has_images
 from sb3_adversarial.core.tensors import has_fused_adam
 from sb3_adversarial.discriminators.airl import AIRL
 from sb3_adversarial.discriminators.base import Discriminator
@@ -32,8 +31,7 @@ class Preset:
 
     def arguments(self, space: spaces.Space, n_envs: int, clones: bool) -> tuple[dict[str, Any], dict[str, Any]]:
         """For PPO and for the callback. ``clones`` says whether the demonstrations can be cloned."""
-        has_images = any(map(is_image, leaves(space).values()))
-        device = get_device("auto" if has_images else "cpu")  # A small MLP is slower on a GPU.
+        device = get_device("auto" if has_images(space) else "cpu")  # A small MLP is slower on a GPU.
         policy: dict[str, Any] = {"net_arch": {"pi": [128, 128], "vf": [64, 64]}, "activation_fn": nn.ReLU}
         policy["optimizer_kwargs"] = {"eps": 1e-5, "fused": has_fused_adam(device) or None}
         n_steps = max(self.rollout // n_envs, 1)
@@ -48,7 +46,7 @@ class Preset:
             "device": device,
             "policy_kwargs": policy,
         }
-        callback: dict[str, Any] = {"batch_size": 64} if has_images else {}
+        callback: dict[str, Any] = {"batch_size": 64} if has_images(space) else {}
         if not clones:
             policy["log_std_init"] = -0.7
             # GAIL's reward has no entropy term. Without one, the policy narrows until PPO's steps overshoot.

@@ -5,15 +5,17 @@ import re
 from pathlib import Path
 from typing import Any
 
+import torch as th
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.logger import configure
-from stable_baselines3.common.vec_env import VecNormalize
+from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 from sb3_adversarial.core import files
 from sb3_adversarial.core.archive import atomic_write
+from sb3_adversarial.core.spaces import has_images
 from sb3_adversarial.data.demonstrations import Demonstrations
 from sb3_adversarial.learners.cloning import behavior_clone
-from sb3_adversarial.learners.models import make_env, make_model
+from sb3_adversarial.learners.models import make_model
 from sb3_adversarial.learners.normalization import save_for_raw_observations
 from sb3_adversarial.learners.presets import PRESETS
 from sb3_adversarial.learners.saving import MODEL, VEC_NORMALIZE, load_learner
@@ -70,7 +72,7 @@ def _free_path(settings: dict[str, Any]) -> Path:
 
 def _start(run: RunFolder) -> tuple[BaseAlgorithm, TrainDiscriminatorCallback]:
     settings, demonstrations = run.settings, run.demonstrations()
-    env = make_env(settings["env"], settings["env_arg"], settings["n_envs"], settings["seed"])
+    env = _training_env(run, settings["seed"])
     kwargs = {"discriminator_kwargs": settings["discriminator_arg"], "name": CALLBACK_NAME, **_paths(run)}
     kwargs |= {"save_freq": settings["save_freq"], "stop_distance": settings["stop_distance"]} | settings[
         "callback_arg"
@@ -92,13 +94,20 @@ def _start(run: RunFolder) -> tuple[BaseAlgorithm, TrainDiscriminatorCallback]:
     return model, callback
 
 
+def _training_env(run: RunFolder, seed: int | None) -> VecEnv:
+    env = run.make_env(run.settings["n_envs"], seed)
+    if run.settings["preset"] != NO_PRESET and not has_images(env.observation_space):
+        th.set_num_threads(1)  # Networks this small are slower on more.
+    return env
+
+
 def _paths(run: RunFolder) -> dict[str, Any]:
     return {"save_path": run.checkpoints, "best_model_path": run.path / BEST_MODEL}
 
 
 def _restore(run: RunFolder) -> tuple[BaseAlgorithm, TrainDiscriminatorCallback]:
     latest = run.checkpoint_to_resume()
-    model = load_learner(latest, run.make_env(run.settings["n_envs"]), run.settings["algo"])
+    model = load_learner(latest, _training_env(run, None), run.settings["algo"])
     # Otherwise every resumed run would replay the first one's start states.
     model.set_random_seed((run.settings["seed"] + model.num_timesteps) % 2**31)
     replacements = _paths(run) | run.own_code()

@@ -54,6 +54,8 @@ def prepare(
     if expert.episodes.marked:  # The presets' inputs include the next observation.
         given = PRESETS[preset].discriminator_kwargs.get(kind, {}) | given
     for_model, for_callback = PRESETS[preset].arguments(space, vec_env.num_envs, clones)
+    if clones and callback_kwargs.get("env_reward_weight", 0) != 0:  # The policy is meant to outgrow the expert.
+        for_callback |= {"protect_clone": False, "cloning_weight": [for_callback["cloning_weight"], 0]}
     callback = TrainDiscriminatorCallback(
         kind, demonstrations, discriminator_kwargs=given, **for_callback | callback_kwargs
     )
