@@ -32,7 +32,8 @@ def _env():
 def _callback(kind, steps, rng):
     observations, actions = rng.standard_normal((steps, OBSERVATIONS), np.float32), rng.uniform(-1, 1, (steps, ACTIONS))
     timeouts = np.arange(steps) % 1000 == 999
-    return TrainDiscriminatorCallback(kind, Demonstrations.from_arrays(observations, actions, timeouts=timeouts))
+    expert = Demonstrations.from_arrays(observations, actions, timeouts=timeouts)
+    return TrainDiscriminatorCallback(kind, expert, gradient_steps=10)
 
 
 def _ppo(seed):

@@ -119,13 +119,13 @@ def report(results, figures):
         runs = groups[row.name]
         final, cloned, theirs = _scores(runs), _scores(runs, "cloned_return"), _peer_score(results, row, runs[0])
         task, missed = f"{row.env}, {row.discriminator}", misses(row, final, cloned)
-        shared = [row.preset, task, row.demonstrations, f"{row.steps // 1000}k", spread(final), spread(cloned), theirs]
+        shared = [row.preset, task, row.demonstrations, f"{row.steps // 1000}k", len(runs), spread(final), spread(cloned), theirs]
         seconds = np.mean([run["training_seconds"] for run in runs])
         full.append(
             [*shared, f"{min(final):.2f}", f"{seconds:.0f}", f"**missed**: {', '.join(missed)}" if missed else "met"]
         )
         headline += [shared] if row.discriminator == "GAIL" else []
-    header = ["Preset", "Task", "Episodes", "Steps", "Score", "Cloning alone", "imitation"]
+    header = ["Preset", "Task", "Episodes", "Steps", "Seeds", "Score", "Cloning alone", "imitation"]
     ranked = [row for row in (*FROM_SCRATCH, *ROWS) if not row.actions or row.env in ("HalfCheetah-v5", "Hopper-v5")]
     distance = [
         [
