@@ -40,7 +40,7 @@ def test_other_on_policy_algorithms(name, kind):
     kwargs |= {"batch_size": 128, "n_epochs": 4} if "PPO" in name else {}
     recurrent = {"policy_kwargs": {"lstm_hidden_size": 16}} if name == "RecurrentPPO" else {}
     model = algorithm(name)("MlpLstmPolicy" if recurrent else "MlpPolicy", unpaid(Match), **kwargs, **recurrent)
-    model.learn(2500, callback=TrainDiscriminatorCallback(kind, Match.demonstrations(), gradient_steps=3))
+    model.learn(2500, callback=TrainDiscriminatorCallback(kind, Match.demonstrations(), gradient_steps=10))
     assert mean_return(model, Match(), deterministic=False) > 0.8
 
 

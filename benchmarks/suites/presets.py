@@ -119,7 +119,16 @@ def report(results, figures):
         runs = groups[row.name]
         final, cloned, theirs = _scores(runs), _scores(runs, "cloned_return"), _peer_score(results, row, runs[0])
         task, missed = f"{row.env}, {row.discriminator}", misses(row, final, cloned)
-        shared = [row.preset, task, row.demonstrations, f"{row.steps // 1000}k", len(runs), spread(final), spread(cloned), theirs]
+        shared = [
+            row.preset,
+            task,
+            row.demonstrations,
+            f"{row.steps // 1000}k",
+            len(runs),
+            spread(final),
+            spread(cloned),
+            theirs,
+        ]
         seconds = np.mean([run["training_seconds"] for run in runs])
         full.append(
             [*shared, f"{min(final):.2f}", f"{seconds:.0f}", f"**missed**: {', '.join(missed)}" if missed else "met"]

@@ -6,6 +6,7 @@ from importlib.resources import as_file, files
 import torch as th
 from stable_baselines3 import PPO
 
+from sb3_adversarial.cli.parser import Parser
 from sb3_adversarial.data.demonstrations import Demonstrations
 from sb3_adversarial.learners.models import make_env
 from sb3_adversarial.reporting.evaluation import mean_return, random_return
@@ -16,7 +17,11 @@ from sb3_adversarial.training.progress import TrainingProgress
 _ENV, _STEPS, _EPISODES = "CartPole-v1", 61_440, 20
 
 
-def demo(arguments: argparse.Namespace) -> None:
+def add_arguments(parser: Parser) -> None:
+    parser.add_argument("--seed", type=int, default=0, help="default: %(default)s")
+
+
+def run(arguments: argparse.Namespace) -> None:
     """Learn to balance a pole with AIRL, from demonstrations that ship with the package."""
     th.set_num_threads(1)  # Networks this small are slower on more.
     with as_file(files("sb3_adversarial.cli") / "cartpole.npz") as path:

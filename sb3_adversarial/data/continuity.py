@@ -86,9 +86,10 @@ def _interleaving(sample: _Sample) -> str | None:
     neighbours = sample.distances(1)
     if neighbours is None or not (varies := neighbours > 0).any() or neighbours[varies].min() < 0.15:
         return None
-    # A fast gait repeats itself too, but each of its rows foretells the next.
+    # A fast gait or a chattering controller repeats itself too, but each row foretells the next, or its positions.
     rows = np.flatnonzero(sample.linked)
-    if unexplained(sample.values[rows + 1], sample.values[rows]) < 0.3:
+    left = [unexplained(column[:, None], sample.values[rows]) for column in sample.values[rows + 1].T[varies]]
+    if np.mean(left) < 0.3 or min(left) < 0.01:
         return None
     for lag in range(2, _MOST_ENVIRONMENTS + 1):
         if (apart := sample.distances(lag)) is None:

@@ -1,0 +1,53 @@
+"""The kinds of arguments that the commands share."""
+
+import argparse
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from sb3_adversarial.learners.models import ALGORITHMS
+
+HINT = "a hint for Demonstrations.load, such as episode_length=200"
+
+
+def _key_value(text: str) -> tuple[str, Any]:
+    key, separator, value = text.partition("=")
+    if not separator:
+        raise argparse.ArgumentTypeError(f"expected KEY=VALUE, got {text!r}")
+    try:
+        return key, json.loads({"True": "true", "False": "false", "None": "null"}.get(value, value))
+    except json.JSONDecodeError:
+        # JSON has no .01 or 1., which people type.
+        return key, float(value) if re.fullmatch(r"[-+]?(\.\d+|\d+\.)([eE][-+]?\d+)?", value) else value
+
+
+def positive(text: str) -> int:
+    value = float(text)
+    if not (value >= 1 and value.is_integer()):
+        raise argparse.ArgumentTypeError(f"expected a whole number of at least 1, got {text!r}")
+    return int(value)
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> Any:
+        self.exit(2, f"error: {message} (see '{self.prog} --help')\n")
+
+    def add_pairs(self, flag: str, meaning: str) -> None:
+        help_text = f"{meaning}; VALUE is JSON or text; repeatable"
+        self.add_argument(flag, type=_key_value, action="append", metavar="KEY=VALUE", help=help_text)
+
+    def add_env(self, required: bool = False) -> None:
+        self.add_argument("--env", metavar="ID", required=required, help="a Gymnasium id, or 'module:ID' for your own")
+        self.add_pairs("--env-arg", "an argument for gymnasium.make")
+
+    def add_policy(self) -> None:
+        self.add_argument("model", type=Path, help="a run folder, or a model.zip that you trust")
+        self.add_env()
+        self.add_argument("--algo", type=str.upper, choices=ALGORITHMS, metavar="NAME", help="default: from the model")
+        self.add_argument(
+            "--vecnormalize", type=Path, metavar="FILE", help="default: a vecnormalize.pkl beside the model"
+        )
+        self.add_argument("--episodes", type=positive, default=20, help="default: %(default)s")
+        self.add_argument("--seed", type=int, default=0, help="default: %(default)s")
+        self.add_argument("--stochastic", action="store_true", help="sample actions; by default the likeliest is taken")
