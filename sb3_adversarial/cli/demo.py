@@ -9,12 +9,13 @@ from stable_baselines3 import PPO
 from sb3_adversarial.cli.parser import Parser
 from sb3_adversarial.data.demonstrations import Demonstrations
 from sb3_adversarial.learners.models import make_env
-from sb3_adversarial.reporting.evaluation import mean_return, random_return
+from sb3_adversarial.reporting.evaluation import mean_return
 from sb3_adversarial.training.callback import TrainDiscriminatorCallback
+from sb3_adversarial.training.evaluation import Trial
 from sb3_adversarial.training.folder_training import QUICK_PPO
 from sb3_adversarial.training.progress import TrainingProgress
 
-_ENV, _STEPS, _EPISODES = "CartPole-v1", 61_440, 20
+_ENV, _STEPS = "CartPole-v1", 61_440
 
 
 def add_arguments(parser: Parser) -> None:
@@ -31,7 +32,9 @@ def run(arguments: argparse.Namespace) -> None:
     )
     model = PPO("MlpPolicy", make_env(_ENV, {}, 8), seed=arguments.seed, device="cpu", **QUICK_PPO)
     model.learn(_STEPS, callback=[TrainDiscriminatorCallback("AIRL", expert), TrainingProgress(_STEPS)])
-    env = make_env(_ENV, {}, 10)
-    print(f"random return:  {random_return(env, _EPISODES):6.1f}")
-    print(f"learned return: {mean_return(Demonstrations.record(model, env, _EPISODES, seed=10_000)):6.1f}")
+    trial = Trial()
+    env = make_env(_ENV, {}, trial.episodes)
+    print(f"Over {trial}:")
+    print(f"random return:  {mean_return(trial.play_randomly(env)):6.1f}")
+    print(f"learned return: {mean_return(trial.play(model, env)):6.1f}")
     print(f"expert return:  {mean_return(expert):6.1f}")

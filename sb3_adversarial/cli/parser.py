@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from sb3_adversarial.learners.models import ALGORITHMS
+from sb3_adversarial.training.evaluation import Trial
 
 HINT = "a hint for Demonstrations.load, such as episode_length=200"
 
@@ -48,6 +49,19 @@ class Parser(argparse.ArgumentParser):
         self.add_argument(
             "--vecnormalize", type=Path, metavar="FILE", help="default: a vecnormalize.pkl beside the model"
         )
-        self.add_argument("--episodes", type=positive, default=20, help="default: %(default)s")
+        self.add_episodes()
+
+    def add_episodes(self) -> None:
+        self.add_argument("--episodes", type=positive, default=Trial.episodes, help="default: %(default)s")
         self.add_argument("--seed", type=int, default=0, help="default: %(default)s")
         self.add_argument("--stochastic", action="store_true", help="sample actions; by default the likeliest is taken")
+
+    def add_comparison(self) -> None:
+        """After ``add_policy`` or ``add_episodes``."""
+        self.set_defaults(seed=Trial.seed)
+        self.add_argument("--no-clone", dest="clone", action="store_false", help="do not compare with cloning")
+        self.add_argument("--json", action="store_true", help="print the figures as JSON, and nothing else")
+
+
+def trial_of(arguments: argparse.Namespace) -> Trial:
+    return Trial(arguments.episodes, arguments.seed, not arguments.stochastic)

@@ -1,30 +1,46 @@
-"""Episodes of the policy that the arguments name."""
+"""The policy that the arguments name, and its episodes."""
 
 import argparse
+from typing import Any
 
+from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_adversarial.data.demonstrations import Demonstrations
 from sb3_adversarial.learners.models import make_env
 from sb3_adversarial.learners.saving import load_model
+from sb3_adversarial.reporting.several_runs import seed_runs
 from sb3_adversarial.training.run_folder import RunFolder
 
 
-def play(arguments: argparse.Namespace) -> tuple[Demonstrations, VecEnv, RunFolder | None]:
-    run = RunFolder(arguments.model) if arguments.model.is_dir() else None
+def named_run(arguments: argparse.Namespace) -> RunFolder | None:
+    if runs := seed_runs(arguments.model):
+        raise ValueError(f"{arguments.model} holds several runs. Name one, such as {runs[0]}, or give it to report.")
+    return RunFolder(arguments.model) if arguments.model.is_dir() else None
+
+
+def named_env(arguments: argparse.Namespace, run: RunFolder | None) -> tuple[str, dict[str, Any]]:
+    """Its id and its arguments."""
     if arguments.env is not None:
-        env = make_env(arguments.env, dict(arguments.env_arg or {}))
-    elif run is not None:
-        env = make_env(run.settings["env"], run.settings["env_arg"] | dict(arguments.env_arg or {}))
-    else:
-        raise ValueError("A model file does not name its environment. Pass --env ID.")
+        return arguments.env, dict(arguments.env_arg or {})
     if run is None:
-        model = load_model(arguments.model, env, arguments.algo, arguments.vecnormalize)
-    elif arguments.algo in (None, run.settings["algo"]):
-        model = run.model(env, arguments.vecnormalize)
-    else:
+        raise ValueError("A model file does not name its environment. Pass --env ID.")
+    return run.settings["env"], run.settings["env_arg"] | dict(arguments.env_arg or {})
+
+
+def named_model(arguments: argparse.Namespace, run: RunFolder | None, env: VecEnv) -> BaseAlgorithm:
+    if run is None:
+        return load_model(arguments.model, env, arguments.algo, arguments.vecnormalize)
+    if arguments.algo not in (None, run.settings["algo"]):
         raise ValueError(f"{run.path} was trained with {run.settings['algo']}. Leave out --algo.")
+    return run.model(env, arguments.vecnormalize)
+
+
+def play(arguments: argparse.Namespace) -> tuple[Demonstrations, VecEnv, RunFolder | None]:
+    run = named_run(arguments)
+    env = make_env(*named_env(arguments, run))
+    model, deterministic = named_model(arguments, run, env), not arguments.stochastic
     played = Demonstrations.record(
-        model, env, arguments.episodes, arguments.seed, deterministic=not arguments.stochastic, progress_bar=True
+        model, env, arguments.episodes, arguments.seed, deterministic=deterministic, progress_bar=True
     )
     return played, env, run

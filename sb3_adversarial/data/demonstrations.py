@@ -21,6 +21,7 @@ from sb3_adversarial.data.loading import Loaded, read_source
 from sb3_adversarial.data.loading.formats import minari_dataset, native
 from sb3_adversarial.data.loading.hints import Hints
 from sb3_adversarial.data.loading.steps import Steps, leaked_resets
+from sb3_adversarial.data.names import checked_names
 from sb3_adversarial.data.replay import replay
 
 _MOST_NOTES, _MOST_NAMES = 12, 24
@@ -153,6 +154,11 @@ class Demonstrations:
         return np.add.reduceat(episodes.rewards.astype(float), episodes.first_steps)
 
     @property
+    def successes(self) -> np.ndarray | None:
+        """Whether each episode ended with ``info["is_success"]``, or ``None`` if that was not recorded."""
+        return map_obs(np.copy, self._episodes.successes)
+
+    @property
     def contexts(self) -> np.ndarray | None:
         """The label or vector of each episode."""
         return map_obs(np.copy, self._episodes.contexts)
@@ -212,6 +218,16 @@ class Demonstrations:
         contexts = [contexts] * self.n_episodes if np.isscalar(contexts) else contexts
         return self._with(replace(self._episodes, contexts=as_contexts(contexts)))
 
+    def with_names(
+        self, observations: Sequence[str] | None = None, actions: Sequence[str] | None = None
+    ) -> "Demonstrations":
+        """Name each number of an observation, and of an action. A Dict's parts count in order, without its images."""
+        episodes = self._episodes
+        for (role, attribute), names in zip(NAMED_COLUMNS.items(), (observations, actions), strict=True):
+            if names is not None:
+                episodes = replace(episodes, **{attribute: checked_names(role, names, getattr(episodes, role))})
+        return self._with(episodes)
+
     def check(self, env: Any) -> list[str]:
         """Raise ``ValueError`` if they cannot be from ``env``; warn of, and return, whatever is suspicious."""
         expert = ExpertData(self._episodes, as_vec_env(env))
@@ -270,6 +286,10 @@ class Demonstrations:
 def expert_data(demonstrations: Demonstrations, env: VecEnv, partial_space: spaces.Space | None = None) -> ExpertData:
     """The form in which training reads them."""
     return ExpertData(demonstrations._episodes, env, partial_space)
+
+
+def episodes_of(demonstrations: Demonstrations) -> Episodes:
+    return demonstrations._episodes
 
 
 def examine(demonstrations: Demonstrations, env: VecEnv, env_name: str) -> list[str]:

@@ -12,7 +12,7 @@ from sb3_adversarial.data import storage
 from sb3_adversarial.data.names import Names, column_order
 
 STEP_COLUMNS = ("actions", "rewards", "action_masks", "used")
-EPISODE_COLUMNS = ("lengths", "has_final", "terminated", "inferred", "contexts")
+EPISODE_COLUMNS = ("lengths", "has_final", "terminated", "inferred", "contexts", "successes")
 NAMED_COLUMNS = {"observations": "observation_names", "actions": "action_names"}
 
 
@@ -53,6 +53,7 @@ class Episodes:
     :param inferred: Whether ``terminated`` is a guess from its length.
     :param settled: Whether that guess has been made. It must not be made again on a subset of the episodes.
     :param used: The steps that subsampling has kept; ``None`` for all.
+    :param successes: Whether its last ``info`` had ``is_success`` set; ``None`` if that is not reported.
     :param marked: False where the source does not say where episodes end, so that no row has a known successor.
     :param notes: What was inferred, for the user to read.
     :param observation_names: A name for each number in a flat observation, where the source's columns had names.
@@ -74,6 +75,7 @@ class Episodes:
     notes: tuple[str, ...] = ()
     observation_names: Names = None
     action_names: Names = None
+    successes: Any = None
 
     def __post_init__(self) -> None:
         if len(self.lengths) == 0 or (self.lengths <= 0).any():

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sb3_adversarial.core.observations import Nested, leaves
+
 Names = tuple[str, ...] | None
 
 
@@ -17,6 +19,18 @@ def plain_name(name: object) -> str:
 def fitting(names: Names, values: object) -> Names:
     """``names``, if there is still one for each number in a row of ``values``."""
     return names if names and isinstance(values, np.ndarray) and values[0].size == len(names) else None
+
+
+def vector_parts(values: Nested) -> dict[str, np.ndarray]:
+    """The parts of a batch that are not images, with each row flat."""
+    return {key: part.reshape(len(part), -1) for key, part in leaves(values).items() if np.ndim(part) in (1, 2, 3)}
+
+
+def checked_names(role: str, names: Sequence[str], values: Nested) -> Names:
+    count = sum(part.shape[1] for part in vector_parts(values).values())
+    if isinstance(names, str) or len(names) != count or len(set(names)) != count or not all(names):
+        raise ValueError(f"The {role} have {count} dimensions, so give {count} different names, not {names!r:.300}.")
+    return tuple(map(str, names))
 
 
 def column_order(names: Sequence[str], wanted: Sequence[str]) -> list[int] | None:

@@ -4,6 +4,7 @@ import inspect
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
@@ -121,6 +122,7 @@ class _Recorder:
         require_supported(self.coordinates.observation_space, env.action_space)
         self._time_limit, self._finals = time_limit(env), FinalObservations(env, self.coordinates)
         self._reports_time_outs = False
+        self._successes: list[object] = []
 
     def play(self, act: _Actor, n_episodes: int) -> Iterator[dict[str, Any]]:
         """Yield episodes as they end. Each environment has a fixed quota, or short episodes would be favoured."""
@@ -160,6 +162,7 @@ class _Recorder:
             final = take(self.coordinates.terminal(final, raw, index), 0)
             obs.append(map_obs(lambda part, like: np.asarray(part, like.dtype), final, obs[0]))
         self._reports_time_outs |= TRUNCATED in info
+        self._successes.append(info.get("is_success"))
         named = dict(zip(("actions", "rewards", "action_masks"), map(stack, columns), strict=True))
         return {"observations": stack(obs), "terminated": not info.get(TRUNCATED, False), **named}
 
@@ -173,6 +176,8 @@ class _Recorder:
             if not self._reports_time_outs:
                 episode["terminated"] = None
         episodes = join_episodes([one_episode(**episode) for episode in played])
+        if any(flag is not None for flag in self._successes):  # Some environments set it only on a success.
+            episodes = replace(episodes, successes=np.array([bool(np.all(flag)) for flag in self._successes]))
         return infer_terminations(episodes, self._time_limit).checked()
 
 

@@ -3,17 +3,20 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
-from sb3_adversarial.core.observations import take
+from sb3_adversarial.core.observations import Obs, leaves, take
 from sb3_adversarial.data.episodes import Episodes
 
 _MOST_STEPS = 1000
 _MUJOCO_CLIP = 10
 #: Of the spread of a feature's change in one step. Rounding and a solver's warm start stay well below it.
 _TOLERANCE = 0.1
+#: Files do not say which seed an episode began with, but its first observation tells whether a guess is right.
+_USUAL_SEEDS = (*range(10), 42, 100, 123, 1000, 1234, 10_000)
 
 _Restore = Callable[[Any, np.ndarray], None]
 
@@ -85,6 +88,32 @@ def _working_restore(wrapped: Any, exact: bool) -> _Restore | None:
         if outcomes.shape == after.shape and _mismatches(outcomes, before, after, exact).mean() <= 0.05:
             return restore
     return None
+
+
+def reenact(episodes: Episodes, env: gym.Env, n_steps: int) -> Iterator[None]:
+    """Put ``env`` in each state of the first episode in turn, for as long as that is possible."""
+    if not episodes.marked:
+        return
+    n_steps = min(n_steps, int(episodes.lengths[0]))
+    obs = episodes.observations
+    is_plain = isinstance(obs, np.ndarray) and obs.ndim <= 2 and obs.shape[1:] == env.observation_space.shape
+    if is_plain and (restore := _working_restore(env, isinstance(env.observation_space, spaces.Discrete))):
+        for step in range(n_steps):
+            restore(env.unwrapped, take(obs, step))
+            yield
+    elif episodes.actions is not None and any(_matches(env.reset(seed=seed)[0], take(obs, 0)) for seed in _USUAL_SEEDS):
+        yield
+        for step, action in enumerate(episodes.actions[: n_steps - 1]):
+            if not _matches(env.step(action if action.ndim else action.item())[0], take(obs, step + 1)):
+                return
+            yield
+
+
+def _matches(found: Obs, recorded: Obs) -> bool:
+    return all(
+        np.shape(part) == np.shape(leaves(recorded).get(key)) and np.allclose(part, leaves(recorded)[key], atol=1e-3)
+        for key, part in leaves(found).items()
+    )
 
 
 def replay(episodes: Episodes, env: VecEnv) -> str:

@@ -36,6 +36,7 @@ class GymnasiumVector:
         infos = [{TRUNCATED: not flag, ONLY_RESET: reset} for flag, reset in zip(terminated, were_reset, strict=True)]
         self._will_reset = np.zeros(self.num_envs, bool)
         for index in np.flatnonzero(ended):
+            infos[index]["is_success"] = _success(info, index)
             final = _final_observation(info, index)
             self._will_reset[index] = final is None
             infos[index][TERMINAL] = map_obs(np.array, take(obs, index) if final is None else final)
@@ -44,6 +45,13 @@ class GymnasiumVector:
             obs = self.env.reset(options={"reset_mask": self._will_reset.copy()})[0]
             self._will_reset[:] = False
         return obs, rewards, ended | were_reset, infos
+
+
+def _success(info: Any, index: np.integer) -> object:
+    if isinstance(info, list):
+        return info[index].get("is_success")
+    last = info["final_info"] if isinstance(info.get("final_info"), dict) else info
+    return last["is_success"][index] if "is_success" in last else None
 
 
 def _final_observation(info: Any, index: np.integer) -> Obs | None:

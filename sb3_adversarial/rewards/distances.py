@@ -1,16 +1,18 @@
 """How alike two rewards are. A reward is any function of batches: ``reward(obs, action, next_obs) -> (n,)``."""
 
-from collections.abc import Callable
+import hashlib
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from sb3_adversarial.core import options
-from sb3_adversarial.core.observations import Obs, take
+from sb3_adversarial.core.observations import Obs, concatenate, leaves, spread_rows, take
 from sb3_adversarial.core.transitions import Transitions
 from sb3_adversarial.data.demonstrations import Demonstrations
 
 Reward = Callable[[Any, Any, Any], np.ndarray]
+_MOST_FEATURES, _ROWS_A_FEATURE, _MOST_COLUMNS, _POTENTIAL_DRAWS, _FEWEST_ROWS = 256, 10, 512, 8, 50
 
 
 def _transitions(data: Demonstrations | Transitions) -> Transitions:
@@ -72,3 +74,72 @@ def epic_distance(
         return values
 
     return float(np.sqrt(max(1 - _pearson(canonical(first), canonical(second)), 0) / 2))
+
+
+def starc_distance(
+    first: Reward, second: Reward, transitions: Demonstrations | Transitions, gamma: float, seed: int = 0
+) -> float:
+    """STARC (Skalse et al., 2024): 0 for rewards that order policies alike, 1 for opposites.
+
+    ``‖s(R₁) − s(R₂)‖ / 2``, where ``s(R) = c(R) / ‖c(R)‖``, or 0 if ``c(R)`` is 0. The norm is L2 over the transitions,
+    and c is the minimal canonicalisation: what is left of ``E[R | s, a]`` once the potential shaping that fits it best
+    has been taken away. Unlike EPIC, it is 0 for rewards that differ only on transitions that never happen.
+
+    Where states recur, every potential is considered. Otherwise they are sums of random features of the state.
+    """
+    data, gamma = _transitions(transitions), options.number("gamma", gamma, 0, 1)
+    if data.next_obs is None:
+        raise ValueError("STARC needs next observations, and these demonstrations do not say where episodes end.")
+    count, rewards = len(data), (first, second)
+    here, there = np.split(_potentials(rewards, data, np.random.default_rng(seed)), 2)
+    values = [_evaluate(reward, data.obs, data.actions, data.next_obs, count) for reward in rewards]
+    columns = np.column_stack([*values, gamma * there - here])
+    if data.actions is not None:
+        pairs = _row_ids([*leaves(data.obs).values(), data.actions])
+        sums = np.zeros((pairs.max() + 1, columns.shape[1]))
+        np.add.at(sums, pairs, columns)
+        columns = (sums / np.bincount(pairs)[:, None])[pairs]
+    columns = _unit_columns(columns, 0)
+    expected, shapings = columns[:, :2], columns[:, 2:]
+    # A learned reward is float32, so a smaller remainder is rounding.
+    standard = _unit_columns(expected - shapings @ np.linalg.lstsq(shapings, expected, rcond=1e-10)[0], 1e-6)
+    return float(np.linalg.norm(standard[:, 0] - standard[:, 1]) / 2)
+
+
+def _unit_columns(columns: np.ndarray, negligible: float) -> np.ndarray:
+    norms = np.linalg.norm(columns, axis=0)
+    return columns / np.where(norms > negligible, norms, np.inf)
+
+
+def _row_ids(parts: list[np.ndarray]) -> np.ndarray:
+    """Equal rows get the same number."""
+    known: dict[bytes, int] = {}
+    rows = (b"".join(np.asarray(part, float).tobytes() for part in row) for row in zip(*parts, strict=True))
+    return np.array([known.setdefault(hashlib.sha256(row).digest(), len(known)) for row in rows])
+
+
+def _potentials(rewards: Sequence[Reward], data: Transitions, rng: np.random.Generator) -> np.ndarray:
+    """A column for each function of the state, and a row for each observation and then each next observation."""
+    count, states = len(data), concatenate([data.obs, data.next_obs])
+    ids = _row_ids(list(leaves(states).values()))
+    if ids.max() < min(count / 2, 2 * _MOST_FEATURES):
+        return np.eye(ids.max() + 1)[ids]
+    if count < _FEWEST_ROWS:
+        raise ValueError(
+            f"Any reward looks like shaping on so few transitions. Give {_FEWEST_ROWS}, or better thousands."
+        )
+    flat = [part.reshape(2 * count, -1) for part in leaves(states).values()]
+    narrow = [
+        part[:, spread_rows(part.shape[1], _MOST_COLUMNS)] if part.shape[1] > _MOST_COLUMNS else part for part in flat
+    ]
+    inputs = np.hstack(narrow, dtype=float)
+    inputs = _unit_columns(inputs - inputs.mean(axis=0), 0) * np.sqrt(len(inputs) / inputs.shape[1])
+    size = min(count // _ROWS_A_FEATURE, _MOST_FEATURES)
+    features = np.tanh(inputs @ rng.normal(size=(inputs.shape[1], size)) + rng.normal(size=size))
+    # If two rewards differ by the shaping of Φ, then these two columns differ by Φ, however rough it is.
+    rows = [np.full(2 * count, row) for row in rng.integers(count, size=_POTENTIAL_DRAWS)]
+    own = [
+        sum(_evaluate(reward, states, take(data.actions, row), take(data.next_obs, row), 2 * count) for row in rows)
+        for reward in rewards
+    ]
+    return np.column_stack([np.ones(2 * count), *own, features])

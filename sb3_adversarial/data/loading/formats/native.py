@@ -66,10 +66,11 @@ def read(source: Path, hints: Hints) -> Episodes:
         fields["notes"] = tuple(fields["notes"])
         # Optional keys, which older versions neither write nor read.
         fields |= {key: tuple(content[key]) for key in NAMED_COLUMNS.values() if content.get(key)}
-        return Episodes(**fields)
+        return Episodes(**fields, successes=content.get("successes"))
 
 
 def write(path: PathLike, episodes: Episodes) -> None:
     content = {key: getattr(episodes, attribute) for key, attribute in _SCHEMA.items()}
     names = {key: getattr(episodes, key) for key in NAMED_COLUMNS.values() if getattr(episodes, key)}
-    write_archive(path, _KIND, content | names)
+    successes = {} if episodes.successes is None else {"successes": episodes.successes}
+    write_archive(path, _KIND, content | names | successes)

@@ -1,0 +1,55 @@
+"""The mean of a sample, and how far it can be trusted."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+_Z = 1.959964
+#: Student's t at 97.5% for 1 to 4 degrees of freedom. From 5 on, Fisher's series is right to three digits.
+_SMALL_T = (12.7062, 4.3027, 3.1824, 2.7764)
+
+
+class Estimate(NamedTuple):
+    """A mean and its 95% interval. What is unknown is NaN."""
+
+    mean: float = math.nan
+    low: float = math.nan
+    high: float = math.nan
+
+    @classmethod
+    def of(cls, sample: ArrayLike | None) -> "Estimate":
+        """Student's interval."""
+        if sample is None:
+            return cls()
+        values = np.asarray(sample, float)
+        mean, freedom = float(values.mean()), len(values) - 1
+        if freedom == 0:
+            return cls(mean)
+        series = _Z + 2.3723 / freedom + 2.8225 / freedom**2 + 2.5558 / freedom**3 + 1.5895 / freedom**4
+        t = _SMALL_T[freedom - 1] if freedom <= len(_SMALL_T) else series
+        half = t * float(values.std(ddof=1)) / math.sqrt(len(values))
+        return cls(mean, mean - half, mean + half)
+
+    @classmethod
+    def of_rate(cls, flags: np.ndarray | None) -> "Estimate":
+        """Wilson's interval, which does not shrink to nothing when every flag is the same."""
+        if flags is None:
+            return cls()
+        rate, weight = float(flags.mean()), _Z**2 / len(flags)
+        middle, half = rate + weight / 2, math.sqrt(weight * rate * (1 - rate) + weight**2 / 4)
+        return cls(rate, max((middle - half) / (1 + weight), 0), min((middle + half) / (1 + weight), 1))
+
+    @property
+    def is_known(self) -> bool:
+        return math.isfinite(self.mean)
+
+    def text(self, style: str) -> str:
+        """Such as "3.0 (2.5 to 3.5)", for a format such as ".1f"."""
+        interval = f" ({self.low:{style}} to {self.high:{style}})" if math.isfinite(self.low) else ""
+        return f"{self.mean:{style}}{interval}" if self.is_known else "-"
+
+    def to_data(self) -> dict[str, float | list[float] | None] | None:
+        interval = [self.low, self.high] if math.isfinite(self.low) else None
+        return {"mean": self.mean, "interval": interval} if self.is_known else None

@@ -1,0 +1,50 @@
+"""What the figures share."""
+
+import textwrap
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from sb3_adversarial.core.extras import import_extra
+
+EXPERT, POLICY = "#d55e00", "#0072b2"
+SIDES = {"expert": EXPERT, "policy": POLICY}
+
+
+def new_figure(n_panels: int = 1, height: float = 3.2) -> tuple[Any, list[Any]]:
+    """Panels in rows of two. ``height`` is that of a row."""
+    columns, rows = min(n_panels, 2), (n_panels + 1) // 2
+    figure = import_extra("matplotlib.figure", "plot", "Plotting").Figure((8, height * rows), layout="constrained")
+    return figure, [figure.add_subplot(rows, columns, number + 1) for number in range(n_panels)]
+
+
+def plain(text: str, width: int = 40) -> str:
+    """Users' text must not be read as mathematics, nor push the axes out of the figure."""
+    return textwrap.fill(text, width, max_lines=2, placeholder="…").replace("$", r"\$")
+
+
+def logged(log: Mapping[str, Any], key: str) -> tuple[np.ndarray, np.ndarray]:
+    """The steps and the values of the rows that have one."""
+    if key not in log:
+        return np.zeros(0), np.zeros(0)
+    steps, values = np.asarray(log["time/total_timesteps"], float), np.asarray(log[key], float)
+    return steps[np.isfinite(values)], values[np.isfinite(values)]
+
+
+def draw_curve(axes: Any, log: Mapping[str, Any], key: str, **style: Any) -> None:
+    if key in log:
+        steps, values = logged(log, key)
+        axes.plot(steps, values, marker="." if len(steps) < 10 else None, **style)
+    axes.set_xlabel("environment steps")
+    axes.locator_params(axis="x", nbins=4)
+
+
+def bar_figure(values: Mapping[str, float], meaning: str, n_bars: int) -> Any:
+    shown = list(values.items())[:n_bars]
+    figure, (axes,) = new_figure(height=1 + 0.28 * len(shown))
+    axes.barh(range(len(shown)), [value for _, value in shown], color=POLICY)
+    axes.set_yticks(range(len(shown)), [plain(name, 20) for name, _ in shown])
+    axes.invert_yaxis()
+    axes.set(xlabel=meaning, xlim=(0, max(axes.get_xlim()[1], 1)))
+    return figure
