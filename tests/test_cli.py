@@ -106,20 +106,21 @@ def test_every_algorithm_trains_resumes_and_is_recognised(cli, name):
     flags = [part for key, value in small.items() for part in ("--model-arg", f"{key}={value}")]
     cli("train", *env, "--demos", "expert.npz", "--algo", name, "--n-envs", 1, "--steps", 32, "--out", "run", *flags)
     assert "Trained for 48 steps" in cli("train", "--resume", "run", "--steps", 48)
-    from_folder, from_file = cli("evaluate", "run"), cli("evaluate", "run/model.zip", *env)
+    from_folder, from_file = cli("evaluate", "run", "--no-clone"), cli("evaluate", "run/model.zip", *env)
     assert figures(from_file)["return"] == figures(from_folder)["return"]
 
 
-def test_train_learns_and_the_report_says_so(cli):
+def test_train_learns_and_the_report_says_so(cli, monkeypatch):
+    monkeypatch.setattr("sb3_adversarial.reporting.page.picture", lambda *_: "")
     Match.demonstrations().save("expert.npz")
     cli("train", "--env", "tests.tasks:Match-v0", "--demos", "expert.npz", "--steps", 640, "--clone", *SMALL)
     (run,) = Path("runs").iterdir()
-    assert figures(cli("evaluate", run))["normalised score"] == 1
-    assert "It is working" in cli("report", run)
+    found = figures(text := cli("report", run))
+    assert "It is working" in text and found["normalised score"] == found["clone"] == 1
 
 
 def test_evaluate_gives_the_normalised_score(cli, finished):
-    found = figures(cli("evaluate", finished, "--episodes", 3))
+    found = figures(cli("evaluate", finished, "--episodes", 3, "--no-clone"))
     expected = (found["return"] - found["random"]) / (500 - found["random"])
     assert found["normalised score"] == pytest.approx(expected, abs=0.006)
     assert "unknown" in cli("evaluate", finished / "model.zip", "--env", "CartPole-v1", "--episodes", 1)
@@ -139,10 +140,12 @@ def test_record_uses_the_models_statistics_and_saves_raw_observations(cli):
 def test_the_report_is_one_page_that_shows_a_users_text_as_text(cli, finished):
     run = shutil.copytree(finished, Path("moved"))
     RunFolder.write_settings(run, RunFolder(run).settings | {"demos": "<script>alert(1)</script>.npz"})
-    assert "not there yet" in cli("report", run, "--dims", 0, 2, "--episodes", 2)
+    flags = ("--episodes", 2, "--no-clone", "--no-film", "--obs-names", r'<i>x</i>, $\frac$, "θ", _spin')
+    assert "not there yet" in cli("report", run, "--dims", 0, 2, *flags)
     page = (run / "report.html").read_text(encoding="utf-8")
-    assert page.count('src="data:image/png') == page.count("src=") == 5
-    assert "&lt;script&gt;" in page and "<script" not in page
+    assert page.count('src="data:image/png') == page.count("src=") == 21
+    assert "&lt;script&gt;" in page and "<script" not in page and "<i>" not in page
+    assert re.findall("<h2>(.*?)</h2>", page)[-1] == "What to try next"
 
 
 def test_by_default_train_leaves_models_that_act_on_raw_observations(cli, expert):
@@ -186,7 +189,10 @@ def test_an_existing_run_is_never_overwritten(cli, expert, finished):
         ("evaluate missing.zip --env CartPole-v1", "no model"),
         ("evaluate EXPERT --env CartPole-v1", "e.npz"),
         ("evaluate RUN --env Pendulum-v1", "another environment"),
+        ("evaluate RUN --video film.avi", ".mp4"),
         ("report RUN --dims 0 9 --episodes 1", "out of 4"),
+        ("report RUN --obs-names x,v", "give 4 different names"),
+        ("report RUN nowhere", "not a run folder"),
     ],
 )
 def test_a_mistake_gets_one_line_and_leaves_no_run_behind(cli, expert, finished, command, cause):

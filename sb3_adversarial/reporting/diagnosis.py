@@ -42,7 +42,9 @@ def diagnose(
         if is_retrained:
             advice.append("Try the reward under other dynamics: retrain with --env or --env-arg.")
         else:
-            advice.append("This is one seed. Train with --seeds 5, and report on that folder, to see how runs vary.")
+            if clone_score >= GOOD_SCORE:
+                advice.append(f"Cloning alone scores {clone_score:.2f}, so fewer --steps may do for a policy.")
+            advice.append("This is one seed. Train with --seeds N, and report on that folder, to see how runs vary.")
             advice.append("Deploy the policy with export, or see with retrain whether the reward teaches a new one.")
         working = "It looks like it is working" if by_distance or np.isnan(score) else "It is working"
         return f"{working}: the normalised score is {measure}.", advice

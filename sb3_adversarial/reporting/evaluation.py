@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -143,6 +143,10 @@ def compare(
     if demonstrations is not None:
         if with_clone and yardstick is not None and demonstrations.has_actions and not yardstick.is_partial:
             outcomes["clone"] = measure(trial.play(clone_for(demonstrations, env, run), env, "Playing the clone"))
-        outcomes["expert"] = Outcome.of(demonstrations) if yardstick is None else yardstick.expert_outcome()
+        outcomes["expert"] = Outcome.of(demonstrations) if yardstick is None else yardstick.expert_outcome(trial)
     outcomes["random"] = measure(trial.play_randomly(env, "Playing at random"))
+    own = {name: outcome for name, outcome in outcomes.items() if name != "expert"}
+    if any(outcome.successes is not None for outcome in own.values()):  # It may be reported only on a success.
+        never = np.zeros(trial.episodes, bool)
+        outcomes |= {name: replace(found, successes=never) for name, found in own.items() if found.successes is None}
     return Comparison(trial, outcomes), played

@@ -21,7 +21,7 @@ from sb3_adversarial.data.demonstrations import Demonstrations, episodes_of
 from sb3_adversarial.data.replay import reenact
 from sb3_adversarial.training.evaluation import Trial
 
-_CODECS = {".mp4": "libx264", ".webm": "libvpx-vp9"}
+_CODECS = {".mp4": ("libx264", {"preset": "veryfast"}), ".webm": ("libvpx-vp9", {"deadline": "realtime"})}
 _USUAL_FPS, GIF_FPS, _GIF_WIDTH = 30, 25, 400
 
 
@@ -135,7 +135,8 @@ def write_film(path: Path, policy: BaseAlgorithm, camera: Camera, trial: Trial) 
             return
         av = import_extra("av", "video", f"Writing {path}")
         with av.open(file, "w", format=suffix[1:]) as video:
-            stream = video.add_stream(_CODECS[suffix], rate=Fraction(camera.fps).limit_denominator(1000))
+            codec, options = _CODECS[suffix]
+            stream = video.add_stream(codec, Fraction(camera.fps).limit_denominator(1000), options)
 
             def encode(frame: np.ndarray) -> None:
                 if not stream.codec_context.is_open:  # The usual colour format needs even sides.

@@ -16,16 +16,16 @@ _WIDTH, _TALLEST = 4.2, 3.8
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 56rem; margin: 2rem auto; padding: 0 1rem; color: #1a1a1a;
   background: white; overflow-wrap: anywhere }
-h1 { font-size: 1.7rem; line-height: 1.2 } h2 { margin: 2rem 0 0 } li { margin: .4rem 0 }
+h1 { font-size: 1.7rem; line-height: 1.2 } h2 { margin: 2rem 0 .6rem; line-height: 1.25 } li { margin: .4rem 0 }
 .verdict { background: #f2f5f8; border-left: 4px solid #0072b2; padding: .1rem 1rem }
 .grid { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(20rem, 100%), 1fr)); gap: 1rem 2rem }
 .pair { display: grid; grid-template-columns: 1fr 1fr; gap: .5rem } .pair img { border: 1px solid #ccd }
 figure { margin: 0 } img { width: 100%; box-sizing: border-box } figcaption, small { font-size: .85rem; color: #555 }
 .table { overflow-x: auto; margin: 1rem 0 } table { border-collapse: collapse }
 td, th { text-align: left; vertical-align: top; padding: .2rem 1.5rem .2rem 0; border-bottom: 1px solid #e3e6ea }
-th, .figures td { overflow-wrap: normal } .figures th:first-child { overflow-wrap: anywhere; min-width: 3.6rem }
+th { overflow-wrap: normal } .figures td { white-space: nowrap }
 @media (max-width: 40rem) {
-  table { font-size: .85rem } td, th { padding-right: .6rem } .figures small { display: block } }
+  table { font-size: .75rem } td, th { padding-right: .4rem } small { display: block; font-size: .65rem } }
 """
 
 

@@ -76,7 +76,7 @@ def write_report(run: RunFolder, path: Path, contents: Contents) -> tuple[str, C
         page.figures_table(cells(table)),
         page.paragraph(
             f"The policy after {model.num_timesteps:,} steps, over {trial}, with 95% intervals of the mean. The "
-            "expert's row is from the demonstrations, and its distance is that between two halves of them."
+            "expert's row is from the demonstrations, and its distance is what chance alone would leave."
         ),
         _film(run, model, yardstick.expert, policy, trial) if contents.with_film else "",
         _training(log, comparison, model.num_timesteps),

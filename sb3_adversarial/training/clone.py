@@ -7,15 +7,16 @@ from sb3_adversarial.data.demonstrations import Demonstrations
 from sb3_adversarial.learners.normalization import save_for_raw_observations
 from sb3_adversarial.learners.saving import VEC_NORMALIZE, load_model
 from sb3_adversarial.training.prepare import prepare
-from sb3_adversarial.training.run_folder import RunFolder
+from sb3_adversarial.training.run_folder import NO_PRESET, RunFolder
 
 #: A folder, because a model beside the final one would be given that one's statistics.
 CLONE = "clone"
 
 
 def save_clone(run: RunFolder, model: BaseAlgorithm) -> None:
-    """Call between cloning and training."""
-    save_for_raw_observations(model, run.path / CLONE / "model.zip", run.path / CLONE / VEC_NORMALIZE)
+    """Call before training. It does nothing if the model has trained already, or the run does not clone."""
+    if model.num_timesteps == 0 and (run.settings["clone"] or run.settings["preset"] != NO_PRESET):
+        save_for_raw_observations(model, run.path / CLONE / "model.zip", run.path / CLONE / VEC_NORMALIZE)
 
 
 def clone_for(demonstrations: Demonstrations, env: VecEnv, run: RunFolder | None) -> BaseAlgorithm:

@@ -103,13 +103,16 @@ class Yardstick:
         episodes = episodes_of(played)
         return Outcome.of(played, self._distance(self._select(_sample(episodes)), _termination_rate(episodes)))
 
-    def expert_outcome(self) -> Outcome:
-        """Its distance is that of every second episode from the others: what chance alone leaves."""
+    def expert_outcome(self, trial: Trial) -> Outcome:
+        """Its distance is what chance alone would leave in ``trial``, judging by two halves of the demonstrations."""
         episodes, count = episodes_of(self.expert), self.expert.n_episodes
         if count < 2 or not episodes.marked:
             return Outcome.of(self.expert)
         even, odd = (episodes.select(np.arange(first, count, 2)) for first in (0, 1))
-        return Outcome.of(self.expert, self._distance_from(even)(self._expert_sample(odd), _termination_rate(odd)))
+        between = self._distance_from(even)(self._expert_sample(odd), _termination_rate(odd))
+        # Samples of n and m episodes differ by chance in proportion to √(1/n + 1/m).
+        shrinkage = (1 / count + 1 / trial.episodes) / (1 / len(even.lengths) + 1 / len(odd.lengths))
+        return Outcome.of(self.expert, between * math.sqrt(shrinkage))
 
     def _expert_sample(self, episodes: Episodes) -> Obs:
         return _sample(episodes) if self.is_partial else self._select(_sample(episodes))
