@@ -128,6 +128,11 @@ def test_a_trial_plays_the_same_episodes_however_many_environments_there_are():
         assert 0 < played.successes.sum() == (np.abs(starts) < 0.5).sum() < 7
 
 
+def test_random_play_keeps_to_the_action_masks(monkeypatch):
+    monkeypatch.setattr(Match, "action_masks", lambda _: np.array([False, True]))
+    assert Trial(3).play_randomly(make_env("Match-v0", {}, 2)).transitions().actions.tolist() == [1] * 30
+
+
 def test_successes_are_recorded_selected_and_saved(tmp_path):
     for env in (Walk(), gym.make_vec("Walk-v0", 2, vectorization_mode="sync")):
         played = Demonstrations.record(lambda _: [0.5], env, 8, seed=0)

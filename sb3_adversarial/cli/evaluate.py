@@ -41,7 +41,7 @@ def run(arguments: argparse.Namespace) -> None:
     video = None if arguments.video is None else _film_path(arguments.video, folder)
     # The run's demonstrations, and the clone that was fitted to them, say nothing about another task.
     source = folder if folder is not None and env_id == folder.settings["env"] else None
-    expert = Demonstrations.load(arguments.demos) if arguments.demos else source and source.demonstrations()
+    expert = Demonstrations.load(arguments.demos) if arguments.demos else source.demonstrations() if source else None
     with closing(make_env(env_id, env_kwargs, trial.n_envs(source))) as env:
         model = named_model(arguments, folder, env)
         if video is not None:

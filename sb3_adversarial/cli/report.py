@@ -30,7 +30,7 @@ def add_arguments(parser: Parser) -> None:
 
 
 def _run_paths(given: list[Path]) -> list[Path]:
-    paths = {}
+    paths: dict[Path, Path] = {}
     for path in map(Path.expanduser, given):
         paths |= {run.resolve(): run for run in seed_runs(path) or [RunFolder(path).path]}
     return list(paths.values())

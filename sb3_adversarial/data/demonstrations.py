@@ -222,11 +222,11 @@ class Demonstrations:
         self, observations: Sequence[str] | None = None, actions: Sequence[str] | None = None
     ) -> "Demonstrations":
         """Name each number of an observation, and of an action. A Dict's parts count in order, without its images."""
-        episodes = self._episodes
+        changes: dict[str, Any] = {}
         for (role, attribute), names in zip(NAMED_COLUMNS.items(), (observations, actions), strict=True):
             if names is not None:
-                episodes = replace(episodes, **{attribute: checked_names(role, names, getattr(episodes, role))})
-        return self._with(episodes)
+                changes[attribute] = checked_names(role, names, getattr(self._episodes, role))
+        return self._with(replace(self._episodes, **changes))
 
     def check(self, env: Any) -> list[str]:
         """Raise ``ValueError`` if they cannot be from ``env``; warn of, and return, whatever is suspicious."""

@@ -122,7 +122,7 @@ class _Recorder:
         require_supported(self.coordinates.observation_space, env.action_space)
         self._time_limit, self._finals = time_limit(env), FinalObservations(env, self.coordinates)
         self._reports_time_outs = False
-        self._successes: list[object] = []
+        self._successes: list[Any] = []
 
     def play(self, act: _Actor, n_episodes: int) -> Iterator[dict[str, Any]]:
         """Yield episodes as they end. Each environment has a fixed quota, or short episodes would be favoured."""

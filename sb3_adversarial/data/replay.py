@@ -110,8 +110,8 @@ def reenact(episodes: Episodes, env: gym.Env, n_steps: int) -> Iterator[None]:
 
 
 def _matches(found: Obs, recorded: Obs) -> bool:
-    return all(
-        np.shape(part) == np.shape(leaves(recorded).get(key)) and np.allclose(part, leaves(recorded)[key], atol=1e-3)
+    return leaves(found).keys() == leaves(recorded).keys() and all(
+        np.shape(part) == np.shape(leaves(recorded)[key]) and np.allclose(part, leaves(recorded)[key], atol=1e-3)
         for key, part in leaves(found).items()
     )
 

@@ -36,7 +36,8 @@ def _dimensions(role: str, values: Nested) -> list[Dimension]:
 
 def dimensions(demonstrations: Demonstrations) -> dict[str, Dimension]:
     """Observations first. Images are left out."""
-    episodes, named = episodes_of(demonstrations), []
+    episodes = episodes_of(demonstrations)
+    named: list[tuple[str, Dimension]] = []
     for role, values, names in (
         ("obs", episodes.observations, episodes.observation_names),
         ("action", episodes.actions, episodes.action_names),

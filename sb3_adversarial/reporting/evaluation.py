@@ -141,8 +141,9 @@ def compare(
     played = trial.play(model, env, "Playing")
     outcomes = {"policy": measure(played)}
     if demonstrations is not None:
-        if with_clone and yardstick is not None and demonstrations.has_actions and not yardstick.is_partial:
-            outcomes["clone"] = measure(trial.play(clone_for(demonstrations, env, run), env, "Playing the clone"))
+        can_clone = yardstick is not None and demonstrations.has_actions and not yardstick.is_partial
+        if with_clone and can_clone and (clone := clone_for(demonstrations, env, run)) is not None:
+            outcomes["clone"] = measure(trial.play(clone, env, "Playing the clone"))
         outcomes["expert"] = Outcome.of(demonstrations) if yardstick is None else yardstick.expert_outcome(trial)
     outcomes["random"] = measure(trial.play_randomly(env, "Playing at random"))
     own = {name: outcome for name, outcome in outcomes.items() if name != "expert"}

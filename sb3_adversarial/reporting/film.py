@@ -48,7 +48,12 @@ class Camera(gym.Wrapper):
         self.renders = "rgb_array" in modes and not (has_image and prefers_observations)
         if not (self.renders or has_image):
             raise NoFramesError(f"{env_id} has neither the render mode 'rgb_array' nor images in its observations.")
-        super().__init__(gym.make(env_id, **kwargs | ({"render_mode": "rgb_array"} if self.renders else {})))
+        if self.renders:
+            kwargs["render_mode"] = "rgb_array"
+        try:
+            super().__init__(gym.make(env_id, **kwargs))
+        except TypeError as error:
+            raise NoFramesError(f"{env_id} lists the render mode 'rgb_array', but takes no render_mode.") from error
         self.fps = float(self.metadata.get("render_fps") or _USUAL_FPS)
 
     def frame(self, obs: Obs) -> np.ndarray:

@@ -180,7 +180,7 @@ def _differences(expert: Demonstrations, policy: Demonstrations, names: Sequence
 def _reward_sections(
     reward: LearnedReward, about: str, expert: Demonstrations | None, policy: Demonstrations, dims: Sequence[int] | None
 ) -> list[str]:
-    sides = (policy, None) if expert is None else (expert, policy)
+    sides: tuple[Demonstrations, Demonstrations | None] = (policy, None) if expert is None else (expert, policy)
     dependence = reward_views.reward_dependence(reward, *sides)
     figures = [
         page.picture(
@@ -201,7 +201,7 @@ def _reward_sections(
             caption = "Lighter is better. Other inputs come from expert steps. Far from the dots, it is a guess."
             figures.append(page.picture(reward_views.plot_reward_map(reward, expert, policy, dims), "Map", caption))
     slices = [
-        page.picture(reward_views.plot_reward_slices(reward, *sides, [name]), f"The reward along {name}")
+        page.picture(reward_views.plot_reward_slices(reward, *sides, names=[name]), f"The reward along {name}")
         for name in reward_views.sliceable(reward, sides[0], dependence)
     ]
     guide = "One input is varied, and the others come from recorded steps. Grey is the middle half of those steps" + (

@@ -86,7 +86,9 @@ def dependence_figure(dependence: Mapping[str, float], n_inputs: int = 10) -> An
 def _ticks(reward: LearnedReward, steps: Transitions, dimension: Dimension) -> np.ndarray:
     """A little beyond the values seen, within the space's bounds."""
     seen, space = dimension.of(steps), _space(reward, dimension)
-    low, high = (float(np.broadcast_to(bound, space.shape).flat[dimension.position]) for bound in value_range(space))
+    low, high = (
+        float(np.broadcast_to(bound, space.shape or ()).flat[dimension.position]) for bound in value_range(space)
+    )
     if not isinstance(space, spaces.Box):
         return np.arange(low, high + 1) if high - low < _TICKS else np.unique(seen)
     margin = 0.1 * np.ptp(seen) or 1.0

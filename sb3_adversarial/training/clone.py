@@ -19,9 +19,11 @@ def save_clone(run: RunFolder, model: BaseAlgorithm) -> None:
         save_for_raw_observations(model, run.path / CLONE / "model.zip", run.path / CLONE / VEC_NORMALIZE)
 
 
-def clone_for(demonstrations: Demonstrations, env: VecEnv, run: RunFolder | None) -> BaseAlgorithm:
+def clone_for(demonstrations: Demonstrations, env: VecEnv, run: RunFolder | None) -> BaseAlgorithm | None:
     """The one that ``run`` started from, or else a new one, as the default preset makes it."""
     if run is not None and (path := run.path / CLONE / "model.zip").exists():
         return load_model(path, env, run.settings["algo"], None)
+    if run is not None and run.settings["algo"] == "MASKABLEPPO":  # The preset's PPO would take forbidden actions.
+        return None
     seed, unused_rollout = 0 if run is None else run.settings["seed"], {"n_steps": 2, "batch_size": 2}
     return prepare(env, demonstrations, seed=seed, model_kwargs=unused_rollout)[0]

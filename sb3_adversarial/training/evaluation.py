@@ -1,9 +1,11 @@
 """The one way in which a policy is measured, for the progress bar, ``train``, ``evaluate`` and ``report``."""
 
+import copy
 import math
 from dataclasses import dataclass, replace
 
 import numpy as np
+from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv
 from tqdm import tqdm
 
@@ -58,8 +60,27 @@ class Trial:
         return Demonstrations(join_episodes(parts), "recording")
 
     def play_randomly(self, env: VecEnv, label: str | None = None) -> Demonstrations:
-        env.action_space.seed(self.seed)
-        return self.play(lambda _: env.action_space.sample(), env, label)
+        return self.play(_RandomPlayer(env.action_space, self.seed), env, label)
+
+
+class _RandomPlayer:
+    """Keeps to the actions that an environment's ``action_masks`` allows."""
+
+    def __init__(self, space: spaces.Space, seed: int):
+        self._space = copy.deepcopy(space)
+        self._space.seed(seed)
+
+    def predict(
+        self, _: Obs, episode_start: np.ndarray, action_masks: np.ndarray | None, **__: object
+    ) -> tuple[np.ndarray, None]:
+        masks = [None] * len(episode_start) if action_masks is None else map(self._mask, action_masks)
+        return np.array([self._space.sample(mask) for mask in masks]), None
+
+    def _mask(self, flags: np.ndarray) -> object:
+        flags = flags.astype(np.int8).ravel()
+        if isinstance(self._space, spaces.MultiDiscrete) and self._space.nvec.ndim == 1:
+            return tuple(np.split(flags, np.cumsum(self._space.nvec)[:-1]))
+        return flags if isinstance(self._space, spaces.Discrete) else None
 
 
 @dataclass(frozen=True)
