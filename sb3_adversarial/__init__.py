@@ -20,6 +20,7 @@ from sb3_adversarial.rewards.wrappers import LearnedRewardWrapper, VecLearnedRew
 from sb3_adversarial.training.callback import TrainDiscriminatorCallback
 from sb3_adversarial.training.checkpoints import latest_checkpoint
 from sb3_adversarial.training.prepare import prepare
+from sb3_adversarial.training.retraining import prepare_retraining
 
 __all__ = [
     "AIRL",
@@ -43,5 +44,6 @@ __all__ = [
     "epic_distance",
     "latest_checkpoint",
     "prepare",
+    "prepare_retraining",
     "reward_correlation",
 ]

@@ -13,6 +13,7 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, NatureC
 
 from sb3_adversarial import Demonstrations
 from sb3_adversarial.core.observations import leaves, map_obs, stack
+from sb3_adversarial.discriminators.trainer import DiscriminatorTrainer
 from sb3_adversarial.training import negatives
 from tests.tasks import (
     DISCRETE_ONLY,
@@ -20,6 +21,7 @@ from tests.tasks import (
     OFF_POLICY,
     ON_POLICY,
     Hook,
+    Match,
     Noise,
     random_demonstrations,
     tiny_callback,
@@ -248,3 +250,22 @@ def test_the_table_in_the_docs_matches_these_tests():
 def test_everything_follows_the_model_to_cuda(name, obs):
     callback = assert_both_sides_look_alike(name, obs, None, "", {}, device="cuda")
     assert all(tensor.is_cuda for tensor in callback.discriminator.state_dict().values())
+
+
+@pytest.mark.skipif(not th.cuda.is_available(), reason="needs CUDA")
+@pytest.mark.parametrize("kind", ["AIRL", "GAIL"])
+def test_a_gradient_step_on_images_never_waits_for_the_cuda_host(kind, monkeypatch):
+    step, steps = DiscriminatorTrainer._step, []
+
+    def strict(*arguments):
+        th.cuda.set_sync_debug_mode("error")
+        try:
+            steps.append(step(*arguments))
+        finally:
+            th.cuda.set_sync_debug_mode("default")
+        return steps[-1]
+
+    monkeypatch.setattr(DiscriminatorTrainer, "_step", strict)
+    model = tiny_model("PPO", vec(Match, form="image"), device="cuda")
+    model.learn(32, tiny_callback(kind, Match.demonstrations(form="image")))
+    assert len(steps) == 4

@@ -2,6 +2,8 @@
 
 import math
 import shutil
+import subprocess
+import sys
 
 import gymnasium as gym
 import numpy as np
@@ -12,6 +14,7 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecNormalize
 
 from sb3_adversarial import Demonstrations, TrainDiscriminatorCallback, behavior_clone, latest_checkpoint, prepare
+from sb3_adversarial.core.whole_images import missing_pixels
 from sb3_adversarial.learners.normalization import save_for_raw_observations
 from sb3_adversarial.training.distance import SAMPLE_SIZE, StateDistance
 from tests.tasks import (
@@ -208,3 +211,27 @@ def test_a_preset_on_cuda(kind, form, tmp_path):
     model.learn(4096, callback)
     assert callback.discriminator.absorbing_logit.is_cuda
     assert mean_return(sb3.PPO.load(best, device="cpu"), Match(**task), 5) == pytest.approx(1)
+
+
+class Corner(Match):
+    """The target shows only in the last pixel of an image."""
+
+    def __init__(self, side):
+        super().__init__()
+        self.observation_space = spaces.Box(0, 255, (side, side + 1, 1), np.uint8)
+
+    def observe(self):
+        image = np.zeros(self.observation_space.shape, np.uint8)
+        self.target = int(self.np_random.integers(2))
+        image[-1, -1] = 255 * self.target
+        return image
+
+
+def test_a_preset_sees_the_edges_of_an_image_and_saves_no_reference_to_us(tmp_path):
+    model, _ = prepare(Corner(9), Corner.demonstrations(side=9).select(slice(5)), seed=0)
+    assert mean_return(model, Corner(9), 2) == pytest.approx(1)
+    assert [missing_pixels(side) for side in (9, 36, 48, 64, 84, 96)] == [27, 0, 4, 4, 0, 4]
+    model.save(tmp_path / "model.zip")
+    program = "import sys; sys.modules['sb3_adversarial'] = None; from stable_baselines3 import PPO; "
+    program += "model = PPO.load('model.zip'); model.predict(model.observation_space.sample())"
+    subprocess.run([sys.executable, "-W", "error::UserWarning", "-c", program], cwd=tmp_path, check=True)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BufferedIOBase
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import torch as th
@@ -16,7 +16,7 @@ from stable_baselines3.common.policies import ActorCriticPolicy, BaseModel
 from stable_baselines3.common.preprocessing import get_flattened_obs_dim
 from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor
-from stable_baselines3.common.vec_env import VecEnv, VecNormalize
+from stable_baselines3.common.vec_env import VecEnv, VecNormalize, unwrap_vec_normalize
 from stable_baselines3.sac.policies import SACPolicy
 from stable_baselines3.td3.policies import TD3Policy
 from torch import nn
@@ -33,16 +33,23 @@ _STATISTICS_WEIGHT = 1e7
 
 def with_fixed_statistics(env: VecEnv, expert: ExpertData) -> VecEnv:
     """``env`` under a frozen VecNormalize, if it has vectors to standardise. That one can be folded into a policy."""
-    space = env.observation_space
-    keys = [key for key, part in leaves(space).items() if isinstance(part, spaces.Box) and not is_image(part)]
-    if not keys:
+    if not (vectors := _vectors(env.observation_space))["norm_obs"]:
         return env
-    norm_obs_keys = keys if isinstance(space, spaces.Dict) else None
-    env = VecNormalize(
-        env, training=False, norm_reward=False, clip_obs=UNCLIPPED, epsilon=1e-30, norm_obs_keys=norm_obs_keys
-    )
+    env = VecNormalize(env, training=False, norm_reward=False, clip_obs=UNCLIPPED, epsilon=1e-30, **vectors)
     adopt_statistics(Coordinates(env), expert)
     return env
+
+
+def with_running_statistics(env: VecEnv, gamma: float) -> VecNormalize:
+    """For a learner with no demonstrations. A reward for terminating is large, and must not be clipped."""
+    vectors = {"norm_obs": False} if unwrap_vec_normalize(env) else _vectors(env.observation_space)
+    return VecNormalize(env, clip_obs=UNCLIPPED, clip_reward=UNCLIPPED, gamma=gamma, epsilon=1e-6, **vectors)
+
+
+def _vectors(space: spaces.Space) -> dict[str, Any]:
+    """The arguments with which VecNormalize standardises just those parts."""
+    keys = [key for key, part in leaves(space).items() if isinstance(part, spaces.Box) and not is_image(part)]
+    return {"norm_obs": bool(keys), "norm_obs_keys": keys if keys and isinstance(space, spaces.Dict) else None}
 
 
 def adopt_statistics(coordinates: Coordinates, expert: ExpertData) -> None:

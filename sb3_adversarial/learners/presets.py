@@ -7,11 +7,20 @@ from gymnasium import spaces
 from stable_baselines3.common.utils import LinearSchedule, get_device
 from torch import nn
 
-from sb3_adversarial.core.spaces import has_images
+from sb3_adversarial.core.observations import leaves
+from sb3_adversarial.core.spaces import has_images, is_channels_last, is_image
 from sb3_adversarial.core.tensors import has_fused_adam
+from sb3_adversarial.core.whole_images import WholeImages, missing_pixels
 from sb3_adversarial.discriminators.airl import AIRL
 from sb3_adversarial.discriminators.base import Discriminator
 from sb3_adversarial.discriminators.gail import GAIL
+
+
+def extractor_arguments(space: spaces.Space) -> dict[str, Any]:
+    """For a policy or a discriminator, where SB3's CNN would crop an image."""
+    images = [part for part in leaves(space).values() if is_image(part)]
+    sides = [side for part in images for side in (part.shape[:2] if is_channels_last(part) else part.shape[1:])]
+    return {"features_extractor_class": WholeImages} if any(map(missing_pixels, sides)) else {}
 
 
 @dataclass(frozen=True)
@@ -34,6 +43,7 @@ class Preset:
         device = get_device("auto" if has_images(space) else "cpu")  # A small MLP is slower on a GPU.
         policy: dict[str, Any] = {"net_arch": {"pi": [128, 128], "vf": [64, 64]}, "activation_fn": nn.ReLU}
         policy["optimizer_kwargs"] = {"eps": 1e-5, "fused": has_fused_adam(device) or None}
+        policy |= extractor_arguments(space)
         n_steps = max(self.rollout // n_envs, 1)
         model: dict[str, Any] = {
             "n_steps": n_steps,
@@ -68,3 +78,17 @@ PRESETS = {
         n_envs=16, rollout=512, batch_size=256, n_epochs=10, warmup_rounds=6, discriminator_kwargs=_SMOOTH
     ),
 }
+_RETRAINING = Preset(n_envs=16, rollout=2048, batch_size=256, n_epochs=10, warmup_rounds=0, discriminator_kwargs={})
+N_RETRAINING_ENVS = _RETRAINING.n_envs
+
+
+def retraining_arguments(space: spaces.Space, n_envs: int, judges_actions: bool) -> dict[str, Any]:
+    """For PPO on a learned reward. One that judges actions pays at once; one of states alone needs a longer horizon."""
+    model = _RETRAINING.arguments(space, n_envs, clones=False)[0]
+    model["policy_kwargs"] |= {"net_arch": [64, 64]}
+    model |= {"batch_size": 2 * model["batch_size"], "n_epochs": 8, "learning_rate": LinearSchedule(2e-3, 1e-4, 1)}
+    return model | (
+        {"gamma": 0.9, "gae_lambda": 0.7, "ent_coef": 0.0}
+        if judges_actions
+        else {"gamma": 0.98, "gae_lambda": 0.95, "ent_coef": 0.005}
+    )

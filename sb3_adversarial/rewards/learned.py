@@ -20,6 +20,9 @@ from sb3_adversarial.discriminators.airl import AIRL
 from sb3_adversarial.discriminators.base import Discriminator
 from sb3_adversarial.discriminators.blueprint import Blueprint, BlueprintData
 from sb3_adversarial.discriminators.code_names import naming_load_errors, require_replaceable
+from sb3_adversarial.rewards.fitted import FittedNetwork
+
+_FITTED_OPTIONS = ("gamma", "features", "features_extractor_class", "features_extractor_kwargs")
 
 
 class RewardFile(TypedDict):
@@ -27,12 +30,13 @@ class RewardFile(TypedDict):
     weights: Arrays
     absorbing: bool
     shaped: bool
+    fitted: bool  # Not in format 1.
 
 
 class LearnedReward:
-    """A frozen reward function of raw NumPy values. Get one from ``callback.reward`` or ``LearnedReward.load``.
+    """A frozen reward function of raw NumPy values. Get one from ``callback.fit_reward()`` or ``callback.reward``.
 
-    For AIRL it is the unshaped g; for the others, the policy's reward before any scaling.
+    The latter is for AIRL the unshaped g, and for the others the policy's reward before any scaling.
     """
 
     def __init__(self, blueprint: Blueprint, discriminator: Discriminator, absorbing: bool, shaped: bool = False):
@@ -62,14 +66,23 @@ class LearnedReward:
         """The part of the observation that it looks at."""
         return self._discriminator.selector.space
 
-    def termination_reward(self, gamma: float | None = None) -> float:
-        """What a terminating step earns on top, for a learner with discount ``gamma``; 0 if that was not learned."""
+    def termination_reward(self, gamma: float | None = None, obs: Nested = None) -> Any:
+        """What a terminating step earns on top, for a learner with discount ``gamma``; 0 if that was not learned.
+
+        :param obs: Where the step starts, or a batch of those. By it a fitted reward tells a landing from a crash.
+        """
         if not self._absorbing:
             return 0.0
         gamma = self.gamma if gamma is None else gamma
         if not 0 <= gamma < 1:
             raise ValueError(f"The reward for terminating needs 0 <= gamma < 1, not {gamma}.")
-        return termination_reward(self._discriminator.exported_absorbing_reward(), gamma)
+        if obs is None or not isinstance(network := self._discriminator, FittedNetwork):
+            return termination_reward(self._discriminator.exported_absorbing_reward(), gamma)
+        batch, size = self._as_batch("obs", obs)
+        with th.no_grad():
+            encoded = network.obs_encoder(network.obs_encoder.prepare(network.selector(batch)))
+            rewards = gamma / (1 - gamma) * network.absorbing_rewards(encoded).cpu().numpy()
+        return float(rewards[0]) if size is None else rewards
 
     def shaped(self) -> "LearnedReward":
         """AIRL's ``f = g + γ h(s′) − h(s)``: quicker to learn from, but tied to the dynamics it was learned in."""
@@ -111,6 +124,7 @@ class LearnedReward:
             "weights": tensors_to_arrays(self._discriminator.state_dict()),
             "absorbing": self._absorbing,
             "shaped": self._shaped,
+            "fitted": isinstance(self._discriminator, FittedNetwork),
         }
         write_archive(path, "reward", content)
 
@@ -120,6 +134,9 @@ class LearnedReward:
     ) -> "LearnedReward":
         """:param custom_objects: Replacements for saved options, by name. Your own functions must be given here."""
         content: RewardFile = read_archive(path, "reward")
+        if content.get("fitted"):  # What loads the run's snapshot loads this too, though it needs less.
+            needed = {name: value for name, value in (custom_objects or {}).items() if name in _FITTED_OPTIONS}
+            custom_objects = needed | {"discriminator": FittedNetwork}
         with naming_load_errors(path):
             blueprint = Blueprint.from_data(content["blueprint"], custom_objects or {})
             require_replaceable(custom_objects or {}, blueprint.option_names())

@@ -19,7 +19,7 @@ from sb3_adversarial.core.episode_ends import (
     TimeOuts,
     require_final_observation,
 )
-from sb3_adversarial.core.observations import Nested, map_obs, put
+from sb3_adversarial.core.observations import Nested, map_obs, put, take
 from sb3_adversarial.core.spaces import same_layout
 from sb3_adversarial.core.vec_envs import time_limit
 from sb3_adversarial.rewards.learned import LearnedReward
@@ -54,7 +54,7 @@ class VecLearnedReward(VecEnvWrapper):
         super().__init__(vec_env)
         self._coordinates = Coordinates(vec_env)
         self.learned_reward = _matching(reward, self._coordinates.observation_space, vec_env.action_space)
-        self._termination_reward = self.learned_reward.termination_reward(gamma)
+        self._gamma, self._values_termination = gamma, bool(self.learned_reward.termination_reward(gamma))
         limit = time_limit(vec_env)
         self._time_outs = TimeOuts(self.num_envs, {limit} if limit else set())
         self._finals = FinalObservations(vec_env, self._coordinates)
@@ -87,7 +87,7 @@ class VecLearnedReward(VecEnvWrapper):
         self._finals.after_step()
         for index in np.flatnonzero(dones).tolist():
             infos[index] = info = self._time_outs.label(index, infos[index])
-            if self._termination_reward:
+            if self._values_termination:
                 self._time_outs.require_no_hidden_limit()
             terminated[index] = not info.get(TRUNCATED, False)
             if "next_obs" in self.learned_reward.inputs:
@@ -98,7 +98,9 @@ class VecLearnedReward(VecEnvWrapper):
         if self._finals.are_overwritten:
             raise ValueError(OVERWRITTEN)
         rewards = self.learned_reward(previous, self._actions, next_obs, terminated=terminated)
-        self._obs, rewards = obs, (rewards + terminated * self._termination_reward).astype(np.float32)
+        if terminated.any():
+            rewards[terminated] += self.learned_reward.termination_reward(self._gamma, take(previous, terminated))
+        self._obs = obs
         if self._inner_normalizer is not None:  # Off-policy models store this, and not what step() returns.
             self._inner_normalizer.old_reward = rewards.copy()
         return obs, rewards, dones, infos
@@ -113,7 +115,8 @@ class LearnedRewardWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         gym.utils.RecordConstructorArgs.__init__(self, reward=reward, gamma=gamma, _disable_deepcopy=True)
         super().__init__(env)
         self.learned_reward = _matching(reward, env.observation_space, env.action_space)
-        self._termination_reward = self.learned_reward.termination_reward(gamma)
+        self.learned_reward.termination_reward(gamma)  # Refuses a bad gamma.
+        self._gamma = gamma
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         obs, info = self.env.reset(seed=seed, options=options)
@@ -123,6 +126,6 @@ class LearnedRewardWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         obs, original, terminated, truncated, info = self.env.step(action)
         reward = self.learned_reward(self._obs, action, obs, terminated=terminated)
+        reward += self.learned_reward.termination_reward(self._gamma, self._obs) if terminated else 0.0
         self._obs = map_obs(np.array, obs)
-        reward += self._termination_reward if terminated else 0.0
         return obs, reward, terminated, truncated, {**info, "original_reward": original}

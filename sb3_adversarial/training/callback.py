@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
+from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 
 from sb3_adversarial.core.archive import PathLike
@@ -13,6 +14,7 @@ from sb3_adversarial.discriminators.base import Discriminator
 from sb3_adversarial.learners import learner_class
 from sb3_adversarial.rewards.learned import LearnedReward
 from sb3_adversarial.training.callback_file import load_callback, save_callback
+from sb3_adversarial.training.reward_fit import fit_reward
 from sb3_adversarial.training.run import Run
 from sb3_adversarial.training.settings import Settings
 from sb3_adversarial.training.state import CallbackState
@@ -108,6 +110,7 @@ class TrainDiscriminatorCallback(BaseCallback):
         metrics = run.train_discriminator() | run.nearness.measure(run.negatives) if run.round_is_due else None
         run.relabel()
         if metrics is not None:
+            run.adversary.reservoir.add(run.negatives)
             self._log(metrics | {"seconds": time.perf_counter() - started})
 
     def _on_training_end(self) -> None:
@@ -125,8 +128,24 @@ class TrainDiscriminatorCallback(BaseCallback):
 
     @property
     def reward(self) -> LearnedReward:
-        """A frozen snapshot of the learned reward."""
+        """A frozen snapshot of the discriminator's reward. To train a new policy, use ``fit_reward``."""
         return self._state.reward()
+
+    def fit_reward(
+        self, *, states_only: bool | None = None, steps: int | None = None, model: BaseAlgorithm | None = None
+    ) -> LearnedReward:
+        """A reward that trains a new policy from scratch, fitted to the whole run. Call it after ``learn()``.
+
+        It plays the policy with more and more random actions in the model's environment, whose episodes it ends.
+
+        :param states_only: Judge no actions, as a reward for other dynamics must not. By default it does judge them,
+            unless the discriminator's ``inputs`` are ``["obs"]`` or the demonstrations have none.
+        :param steps: The most environment steps to take. By default half the run's, from 1,000 up to 20,000.
+        :param model: The policy and its environment, for a callback that has been loaded and has not trained since.
+        """
+        if steps != 0 and self._run is not None:
+            self._run.is_broken_off = True
+        return fit_reward(self._state, model or getattr(self, "model", None), states_only, steps)
 
     @property
     def metrics(self) -> dict[str, float]:

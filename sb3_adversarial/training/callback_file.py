@@ -21,6 +21,7 @@ from sb3_adversarial.discriminators.code_names import (
 from sb3_adversarial.discriminators.trainer import DiscriminatorTrainer, TrainerData
 from sb3_adversarial.training.checkpoints import CheckpointWriter, numbered_sets
 from sb3_adversarial.training.negatives import HistoryData, RolloutHistory
+from sb3_adversarial.training.reservoir import Reservoir, ReservoirData
 from sb3_adversarial.training.settings import Settings
 from sb3_adversarial.training.state import Adversary, CallbackState, own_rng
 
@@ -44,6 +45,7 @@ class _AdversaryData(TypedDict):
     blueprint: BlueprintData
     trainer: TrainerData
     history: HistoryData
+    reservoir: ReservoirData  # Not in format 1.
     rng: Mapping[str, Any]  # NumPy's PCG64 state.
     counters: dict[str, Any]  # _COUNTERS.
 
@@ -123,6 +125,7 @@ def _adversary_data(adversary: Adversary) -> _AdversaryData:
         "blueprint": adversary.blueprint.to_data(),
         "trainer": adversary.trainer.to_data(),
         "history": adversary.history.to_data(),
+        "reservoir": adversary.reservoir.to_data(),
         "rng": adversary.rng.bit_generator.state,
         "counters": {name: getattr(adversary, name) for name in (*_COUNTERS, *_COUNTERS_SINCE_FORMAT_2)},
     }
@@ -136,4 +139,6 @@ def _adversary(data: _AdversaryData, settings: Settings, custom_objects: Mapping
     if "seed" not in custom_objects:
         rng.bit_generator.state = data["rng"]
     counters = [data["counters"][name] for name in _COUNTERS] + [*map(data["counters"].get, _COUNTERS_SINCE_FORMAT_2)]
-    return Adversary(blueprint, trainer, history, rng, *counters)
+    adversary = Adversary(blueprint, trainer, history, rng, *counters)
+    adversary.reservoir = Reservoir.from_data(data.get("reservoir"))
+    return adversary

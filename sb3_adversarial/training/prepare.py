@@ -16,7 +16,7 @@ from sb3_adversarial.discriminators.encoders import ObservationSelector
 from sb3_adversarial.learners.cloning import behavior_clone
 from sb3_adversarial.learners.models import make_env, make_model, vectorize
 from sb3_adversarial.learners.normalization import with_fixed_statistics
-from sb3_adversarial.learners.presets import PRESETS
+from sb3_adversarial.learners.presets import PRESETS, extractor_arguments
 from sb3_adversarial.training.callback import TrainDiscriminatorCallback
 
 
@@ -45,11 +45,10 @@ def prepare(
     kind, demonstrations = resolve_class(discriminator or "GAIL"), Demonstrations.load(demonstrations)
     callback_kwargs = dict(callback_kwargs or {})
     given = resolve_kwargs(kind, callback_kwargs.pop("discriminator_kwargs", None))
-    vec_env = _vec_env(env, PRESETS[preset].n_envs, seed)
+    vec_env = vec_env_of(env, PRESETS[preset].n_envs, seed)
     space = Coordinates(vec_env).observation_space
-    expert = expert_data(
-        demonstrations, vec_env, ObservationSelector(space, given.get("obs_keys"), given.get("features")).space
-    )
+    selected = ObservationSelector(space, given.get("obs_keys"), given.get("features")).space
+    expert, given = expert_data(demonstrations, vec_env, selected), extractor_arguments(selected) | given
     clones = demonstrations.has_actions and not expert.is_partial
     if expert.episodes.marked:  # The presets' inputs include the next observation.
         given = PRESETS[preset].discriminator_kwargs.get(kind, {}) | given
@@ -69,7 +68,7 @@ def prepare(
     return model, callback
 
 
-def _vec_env(env: object, n_envs: int, seed: int | None) -> VecEnv:
+def vec_env_of(env: object, n_envs: int, seed: int | None) -> VecEnv:
     if isinstance(env, VecEnv):
         return env
     if isinstance(env, str):

@@ -50,12 +50,13 @@ class Run:
         state.meet(self.learner.n_updates, self.learner.model.num_timesteps, is_same_model)
         state.started, self._leads = adversary, len(team.members) == 1
         self._previous_learner = previous.learner if previous else None
-        self.in_rollout = self.finished = False
+        self.in_rollout = self.finished = self.is_broken_off = False
         self._looks_normalized: bool | None = None
         for message in self.sides.expert.warnings:
             adversary.warn_once(message, message)
 
     def start_rollout(self) -> None:
+        self._require_own_episodes()
         if self._leads:
             self.learner.start_rollout(self._previous_learner)
         self._previous_learner, self.in_rollout = None, True
@@ -65,6 +66,7 @@ class Run:
             self._team.write_checkpoint(self._state)
 
     def record_step(self, step: dict[str, object]) -> None:
+        self._require_own_episodes()
         if self._leads:
             self.learner.record_step(step)
         self.adversary.steps_seen += self.learner.model.n_envs
@@ -110,6 +112,10 @@ class Run:
             self._warm_start.actor_speed,
         )
         self._team.relabel(settings.name, term)
+
+    def _require_own_episodes(self) -> None:
+        if self.is_broken_off:
+            raise ValueError("fit_reward() has played in the environment during learn(). Fit later, or pass steps=0.")
 
     @th.no_grad()
     def _rewards(self, source: TransitionSource, rows: np.ndarray) -> np.ndarray:

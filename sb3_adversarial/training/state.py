@@ -14,6 +14,7 @@ from sb3_adversarial.discriminators.trainer import DiscriminatorTrainer
 from sb3_adversarial.rewards.learned import LearnedReward
 from sb3_adversarial.training.checkpoints import CheckpointWriter
 from sb3_adversarial.training.negatives import RolloutHistory
+from sb3_adversarial.training.reservoir import Reservoir
 from sb3_adversarial.training.settings import Settings
 
 
@@ -33,6 +34,7 @@ class Adversary:
     #: The mean of both accuracies, smoothed over rounds.
     accuracy: float | None = None
     least_distance: float | None = None
+    reservoir: Reservoir = field(default_factory=Reservoir)
 
     @classmethod
     def create(cls, blueprint: Blueprint, settings: Settings, seed: int | None, device: th.device) -> "Adversary":

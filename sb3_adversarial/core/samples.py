@@ -1,0 +1,30 @@
+"""What is kept of a policy in order to fit a reward."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sb3_adversarial.core.observations import Obs, leaves
+
+_MOST_BYTES, _MOST_ROWS = 2**26, 20_000
+
+
+@dataclass
+class Sample:
+    """Observations spread over one policy's steps, in no order.
+
+    :param endings: Those from which a step terminated.
+    :param termination_rate: The share of its steps that terminated.
+    :param advice: For each row of ``obs``, the action that the expert or the trained policy takes there.
+    """
+
+    obs: Obs
+    endings: Obs
+    termination_rate: float
+    advice: np.ndarray | None = None
+
+
+def affordable_rows(like: Obs) -> int:
+    """How many such observations one source of samples may hold."""
+    row_bytes = sum(part[:1].nbytes for part in leaves(like).values())
+    return int(np.clip(_MOST_BYTES // row_bytes, 256, _MOST_ROWS))

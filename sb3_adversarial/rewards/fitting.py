@@ -1,0 +1,160 @@
+"""Fits a reward under which the expert beats every policy of a run, and a policy beats its noisier self."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch as th
+from torch import nn
+from torch.nn import functional as F
+
+from sb3_adversarial.core.observations import Obs, concatenate, n_rows, passes, take
+from sb3_adversarial.core.quick_fit import QuickFit
+from sb3_adversarial.core.samples import Sample
+from sb3_adversarial.rewards.fitted import FittedNetwork
+
+#: Policies are compared by the mean reward of this many steps, in which the phase of a gait averages out.
+_GROUP, _PAIRS = 8, 64
+_SPARSITY, _RELATION_COST = 0.02, 2.0
+_TARGET_QUANTILES = (0.05, 0.95)
+#: A trained policy whose v is below this is not asked for advice.
+_TRUSTED = 0.7
+_ACTION_WEIGHT = 2.0
+
+
+def fit(
+    network: FittedNetwork,
+    expert: Sample,
+    noisy: Sequence[Sample],
+    past: Sequence[Sample],
+    expert_terminates: bool,
+    random_actions: np.ndarray,
+) -> None:
+    """Draws from torch's random stream. The samples have passed the network's selector.
+
+    :param noisy: The trained policy with more and more of its actions replaced by random ones; first with none.
+    :param past: The policies of the run.
+    :param expert_terminates: Whether most of the expert's episodes end by termination.
+    """
+    samples = [expert, *noisy, *past]
+    steps = int(np.clip(n_rows(expert.obs), 200, 2000))
+    if not _has_weights(network.obs_encoder):
+        network.obs_encoder.update_statistics(*(sample.obs for sample in samples))
+    elif network.guide is not None:
+        _fit_guide(network, [expert], random_actions, steps // 2, with_extractor=True)
+    encoded = [_encode(network, sample.obs) for sample in samples]
+    pooled = th.cat(encoded)
+    network.state_mean.copy_(pooled.mean(dim=0))
+    network.state_spread.copy_(pooled.std(dim=0, correction=0).clamp(min=1e-3 * pooled.std().item() + 1e-9))
+    states = [network.states(part) for part in encoded]
+    _fit_peak(network, states, len(noisy), steps // 2)
+    with th.no_grad():
+        levels = [network.peak(part).mean().item() for part in states]
+        network.value_scale.fill_(1 / max(levels[0] - min(levels[1:]), 1e-3))
+        network.value_offset.copy_(1 - network.value_scale * levels[0])
+        is_trusted = bool(noisy) and network.value(states[1]).mean().item() > _TRUSTED
+    if network.guide is not None:
+        _fit_guide(network, [expert, *noisy] if is_trusted else [expert], random_actions, steps, with_extractor=False)
+    _fit_endings(network, samples, states, expert_terminates, noisy[1:] or past)
+
+
+def _fit_peak(network: FittedNetwork, states: list[th.Tensor], n_noisy: int, steps: int) -> None:
+    """``states`` are the expert's, then the noisy policies', then the past ones'."""
+    peak, pooled = network.peak, th.cat(states)
+    sizes = th.tensor([len(part) for part in states], device=pooled.device)
+    firsts = sizes.cumsum(0) - sizes
+    ranked = [(better, worse) for worse in range(2, n_noisy + 1) for better in range(worse)]
+    beaten = [(0, worse) for worse in range(n_noisy + 1, len(states))]
+    pairs = th.tensor(ranked + beaten, device=pooled.device)
+    odds = th.tensor([3 / len(ranked) for _ in ranked] + [1 / len(beaten) for _ in beaten], device=pooled.device)
+    low, high = states[0].quantile(pooled.new_tensor(_TARGET_QUANTILES), dim=0)
+    peak.target.data.copy_(states[0].median(dim=0).values)
+    optimizer = th.optim.Adam(peak.parameters())
+    for step in range(steps):
+        chosen = pairs[th.multinomial(odds, _PAIRS, replacement=True)][..., None]
+        rows = firsts[chosen] + (th.rand(_PAIRS, 2, _GROUP, device=pooled.device) * sizes[chosen]).long()
+        better, worse = peak(pooled[rows]).mean(dim=2).unbind(1)
+        cost = peak.weights.abs().sum() + _RELATION_COST * peak.relations.norm(dim=1).sum()
+        optimizer.zero_grad()
+        (F.softplus(worse - better).mean() + _SPARSITY * cost).backward()
+        optimizer.param_groups[0]["lr"] = 0.05 * (1 - step / steps)
+        optimizer.step()
+        peak.target.data.clamp_(low, high)
+
+
+def _fit_guide(
+    network: FittedNetwork, samples: Sequence[Sample], random_actions: np.ndarray, steps: int, with_extractor: bool
+) -> None:
+    """Half of each batch is the expert's, and half the policy's, which shows the way back after a slip."""
+    guide, encoder = network.guide, network.action_encoder
+    assert guide is not None
+    obs, advice = concatenate([each.obs for each in samples]), concatenate([each.advice for each in samples])
+    encoder.update_statistics(encoder.clip(advice), random_actions)
+    targets, random = (encoder(encoder.clip(actions)).flatten(1) for actions in (advice, random_actions))
+    network.action_bounds.copy_(th.stack(th.cat([targets, random]).aminmax(dim=0)))
+    states = None if with_extractor else network.states(_encode(network, obs))
+    half, n_expert = 32 if with_extractor else 128, n_rows(samples[0].obs)
+
+    def loss() -> th.Tensor:
+        rows = th.cat([th.randint(n_expert, (half,)), th.randint(n_expert % len(targets), len(targets), (half,))])
+        encode = network.obs_encoder
+        inputs = encode(encode.prepare(take(obs, rows.numpy()))) if states is None else states[rows]
+        return F.smooth_l1_loss(guide(inputs).reshape(len(rows), -1), targets[rows], beta=0.5)
+
+    _descend(nn.ModuleList([network.obs_encoder, guide]), loss, steps)
+    if states is not None:
+        with th.no_grad():
+            gap = network.action_gap(states[th.randint(len(states), (len(random),))], random).mean()
+            network.action_scale.copy_(_ACTION_WEIGHT / gap.clamp(min=1e-3))
+
+
+def _fit_endings(
+    network: FittedNetwork,
+    samples: Sequence[Sample],
+    states: Sequence[th.Tensor],
+    expert_terminates: bool,
+    worse: Sequence[Sample],
+) -> None:
+    """An ending is worse than any policy's step, unless it is like those of an expert who means to end."""
+    with th.no_grad():
+        worst = network.value(th.cat(list(states[1:]))).quantile(0.02).item()
+    network.failure_reward.fill_(min(worst, 0) - (_ACTION_WEIGHT if network.guide else 0) - 0.25)
+    network.success_reward.copy_(network.failure_reward)
+    if not expert_terminates or not n_rows(samples[0].endings):
+        return
+    network.can_succeed.fill_(1)
+    if samples[0].termination_rate > max(each.termination_rate for each in worse):  # It hurries to end.
+        network.success_reward.copy_(network.value_offset - network.value_scale + 0.5)
+    successes = network.states(_encode(network, samples[0].endings))
+    failures = [_encode(network, each.endings) for each in worse[len(worse) // 2 :] if n_rows(each.endings)]
+    # Where an episode could not end well, it does not: states from anywhere count as failures too.
+    anywhere = th.cat(list(states))
+    failed = network.states(th.cat(failures)) if failures else anywhere
+
+    def loss() -> th.Tensor:
+        good, bad, other = (network.ending(x[th.randint(len(x), (64,))]) for x in (successes, failed, anywhere))
+        return 4 * F.softplus(-good).mean() + F.softplus(bad).mean() + F.softplus(other).mean()
+
+    if network.success_reward > network.failure_reward and not failures:
+        output = network.ending[-2]
+        nn.init.zeros_(output.weight), nn.init.constant_(output.bias, 10)
+    else:
+        _descend(network.ending, loss, 200)
+
+
+def _descend(module: nn.Module, loss: Callable[[], th.Tensor], steps: int) -> None:
+    loss().backward()
+    optimizer = QuickFit(module, with_muon=True)
+    for step in range(steps):
+        optimizer.step(5e-3 * (1 - step / steps))
+        loss().backward()
+    module.zero_grad()
+
+
+@th.no_grad()
+def _encode(network: FittedNetwork, obs: Obs) -> th.Tensor:
+    encoder = network.obs_encoder
+    return th.cat([encoder(encoder.prepare(take(obs, rows))) for rows in passes(n_rows(obs), network.selector.space)])
+
+
+def _has_weights(module: nn.Module) -> bool:
+    return any(True for _ in module.parameters())

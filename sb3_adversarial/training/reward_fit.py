@@ -1,0 +1,107 @@
+"""Gathers what a reward is fitted to: the expert, the run's past policies, and noisy play."""
+
+import copy
+import warnings
+from dataclasses import replace
+
+import gymnasium as gym
+import numpy as np
+import torch as th
+from stable_baselines3.common.base_class import BaseAlgorithm
+
+from sb3_adversarial.core import options
+from sb3_adversarial.core.coordinates import Coordinates
+from sb3_adversarial.core.observations import Obs, spread_rows
+from sb3_adversarial.core.samples import Sample, affordable_rows
+from sb3_adversarial.core.spaces import same_layout
+from sb3_adversarial.core.tensors import own_torch_random
+from sb3_adversarial.core.vec_envs import as_vec_env
+from sb3_adversarial.data.demonstrations import expert_data
+from sb3_adversarial.data.expert import ExpertData
+from sb3_adversarial.discriminators.blueprint import Blueprint
+from sb3_adversarial.learners.noisy_play import play_with_noise
+from sb3_adversarial.rewards.fitted import FittedNetwork
+from sb3_adversarial.rewards.fitting import fit
+from sb3_adversarial.rewards.learned import LearnedReward
+from sb3_adversarial.training.state import Adversary, CallbackState
+
+_PLAY_SHARE, _LEAST_PLAY, _MOST_PLAY = 0.5, 1_000, 20_000
+
+
+class _Spaces(gym.Env):
+    """Stands in for the environment where only its spaces are needed."""
+
+    def __init__(self, blueprint: Blueprint):
+        self.observation_space, self.action_space = blueprint.observation_space, blueprint.action_space
+
+
+def fit_reward(
+    state: CallbackState, model: BaseAlgorithm | None, states_only: bool | None, steps: int | None
+) -> LearnedReward:
+    adversary = state.adversary
+    source, discriminator = adversary.blueprint, adversary.trainer.discriminator
+    env = None if model is None else model.get_env()
+    if env is None and steps != 0:
+        advice = "Pass model=..., loaded with its environment, or steps=0 to fit on the run's past policies alone."
+        if steps is not None or not adversary.reservoir.samples:
+            raise ValueError(f"fit_reward has no environment to play in. {advice}")
+        warnings.warn(
+            f"fit_reward has no environment to play in, so it may not teach a beginner. {advice}", stacklevel=3
+        )
+    if env is not None:
+        found = (Coordinates(env).observation_space, env.action_space)
+        if not all(map(same_layout, (source.observation_space, source.action_space), found)):
+            raise ValueError(f"This callback has not trained on the spaces {found}. Pass the model that it trained.")
+    if steps is None:
+        steps = int(np.clip(_PLAY_SHARE * adversary.steps_seen, _LEAST_PLAY, _MOST_PLAY))
+    steps, select = options.integer("steps", steps, 0), discriminator.selector
+    expert = expert_data(state.demonstrations, env or as_vec_env(_Spaces(source)), select.space)
+    blueprint = _blueprint(adversary, expert, states_only)
+    rng = copy.deepcopy(adversary.rng)  # So that training goes on as it would have.
+    with own_torch_random(rng, adversary.trainer.device), th.enable_grad():
+        network = blueprint.build().to(adversary.trainer.device).eval()
+        assert isinstance(network, FittedNetwork)
+        if any(True for _ in network.obs_encoder.parameters()):
+            network.obs_encoder = copy.deepcopy(discriminator.obs_encoder)
+            network.preprocessor.obs_encoder = network.obs_encoder
+        noisy = play_with_noise(model, steps, select, rng) if model is not None and env is not None else []
+        past = [
+            replace(each, obs=select(each.obs), endings=select(each.endings)) for each in adversary.reservoir.samples
+        ]
+        if not noisy and not past:
+            raise ValueError("There is no policy's step to fit a reward to. Train first, or raise steps.")
+        space = copy.deepcopy(source.action_space)
+        space.seed(int(rng.integers(2**31)))
+        random_actions = np.array([space.sample() for _ in range(256)])
+        terminates = state.settings.absorbing and expert.episodes.terminated.mean() >= 0.5
+        fit(network, _expert_sample(expert, network), noisy, past, terminates, random_actions)
+    return LearnedReward(blueprint, network, absorbing=True)
+
+
+def _blueprint(adversary: Adversary, expert: ExpertData, states_only: bool | None) -> Blueprint:
+    """It sees as much of an observation as the discriminator does."""
+    source, discriminator = adversary.blueprint, adversary.trainer.discriminator
+    selector, has_actions = discriminator.selector, expert.episodes.actions is not None
+    if states_only is None:
+        is_style = selector.features is not None and "action" not in discriminator.inputs
+        states_only = not has_actions or is_style or discriminator.inputs == ("obs",)
+    if not (options.boolean("states_only", states_only) or has_actions):
+        raise ValueError("The demonstrations have no actions, so the reward cannot judge any. Use states_only=True.")
+    kwargs = {name: value for name, value in source.kwargs.items() if name.startswith("features_extractor")}
+    kwargs |= {"obs_keys": selector.obs_keys, "features": selector.features}
+    return replace(
+        source, discriminator=FittedNetwork, kwargs=kwargs | {"inputs": ["obs"] if states_only else ["obs", "action"]}
+    )
+
+
+def _expert_sample(expert: ExpertData, network: FittedNetwork) -> Sample:
+    def observations(rows: np.ndarray) -> Obs:
+        return expert.take(rows).obs if expert.is_partial else network.selector(expert.take(rows).obs)
+
+    def affordable(rows: np.ndarray) -> np.ndarray:
+        return rows if len(rows) <= most else rows[spread_rows(len(rows), most)]
+
+    episodes, rows = expert.episodes, expert.usable_rows(needs_next_obs=False, needs_terminal_obs=False)
+    most = affordable_rows(expert.take(rows[:1]).obs)
+    rows, endings = affordable(rows), affordable(np.flatnonzero(episodes.at_last_steps(episodes.terminated)))
+    return Sample(observations(rows), observations(endings), expert.termination_rate, expert.take(rows).actions)
