@@ -19,8 +19,9 @@ from sb3_adversarial.cli.main import main
 from sb3_adversarial.core.intervals import Estimate
 from sb3_adversarial.learners.models import make_env
 from sb3_adversarial.reporting import film, page
+from sb3_adversarial.reporting.evaluation import Comparison, over_runs
 from sb3_adversarial.training.clone import save_clone
-from sb3_adversarial.training.evaluation import Trial
+from sb3_adversarial.training.evaluation import Outcome, Trial
 from sb3_adversarial.training.progress import TrainingProgress
 from sb3_adversarial.training.run_folder import RunFolder
 from tests.tasks import Match, tiny_callback, tiny_model, weights
@@ -118,6 +119,14 @@ def test_intervals_are_students_and_wilsons():
     assert Estimate.of_rate(np.ones(20, bool)) == pytest.approx((1, 20 / (20 + 1.96**2), 1), abs=1e-4)
     assert Estimate.of_rate(np.arange(10) < 5) == pytest.approx((0.5, 0.2366, 0.7634), abs=1e-4)
     assert Estimate.of([3]).to_data() == {"mean": 3, "interval": None}
+
+
+def test_a_run_that_never_reports_a_success_counts_as_failing():
+    flags = [np.array([True, True]), None]
+    outcomes = [Outcome(np.zeros(2), np.ones(2), successes, np.nan, False) for successes in flags]
+    pooled = over_runs([Comparison(Trial(2), {"policy": outcome, "random": outcome}) for outcome in outcomes])
+    assert pooled["policy"]["success"] == (0.5, 0, 1)
+    assert Estimate(-0.001, -0.5, 0.5).text(".2f") == "0.00 (-0.50 to 0.50)"
 
 
 def test_a_trial_plays_the_same_episodes_however_many_environments_there_are():

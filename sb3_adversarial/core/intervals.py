@@ -1,6 +1,7 @@
 """The mean of a sample, and how far it can be trusted."""
 
 import math
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -47,8 +48,8 @@ class Estimate(NamedTuple):
 
     def text(self, style: str) -> str:
         """Such as "3.0 (2.5 to 3.5)", for a format such as ".1f"."""
-        interval = f" ({self.low:{style}} to {self.high:{style}})" if math.isfinite(self.low) else ""
-        return f"{self.mean:{style}}{interval}" if self.is_known else "-"
+        mean, low, high = (re.sub(r"^-(?=[0.%]*$)", "", format(value, style)) for value in self)  # No "-0.00".
+        return "-" if not self.is_known else f"{mean} ({low} to {high})" if math.isfinite(self.low) else mean
 
     def to_data(self) -> dict[str, float | list[float] | None] | None:
         interval = [self.low, self.high] if math.isfinite(self.low) else None

@@ -17,6 +17,7 @@ from sb3_adversarial.training.evaluation import Outcome, Trial, Yardstick, headl
 from sb3_adversarial.training.run_folder import RunFolder
 
 _FORMATS = {"return": ".1f", "score": ".2f", "success": ".0%", "length": ".1f", "distance": ".2f"}
+_BOUNDS = {"success": (0, 1), "length": (0, np.inf), "distance": (0, np.inf)}
 #: For each player, an estimate of each measure.
 Table = Mapping[str, Mapping[str, Estimate]]
 
@@ -112,14 +113,18 @@ def over_runs(comparisons: Sequence[Comparison]) -> Table:
     """Each run counts as one sample, so the intervals say how much a run depends on its seed."""
     tables = [comparison.table for comparison in comparisons]
     return {
-        name: {measure: _over_runs([table[name][measure].mean for table in tables]) for measure in _FORMATS}
+        name: {measure: _over_runs(measure, [table[name][measure].mean for table in tables]) for measure in _FORMATS}
         for name in tables[0]
         if all(name in table for table in tables)
     }
 
 
-def _over_runs(means: list[float]) -> Estimate:
-    return Estimate(means[0]) if len(set(means)) == 1 else Estimate.of(means)
+def _over_runs(measure: str, means: list[float]) -> Estimate:
+    if measure == "success" and not np.isnan(means).all():  # A run that reported none had none.
+        means = np.nan_to_num(means).tolist()
+    if len(set(means)) == 1:
+        return Estimate(means[0])
+    return Estimate(*np.clip(Estimate.of(means), *_BOUNDS.get(measure, (-np.inf, np.inf))).tolist())
 
 
 def compare(
@@ -147,7 +152,7 @@ def compare(
         outcomes["expert"] = Outcome.of(demonstrations) if yardstick is None else yardstick.expert_outcome(trial)
     outcomes["random"] = measure(trial.play_randomly(env, "Playing at random"))
     own = {name: outcome for name, outcome in outcomes.items() if name != "expert"}
-    if any(outcome.successes is not None for outcome in own.values()):  # It may be reported only on a success.
+    if any(outcome.successes is not None for outcome in outcomes.values()):  # It may be reported only on a success.
         never = np.zeros(trial.episodes, bool)
         outcomes |= {name: replace(found, successes=never) for name, found in own.items() if found.successes is None}
     return Comparison(trial, outcomes), played
