@@ -51,7 +51,7 @@ def on_a_line():
 
 @pytest.fixture(scope="module")
 def of_states(on_a_line):
-    return on_a_line.fit_reward(states_only=True)
+    return on_a_line.fit_reward().of_states()
 
 
 def test_the_peak_by_hand():
@@ -82,7 +82,7 @@ def test_it_falls_away_from_the_expert_and_ignores_what_does_not_matter(of_state
 @pytest.mark.parametrize(("expert_exits", "length"), [(True, 4), (False, 20)])
 def test_a_new_policy_ends_its_episodes_if_the_expert_does(expert_exits, length):
     expert = Demonstrations.record(lambda _: int(expert_exits), Exit(), 10)
-    reward = warm_started(Exit, expert).fit_reward(states_only=True)
+    reward = warm_started(Exit, expert).fit_reward().of_states()
     assert mean_return(prepare_retraining(Exit, reward, seed=0, model_kwargs=QUICK).learn(2000), Exit(), 1) == length
 
 
@@ -141,8 +141,8 @@ def test_the_memory_is_bounded_spans_the_run_and_survives_a_resume(tmp_path):
     assert (len(memory.samples), memory.interval) == (35, 2)
     callback.save(tmp_path / "callback.zip")
     with pytest.warns(UserWarning, match="no environment to play in"):
-        resumed = TrainDiscriminatorCallback.load(tmp_path / "callback.zip", expert).fit_reward(states_only=True)
-    assert resumed(np.ones(2)) == callback.fit_reward(states_only=True, steps=0)(np.ones(2))
+        resumed = TrainDiscriminatorCallback.load(tmp_path / "callback.zip", expert).fit_reward().of_states()
+    assert resumed(np.ones(2)) == callback.fit_reward(steps=0).of_states()(np.ones(2))
     assert resumed(np.array([3, 0])) > resumed(np.zeros(2))
 
 

@@ -103,6 +103,7 @@ def _fold(layer: nn.Linear, mean: th.Tensor, scale: th.Tensor) -> None:
 def save_for_raw_observations(model: BaseAlgorithm, path: Path, statistics_path: Path) -> None:
     """Fold fixed statistics into the first layers where that is exact; else save them at ``statistics_path``."""
     normalizer, layers = model.get_vec_normalize_env(), _first_layers(model)
+    normalizer = normalizer if normalizer is not None and normalizer.norm_obs else None
     if normalizer is None or normalizer.clip_obs < UNCLIPPED or not layers:
         if normalizer is not None:
             with atomic_write(statistics_path) as file:

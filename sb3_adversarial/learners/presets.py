@@ -1,6 +1,6 @@
 """Settings for a model and its callback. They follow from the spaces and the demonstrations, never from a name."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from gymnasium import spaces
@@ -78,17 +78,17 @@ PRESETS = {
         n_envs=16, rollout=512, batch_size=256, n_epochs=10, warmup_rounds=6, discriminator_kwargs=_SMOOTH
     ),
 }
-_RETRAINING = Preset(n_envs=16, rollout=2048, batch_size=256, n_epochs=10, warmup_rounds=0, discriminator_kwargs={})
-N_RETRAINING_ENVS = _RETRAINING.n_envs
+N_RETRAINING_ENVS = 32
+_ON_ACTIONS = Preset(N_RETRAINING_ENVS, 1024, batch_size=256, n_epochs=5, warmup_rounds=0, discriminator_kwargs={})
+_ON_STATES = replace(_ON_ACTIONS, rollout=2048, batch_size=512, n_epochs=8)
 
 
 def retraining_arguments(space: spaces.Space, n_envs: int, judges_actions: bool) -> dict[str, Any]:
     """For PPO on a learned reward. One that judges actions pays at once; one of states alone needs a longer horizon."""
-    model = _RETRAINING.arguments(space, n_envs, clones=False)[0]
-    model["policy_kwargs"] |= {"net_arch": [64, 64]}
-    model |= {"batch_size": 2 * model["batch_size"], "n_epochs": 8, "learning_rate": LinearSchedule(2e-3, 1e-4, 1)}
-    return model | (
-        {"gamma": 0.9, "gae_lambda": 0.7, "ent_coef": 0.0}
-        if judges_actions
-        else {"gamma": 0.98, "gae_lambda": 0.95, "ent_coef": 0.005}
-    )
+    preset = _ON_ACTIONS if judges_actions else _ON_STATES
+    model = preset.arguments(space, n_envs, clones=False)[0]
+    model |= {"n_epochs": preset.n_epochs, "learning_rate": LinearSchedule(2e-3, 1e-4, 1)}
+    if judges_actions:
+        return model | {"gamma": 0.9, "gae_lambda": 0.3, "ent_coef": 0.0}
+    model["policy_kwargs"] |= {"net_arch": [64, 64], "activation_fn": nn.Tanh, "log_std_init": 0.0}
+    return model | {"gamma": 0.98, "gae_lambda": 0.95, "ent_coef": 0.005}

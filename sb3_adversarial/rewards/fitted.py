@@ -8,7 +8,10 @@ from torch import nn
 from sb3_adversarial.discriminators.base import Discriminator
 from sb3_adversarial.discriminators.inputs import Batch
 
-_RANK, _GUIDE_LAYERS, _ENDING_LAYERS = 4, (96, 96), (32,)
+#: What random actions cost on average.
+ACTION_WEIGHT = 2.0
+_RANK, _RELIEF_HEIGHT = 4, 3.0
+_GUIDE_LAYERS, _RELIEF_LAYERS, _ENDING_LAYERS = (96, 96), (32, 32), (32,)
 
 
 class Peak(nn.Module):
@@ -42,16 +45,20 @@ class FittedNetwork(Discriminator):
     #: And the least that it earns if it is.
     success_reward: th.Tensor
     can_succeed: th.Tensor
+    #: Set where one peak cannot tell the expert from beginners, as when a swing in either direction is good.
+    has_relief: th.Tensor
 
     def __init__(self, *args: Any, **kwargs: Any):
         super().__init__(*args, **kwargs)
         size, action_size = self.obs_encoder.size, self.action_encoder.size
         del self.network
         self.peak = Peak(size)
+        self.relief = self.make_network(size, _RELIEF_LAYERS)
         self.ending = self.make_network(size, _ENDING_LAYERS)
         self.guide = self.make_network(size, _GUIDE_LAYERS, action_size) if "action" in self.inputs else None
         for name, shape in {"state_mean": size, "state_spread": size, "action_bounds": (2, action_size)}.items():
             self.register_buffer(name, th.ones(shape))
+        self.register_buffer("has_relief", th.tensor(False))
         for name in ("value_scale", "value_offset", "action_scale", "failure_reward", "success_reward", "can_succeed"):
             self.register_buffer(name, th.zeros(()))
 
@@ -65,7 +72,12 @@ class FittedNetwork(Discriminator):
         return (encoded - self.state_mean) / self.state_spread
 
     def value(self, states: th.Tensor) -> th.Tensor:
-        return self.value_scale * self.peak(states) + self.value_offset
+        return self.value_scale * self.height(states) + self.value_offset
+
+    def height(self, states: th.Tensor) -> th.Tensor:
+        """The relief is bounded, so the peak still decides far from the data."""
+        peak = self.peak(states)
+        return peak + _RELIEF_HEIGHT * self.relief(states).tanh() if self.has_relief else peak
 
     def action_gap(self, states: th.Tensor, actions: th.Tensor) -> th.Tensor:
         assert self.guide is not None
@@ -75,11 +87,13 @@ class FittedNetwork(Discriminator):
     def absorbing_rewards(self, encoded: th.Tensor) -> th.Tensor:
         """For each row, the reward of every later step if this one terminates."""
         states = self.states(encoded)
-        success = self.can_succeed * self.ending(states).sigmoid()
-        return self.failure_reward + success * (
-            th.maximum(self.value(states), self.success_reward) - self.failure_reward
-        )
+        success, failure = self.can_succeed * self.ending(states).sigmoid(), self._failure()
+        return failure + success * (th.maximum(self.value(states), self.success_reward) - failure)
 
     def exported_absorbing_reward(self) -> th.Tensor:
         """Where the state is not known."""
-        return th.maximum(self.success_reward, self.failure_reward)
+        return th.where(self.success_reward > self.failure_reward, self.success_reward, self._failure())
+
+    def _failure(self) -> th.Tensor:
+        """Below a beginner's step, whose actions cost too."""
+        return self.failure_reward - (0 if self.guide is None else ACTION_WEIGHT)

@@ -10,7 +10,8 @@ from torch.nn import functional as F
 from sb3_adversarial.core.observations import Obs, concatenate, n_rows, passes, take
 from sb3_adversarial.core.quick_fit import QuickFit
 from sb3_adversarial.core.samples import Sample
-from sb3_adversarial.rewards.fitted import FittedNetwork
+from sb3_adversarial.core.tensors import has_fused_adam
+from sb3_adversarial.rewards.fitted import ACTION_WEIGHT, FittedNetwork
 
 #: Policies are compared by the mean reward of this many steps, in which the phase of a gait averages out.
 _GROUP, _PAIRS = 8, 64
@@ -18,7 +19,8 @@ _SPARSITY, _RELATION_COST = 0.02, 2.0
 _TARGET_QUANTILES = (0.05, 0.95)
 #: A trained policy whose v is below this is not asked for advice.
 _TRUSTED = 0.7
-_ACTION_WEIGHT = 2.0
+#: In logits of the ranking.
+_CLEAR_LEAD = 1.5
 
 
 def fit(
@@ -36,7 +38,7 @@ def fit(
     :param expert_terminates: Whether most of the expert's episodes end by termination.
     """
     samples = [expert, *noisy, *past]
-    steps = int(np.clip(n_rows(expert.obs), 200, 2000))
+    steps = int(np.clip(n_rows(expert.obs), 200, 1500))
     if not _has_weights(network.obs_encoder):
         network.obs_encoder.update_statistics(*(sample.obs for sample in samples))
     elif network.guide is not None:
@@ -46,39 +48,58 @@ def fit(
     network.state_mean.copy_(pooled.mean(dim=0))
     network.state_spread.copy_(pooled.std(dim=0, correction=0).clamp(min=1e-3 * pooled.std().item() + 1e-9))
     states = [network.states(part) for part in encoded]
-    _fit_peak(network, states, len(noisy), steps // 2)
-    with th.no_grad():
-        levels = [network.peak(part).mean().item() for part in states]
-        network.value_scale.fill_(1 / max(levels[0] - min(levels[1:]), 1e-3))
-        network.value_offset.copy_(1 - network.value_scale * levels[0])
-        is_trusted = bool(noisy) and network.value(states[1]).mean().item() > _TRUSTED
+    _fit_value(network, states, len(noisy), min(steps, 600))
+    is_trusted = bool(noisy) and network.value(states[1]).mean().item() > _TRUSTED
     if network.guide is not None:
         _fit_guide(network, [expert, *noisy] if is_trusted else [expert], random_actions, steps, with_extractor=False)
     _fit_endings(network, samples, states, expert_terminates, noisy[1:] or past)
 
 
-def _fit_peak(network: FittedNetwork, states: list[th.Tensor], n_noisy: int, steps: int) -> None:
+def _fit_value(network: FittedNetwork, states: list[th.Tensor], n_noisy: int, steps: int) -> None:
     """``states`` are the expert's, then the noisy policies', then the past ones'."""
-    peak, pooled = network.peak, th.cat(states)
-    sizes = th.tensor([len(part) for part in states], device=pooled.device)
-    firsts = sizes.cumsum(0) - sizes
-    ranked = [(better, worse) for worse in range(2, n_noisy + 1) for better in range(worse)]
-    beaten = [(0, worse) for worse in range(n_noisy + 1, len(states))]
-    pairs = th.tensor(ranked + beaten, device=pooled.device)
-    odds = th.tensor([3 / len(ranked) for _ in ranked] + [1 / len(beaten) for _ in beaten], device=pooled.device)
-    low, high = states[0].quantile(pooled.new_tensor(_TARGET_QUANTILES), dim=0)
+    peak, ranking = network.peak, _Ranking(states, n_noisy)
+    low, high = states[0].quantile(states[0].new_tensor(_TARGET_QUANTILES), dim=0)
     peak.target.data.copy_(states[0].median(dim=0).values)
-    optimizer = th.optim.Adam(peak.parameters())
+    optimizer = th.optim.Adam(peak.parameters(), fused=has_fused_adam(low.device))
     for step in range(steps):
-        chosen = pairs[th.multinomial(odds, _PAIRS, replacement=True)][..., None]
-        rows = firsts[chosen] + (th.rand(_PAIRS, 2, _GROUP, device=pooled.device) * sizes[chosen]).long()
-        better, worse = peak(pooled[rows]).mean(dim=2).unbind(1)
         cost = peak.weights.abs().sum() + _RELATION_COST * peak.relations.norm(dim=1).sum()
         optimizer.zero_grad()
-        (F.softplus(worse - better).mean() + _SPARSITY * cost).backward()
+        (ranking.loss(peak) + _SPARSITY * cost).backward()
         optimizer.param_groups[0]["lr"] = 0.05 * (1 - step / steps)
         optimizer.step()
         peak.target.data.clamp_(low, high)
+    if ranking.lead(peak) < _CLEAR_LEAD:
+        network.has_relief.fill_(True)
+        _descend(network.relief, lambda: ranking.loss(network.height), steps // 2)
+    with th.no_grad():
+        network.value_scale.fill_(1 / max(ranking.lead(network.height), _CLEAR_LEAD))
+        network.value_offset.copy_(1 - network.value_scale * network.height(states[0]).mean())
+
+
+class _Ranking:
+    """Pairs of a better and a worse policy. Three in four are from noisy play, whose order is surer than the run's."""
+
+    def __init__(self, states: list[th.Tensor], n_noisy: int):
+        self._states, self._pooled, device = states, th.cat(states), states[0].device
+        self._sizes = th.tensor([len(part) for part in states], device=device)
+        self._firsts = self._sizes.cumsum(0) - self._sizes
+        ranked = [(better, worse) for worse in range(2, n_noisy + 1) for better in range(worse)]
+        beaten = [(0, worse) for worse in range(n_noisy + 1, len(states))]
+        self._pairs = th.tensor(ranked + beaten, device=device)
+        self._odds = th.tensor([3 / len(ranked) for _ in ranked] + [1 / len(beaten) for _ in beaten], device=device)
+
+    def loss(self, height: Callable[[th.Tensor], th.Tensor]) -> th.Tensor:
+        """Bradley and Terry's, on the mean height of a few steps of each."""
+        chosen = self._pairs[th.multinomial(self._odds, _PAIRS, replacement=True)][..., None]
+        rows = self._firsts[chosen] + (th.rand(_PAIRS, 2, _GROUP, device=chosen.device) * self._sizes[chosen]).long()
+        better, worse = height(self._pooled[rows.flatten()]).reshape(rows.shape).mean(dim=2).unbind(1)
+        return F.softplus(worse - better).mean()
+
+    @th.no_grad()
+    def lead(self, height: Callable[[th.Tensor], th.Tensor]) -> float:
+        """How far the expert stands above the worst policy."""
+        expert, *others = (height(part).mean().item() for part in self._states)
+        return expert - min(others)
 
 
 def _fit_guide(
@@ -104,7 +125,7 @@ def _fit_guide(
     if states is not None:
         with th.no_grad():
             gap = network.action_gap(states[th.randint(len(states), (len(random),))], random).mean()
-            network.action_scale.copy_(_ACTION_WEIGHT / gap.clamp(min=1e-3))
+            network.action_scale.copy_(ACTION_WEIGHT / gap.clamp(min=1e-3))
 
 
 def _fit_endings(
@@ -117,13 +138,13 @@ def _fit_endings(
     """An ending is worse than any policy's step, unless it is like those of an expert who means to end."""
     with th.no_grad():
         worst = network.value(th.cat(list(states[1:]))).quantile(0.02).item()
-    network.failure_reward.fill_(min(worst, 0) - (_ACTION_WEIGHT if network.guide else 0) - 0.25)
+    network.failure_reward.fill_(min(worst, 0) - 0.25)
     network.success_reward.copy_(network.failure_reward)
     if not expert_terminates or not n_rows(samples[0].endings):
         return
     network.can_succeed.fill_(1)
     if samples[0].termination_rate > max(each.termination_rate for each in worse):  # It hurries to end.
-        network.success_reward.copy_(network.value_offset - network.value_scale + 0.5)
+        network.success_reward.copy_(network.value(th.cat(list(states))).max().detach() + 0.25)
     successes = network.states(_encode(network, samples[0].endings))
     failures = [_encode(network, each.endings) for each in worse[len(worse) // 2 :] if n_rows(each.endings)]
     # Where an episode could not end well, it does not: states from anywhere count as failures too.

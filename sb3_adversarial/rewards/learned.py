@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, SupportsIndex, TypedDict
 
 import numpy as np
@@ -90,6 +91,15 @@ class LearnedReward:
             raise ValueError(f"Only AIRL has a shaped form; this reward is from {type(self._discriminator).__name__}.")
         return LearnedReward(self._blueprint, self._discriminator, self._absorbing, shaped=True)
 
+    def of_states(self) -> "LearnedReward":
+        """A fitted reward without its judgement of actions: slower to learn from, but not tied to the dynamics."""
+        if not isinstance(self._discriminator, FittedNetwork):
+            raise ValueError("Only a reward from callback.fit_reward() has a part that depends on states alone.")
+        blueprint = replace(self._blueprint, kwargs=self._blueprint.kwargs | {"inputs": ["obs"]})
+        weights = tensors_to_arrays(self._discriminator.state_dict())
+        weights = {name: value for name, value in weights.items() if not name.startswith("guide.")}
+        return _rebuilt(blueprint, weights, self._discriminator.absorbing_logit.device, self._absorbing, False)
+
     def __call__(
         self, obs: Nested = None, action: Nested = None, next_obs: Nested = None, *, terminated: Any = False
     ) -> Any:
@@ -155,7 +165,8 @@ class LearnedReward:
         return _rebuilt, (self._blueprint, weights, device, self._absorbing, self._shaped)
 
     def __repr__(self) -> str:
-        return f"<LearnedReward of ({', '.join(self.inputs)}) from {type(self._discriminator).__name__}>"
+        source = "a whole run" if isinstance(self._discriminator, FittedNetwork) else type(self._discriminator).__name__
+        return f"<LearnedReward of ({', '.join(self.inputs)}) from {source}>"
 
     def _as_batch(self, name: str, value: Any) -> tuple[Nested, int | None]:
         """The value as a batch, and its length; ``None`` for a single one."""

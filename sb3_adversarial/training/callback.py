@@ -131,21 +131,19 @@ class TrainDiscriminatorCallback(BaseCallback):
         """A frozen snapshot of the discriminator's reward. To train a new policy, use ``fit_reward``."""
         return self._state.reward()
 
-    def fit_reward(
-        self, *, states_only: bool | None = None, steps: int | None = None, model: BaseAlgorithm | None = None
-    ) -> LearnedReward:
+    def fit_reward(self, *, steps: int | None = None, model: BaseAlgorithm | None = None) -> LearnedReward:
         """A reward that trains a new policy from scratch, fitted to the whole run. Call it after ``learn()``.
 
         It plays the policy with more and more random actions in the model's environment, whose episodes it ends.
+        The reward judges actions too, unless the discriminator's ``inputs`` are ``["obs"]`` or the demonstrations have
+        none. For other dynamics, take its ``of_states()``.
 
-        :param states_only: Judge no actions, as a reward for other dynamics must not. By default it does judge them,
-            unless the discriminator's ``inputs`` are ``["obs"]`` or the demonstrations have none.
         :param steps: The most environment steps to take. By default half the run's, from 1,000 up to 20,000.
         :param model: The policy and its environment, for a callback that has been loaded and has not trained since.
         """
         if steps != 0 and self._run is not None:
             self._run.is_broken_off = True
-        return fit_reward(self._state, model or getattr(self, "model", None), states_only, steps)
+        return fit_reward(self._state, model or getattr(self, "model", None), steps)
 
     @property
     def metrics(self) -> dict[str, float]:

@@ -8,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 import torch as th
 from stable_baselines3.common.base_class import BaseAlgorithm
+from torch.nn.utils import parametrize
 
 from sb3_adversarial.core import options
 from sb3_adversarial.core.coordinates import Coordinates
@@ -18,6 +19,7 @@ from sb3_adversarial.core.tensors import own_torch_random
 from sb3_adversarial.core.vec_envs import as_vec_env
 from sb3_adversarial.data.demonstrations import expert_data
 from sb3_adversarial.data.expert import ExpertData
+from sb3_adversarial.discriminators.base import Discriminator
 from sb3_adversarial.discriminators.blueprint import Blueprint
 from sb3_adversarial.learners.noisy_play import play_with_noise
 from sb3_adversarial.rewards.fitted import FittedNetwork
@@ -35,9 +37,7 @@ class _Spaces(gym.Env):
         self.observation_space, self.action_space = blueprint.observation_space, blueprint.action_space
 
 
-def fit_reward(
-    state: CallbackState, model: BaseAlgorithm | None, states_only: bool | None, steps: int | None
-) -> LearnedReward:
+def fit_reward(state: CallbackState, model: BaseAlgorithm | None, steps: int | None) -> LearnedReward:
     adversary = state.adversary
     source, discriminator = adversary.blueprint, adversary.trainer.discriminator
     env = None if model is None else model.get_env()
@@ -56,14 +56,13 @@ def fit_reward(
         steps = int(np.clip(_PLAY_SHARE * adversary.steps_seen, _LEAST_PLAY, _MOST_PLAY))
     steps, select = options.integer("steps", steps, 0), discriminator.selector
     expert = expert_data(state.demonstrations, env or as_vec_env(_Spaces(source)), select.space)
-    blueprint = _blueprint(adversary, expert, states_only)
+    blueprint = _blueprint(adversary, expert)
     rng = copy.deepcopy(adversary.rng)  # So that training goes on as it would have.
     with own_torch_random(rng, adversary.trainer.device), th.enable_grad():
         network = blueprint.build().to(adversary.trainer.device).eval()
         assert isinstance(network, FittedNetwork)
         if any(True for _ in network.obs_encoder.parameters()):
-            network.obs_encoder = copy.deepcopy(discriminator.obs_encoder)
-            network.preprocessor.obs_encoder = network.obs_encoder
+            _adopt_extractor(network, discriminator)
         noisy = play_with_noise(model, steps, select, rng) if model is not None and env is not None else []
         past = [
             replace(each, obs=select(each.obs), endings=select(each.endings)) for each in adversary.reservoir.samples
@@ -78,20 +77,27 @@ def fit_reward(
     return LearnedReward(blueprint, network, absorbing=True)
 
 
-def _blueprint(adversary: Adversary, expert: ExpertData, states_only: bool | None) -> Blueprint:
+def _blueprint(adversary: Adversary, expert: ExpertData) -> Blueprint:
     """It sees as much of an observation as the discriminator does."""
     source, discriminator = adversary.blueprint, adversary.trainer.discriminator
     selector, has_actions = discriminator.selector, expert.episodes.actions is not None
-    if states_only is None:
-        is_style = selector.features is not None and "action" not in discriminator.inputs
-        states_only = not has_actions or is_style or discriminator.inputs == ("obs",)
-    if not (options.boolean("states_only", states_only) or has_actions):
-        raise ValueError("The demonstrations have no actions, so the reward cannot judge any. Use states_only=True.")
+    is_style = selector.features is not None and "action" not in discriminator.inputs
+    states_only = not has_actions or is_style or discriminator.inputs == ("obs",)
     kwargs = {name: value for name, value in source.kwargs.items() if name.startswith("features_extractor")}
     kwargs |= {"obs_keys": selector.obs_keys, "features": selector.features}
     return replace(
         source, discriminator=FittedNetwork, kwargs=kwargs | {"inputs": ["obs"] if states_only else ["obs", "action"]}
     )
+
+
+def _adopt_extractor(network: FittedNetwork, discriminator: Discriminator) -> None:
+    """With the statistics that it was trained under, and any spectral norm folded into its weights."""
+    trained = discriminator.obs_encoder
+    weights = trained.state_dict()
+    for name, layer in trained.named_modules():
+        if parametrize.is_parametrized(layer, "weight"):
+            weights[f"{name}.weight"] = layer.weight
+    network.obs_encoder.load_state_dict(weights, strict=False)
 
 
 def _expert_sample(expert: ExpertData, network: FittedNetwork) -> Sample:
