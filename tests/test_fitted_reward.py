@@ -39,19 +39,19 @@ QUICK = {"n_steps": 16, "batch_size": 128, "n_epochs": 4, "learning_rate": 5e-3}
 
 def warm_started(task, expert, **kwargs):
     """A run that has never seen a beginner."""
-    behavior_clone(model := quick_ppo(vec(task, 6), learning_rate=0), expert, epochs=100)
+    behavior_clone(model := quick_ppo(vec(task, 6), learning_rate=0, batch_size=192), expert, epochs=100)
     model.learn(192, callback := tiny_callback("GAIL", expert, **kwargs))
     return callback
 
 
 @pytest.fixture(scope="module")
-def on_a_line():
-    return warm_started(Line, Line.demonstrations())
+def fitted():
+    return warm_started(Line, Line.demonstrations()).fit_reward()
 
 
 @pytest.fixture(scope="module")
-def of_states(on_a_line):
-    return on_a_line.fit_reward().of_states()
+def of_states(fitted):
+    return fitted.of_states()
 
 
 def test_the_peak_by_hand():
@@ -61,10 +61,9 @@ def test_the_peak_by_hand():
     assert peak(th.tensor([[1.0, 2.0], [2.0, 1.0]])).tolist() == pytest.approx([-1, -3])
 
 
-def test_it_teaches_a_beginner_after_a_warm_start(on_a_line):
-    reward = on_a_line.fit_reward()
-    model = prepare_retraining(Line, reward, seed=0, model_kwargs=QUICK).learn(5000)
-    assert reward.inputs == ("obs", "action") and mean_return(model, Line()) == pytest.approx(3, abs=0.4)
+def test_it_teaches_a_beginner_after_a_warm_start(fitted):
+    model = prepare_retraining(Line, fitted, seed=0, model_kwargs=QUICK).learn(5000)
+    assert fitted.inputs == ("obs", "action") and mean_return(model, Line()) == pytest.approx(3, abs=0.4)
 
 
 def test_a_reward_of_states_survives_reversed_dynamics(of_states):
@@ -86,6 +85,12 @@ def test_a_new_policy_ends_its_episodes_if_the_expert_does(expert_exits, length)
     assert mean_return(prepare_retraining(Exit, reward, seed=0, model_kwargs=QUICK).learn(2000), Exit(), 1) == length
 
 
+def test_it_has_relief_where_either_of_two_ways_is_good():
+    reward = warm_started(Line, Demonstrations.record(lambda obs: np.sign(obs[:1]), Line(), 20, seed=0)).fit_reward()
+    left, middle, right = reward.of_states()(np.array([[-7, 0], [0, 0], [7, 0]]))
+    assert min(left, right) > middle + 0.5
+
+
 class Ledge(Line):
     """The episode ends at the goal, 3, and also by a fall at −1."""
 
@@ -97,8 +102,8 @@ class Ledge(Line):
 def test_an_ending_is_worth_more_where_the_expert_ends():
     reward = warm_started(Ledge, Demonstrations.record(lambda _: [0.8], Ledge(), 20, seed=0)).fit_reward()
     fall, arrival = reward.termination_reward(0.9, np.array([[-0.7, 0], [2.6, 0]])) / 9
-    living = reward(np.array([[-0.7, 0], [2.6, 0]]), np.array([[-1], [0.8]]))
-    assert fall < living[0] < living[1] < arrival
+    beginner = reward(np.tile([-0.7, 0], (21, 1)), np.linspace(-1, 1, 21)).mean()
+    assert fall < beginner < reward(np.array([2.6, 0]), np.array([0.8])) < arrival
     for wrapped in (LearnedRewardWrapper(Ledge(), reward, 0.9), VecLearnedReward(vec(Ledge, 1), reward, 0.9)):
         is_single, done = isinstance(wrapped, gym.Env), False
         obs = wrapped.reset()[0]
@@ -156,7 +161,8 @@ PARTS = spaces.Dict({"a": spaces.Discrete(3), "b": spaces.Box(-1, 1, (2,))})
         ("SAC", "AIRL", PARTS, None, {"obs_keys": ["b"]}),
         ("DQN", "Wasserstein", spaces.Discrete(4), spaces.Discrete(3), {}),
         ("MaskablePPO", "VAIL", None, spaces.MultiDiscrete([2, 3]), {}),
-        ("RecurrentPPO", "AMP", None, spaces.MultiBinary(2), {"features": [0, 2]}),
+        ("MaskablePPO", "PUGAIL", None, spaces.MultiBinary(2), {}),
+        ("RecurrentPPO", "AMP", None, None, {"features": [0, 2]}),
         ("PPO", "FAIRL", IMAGE, spaces.Discrete(2), {"spectral_norm": True}),
     ],
 )
@@ -175,8 +181,8 @@ def test_any_learner_discriminator_and_space(name, kind, obs, action, options, t
 def test_stacked_frames_and_demonstrations_without_actions():
     states = Demonstrations.load(Line.demonstrations(), actions=False)
     tiny_model("PPO", VecFrameStack(vec(Line), 2)).learn(16, callback := tiny_callback("GAIL", states))
-    with pytest.raises(ValueError, match="no actions"):
-        callback.fit_reward(states_only=False)
+    with pytest.raises(ValueError, match="fit_reward"):
+        callback.reward.of_states()
     reward = callback.fit_reward(steps=300)
     assert reward(np.array([3, 0, 3, 0])) > reward(np.zeros(4))
 

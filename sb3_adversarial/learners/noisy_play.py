@@ -38,14 +38,15 @@ def play_with_noise(
     try:
         if was_training:
             normalizer.training = False
+        model._last_obs = None  # Should the play be interrupted, the next learn() starts with a reset.
         was_in_training_mode = model.policy.training
         with evaluation_mode(model.policy):
             turns = [_play(model, env, turn, length, n_turns, select, rng) for turn in levels]
         model.policy.set_training_mode(was_in_training_mode)
+        _restart_episodes(model, env)
     finally:
         if was_training:
             normalizer.training = True
-        _end_episodes(model)
     obs, advice, obs_levels, endings, ending_levels = (concatenate(parts) for parts in zip(*turns, strict=True))
     return [
         Sample(
@@ -107,6 +108,7 @@ def _random_action(space: spaces.Space, mask: np.ndarray | None) -> np.ndarray:
     return space.sample(allowed[1::2] * (1 + allowed[::2]) if isinstance(space, spaces.MultiBinary) else allowed)
 
 
-def _end_episodes(model: Any) -> None:
-    """The next ``learn()`` then starts with a reset, as its last observation is no longer the environment's."""
-    model._last_obs = None
+def _restart_episodes(model: Any, env: VecEnv) -> None:
+    model._last_obs, model._last_episode_starts = env.reset(), np.ones(env.num_envs, bool)
+    if (normalizer := model.get_vec_normalize_env()) is not None:
+        model._last_original_obs = normalizer.get_original_obs()

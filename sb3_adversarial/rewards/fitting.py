@@ -38,7 +38,7 @@ def fit(
     :param expert_terminates: Whether most of the expert's episodes end by termination.
     """
     samples = [expert, *noisy, *past]
-    steps = int(np.clip(n_rows(expert.obs), 200, 1500))
+    steps = min(max(count := n_rows(expert.obs), min(4 * count, 200)), 1500)
     if not _has_weights(network.obs_encoder):
         network.obs_encoder.update_statistics(*(sample.obs for sample in samples))
     elif network.guide is not None:
@@ -159,7 +159,7 @@ def _fit_endings(
         output = network.ending[-2]
         nn.init.zeros_(output.weight), nn.init.constant_(output.bias, 10)
     else:
-        _descend(network.ending, loss, 200)
+        _descend(network.ending, loss, 100)
 
 
 def _descend(module: nn.Module, loss: Callable[[], th.Tensor], steps: int) -> None:
