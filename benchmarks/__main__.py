@@ -1,13 +1,14 @@
 """Runs benchmark suites, and regenerates the tables and figures in the docs from their results."""
 
-import argparse
 import importlib
 from pathlib import Path
 
 from benchmarks.runner import ROOT, read_result, run_jobs, shrunk, with_needs
 from benchmarks.tables import fill_in
+from sb3_adversarial.cli.parser import Parser
+from sb3_adversarial.integrations.executor import EXECUTORS
 
-SUITES = ("presets", "cost", "ablation", "loading", "paper")
+SUITES = ("presets", "cost", "ablation", "loading", "simulator", "paper")
 
 
 def published(folder, jobs):
@@ -17,11 +18,13 @@ def published(folder, jobs):
 
 
 def main(argv=None):
-    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser = Parser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("suite", choices=SUITES)
     parser.add_argument("--only", nargs="+", default=[""], metavar="TEXT", help="the runs whose names hold this text")
     parser.add_argument("--demos", type=Path, help="the folder of expert data")
-    parser.add_argument("--workers", type=int, help="default: one a core")
+    parser.add_argument("--workers", type=int, help="default: one a core, and on Slurm all")
+    parser.add_argument("--executor", choices=EXECUTORS, default="local", help="where they run; default: local")
+    parser.add_pairs("--executor-arg", "a parameter for submitit, such as slurm_partition=cpu")
     parser.add_argument("--report-only", action="store_true", help="run nothing; use the results that are there")
     parser.add_argument("--no-report", action="store_true", help="leave the docs as they are")
     parser.add_argument(
@@ -39,7 +42,8 @@ def main(argv=None):
     if not arguments.report_only:
         if not (chosen := [job for job in jobs if any(text in job.name for text in arguments.only)]):
             parser.error(f"no run's name holds {arguments.only}; one is {jobs[0].name}")
-        run_jobs(chosen, cache, results, arguments.demos, arguments.workers)
+        parameters = dict(arguments.executor_arg or {})
+        run_jobs(chosen, cache, results, arguments.demos, arguments.workers, arguments.executor, parameters)
     if arguments.no_report:
         return
     found, missing = published(results, jobs)

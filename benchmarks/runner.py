@@ -1,22 +1,24 @@
-"""Runs jobs on every core, resumes after a kill, and leaves one result file a job."""
+"""Runs jobs on every core or on a cluster, resumes after a kill, and leaves one result file a job."""
 
 import hashlib
 import json
-import multiprocessing
 import os
 import platform
 import re
 import subprocess
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, ProcessPoolExecutor, wait
 from dataclasses import dataclass, field, replace
+from functools import partial
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
 import torch as th
 from tqdm import tqdm
+
+from sb3_adversarial.core.archive import atomic_write
+from sb3_adversarial.integrations.executor import Executor, Task, describe
 
 ROOT = Path(__file__).parent.parent
 _SMOKE = {"steps": 64, "evaluate_every": 32, "episodes": 1, "rounds": 20, "repeats": 1}
@@ -79,11 +81,9 @@ def read_result(path: Path, job: Job) -> dict | None:
 
 
 def _write_result(path: Path, result: dict) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
     lines = ",\n".join(f" {json.dumps(key)}: {json.dumps(value)}" for key, value in result.items())
-    partial = path.with_name(path.name + ".partial")
-    partial.write_text(f"{{\n{lines}\n}}\n")
-    partial.replace(path)
+    with atomic_write(path) as file:
+        file.write(f"{{\n{lines}\n}}\n".encode())
 
 
 def _commit() -> str:
@@ -126,19 +126,26 @@ def _execute(job: Job, cache: Path, demos: Path | None, commit: str) -> None:
     _write_result(folder / "result.json", result)
 
 
-def run_jobs(jobs: Iterable[Job], cache: Path, results: Path, demos: Path | None, workers: int | None) -> None:
+def run_jobs(
+    jobs: Iterable[Job],
+    cache: Path,
+    results: Path,
+    demos: Path | None,
+    workers: int | None,
+    executor: str = "local",
+    executor_parameters: dict | None = None,
+) -> None:
     """Run whatever of ``jobs`` and their needs is not in ``cache``, and copy every result to ``results``.
 
     In a copy of the tree without its history, the variable ``BENCHMARK_COMMIT`` names the commit.
     """
     waiting: dict[str, Job] = {}
-    finished: set[str] = set()
+    reported: set[str] = set()
 
     def publish(job):
         result = read_result(cache / job.name / "result.json", job)
         if result:
             _write_result(results / f"{job.name}.json", result)
-            finished.add(job.name)
         return result
 
     def plan(job):
@@ -149,19 +156,25 @@ def run_jobs(jobs: Iterable[Job], cache: Path, results: Path, demos: Path | None
 
     for job in jobs:
         plan(job)
-    workers, commit, running = workers or os.cpu_count(), os.environ.get("BENCHMARK_COMMIT") or _commit(), {}
-    with (
-        ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool,
-        tqdm(total=len(waiting), unit="run") as progress,
-    ):
-        while waiting or running:
-            ready = [job for job in waiting.values() if all(need.name in finished for need in job.needs.values())]
-            for job in ready[: workers - len(running)]:
-                running[pool.submit(_execute, job, cache, demos, commit)] = waiting.pop(job.name)
-            progress.set_postfix_str(", ".join(job.name for job in running.values()))
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
-                future.result()
-                result = publish(running.pop(future))
-                headline = {key: result[key] for key in ("return", "sampled_return", "cpu_seconds") if key in result}
-                progress.write(f"{result['name']}: {headline}")
-                progress.update()
+    commit = os.environ.get("BENCHMARK_COMMIT") or _commit()
+    tasks = {
+        name: Task(
+            partial(_execute, job, cache, demos, commit),
+            cache / name / "job",
+            [need.name for need in job.needs.values() if need.name in waiting],
+        )
+        for name, job in waiting.items()
+    }
+
+    def report(ended):
+        for name in ended.keys() - reported:
+            reported.add(name)
+            result = publish(waiting[name]) or {}
+            headline = {key: result[key] for key in ("return", "sampled_return", "cpu_seconds") if key in result}
+            progress.write(f"{name}: {ended[name].error or headline}")
+            progress.update()
+
+    with tqdm(total=len(tasks), unit="run") as progress:
+        failures = Executor(executor, workers, executor_parameters).run(tasks, report)
+    if failures:
+        raise ChildProcessError(f"{len(failures)} of {len(tasks)} runs failed. {describe(failures, tasks)}")

@@ -28,7 +28,7 @@ def test_a_run_resumes_after_a_failure_and_redoes_what_a_changed_setting_reaches
         calls = [len((cache / name / "calls").read_text()) for name in ("first", "second")]
         return read_result(results / "second.json", job)["sum"], calls
 
-    with pytest.raises(ValueError, match="negative"):
+    with pytest.raises(ChildProcessError, match="second: negative"):
         run(chain(1, -1))
     assert run(chain(1, 10)) == (11, [1, 1])
     assert run(chain(1, 10)) == (11, [1, 1])

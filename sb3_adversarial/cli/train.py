@@ -1,16 +1,19 @@
 """``sb3-adversarial train``"""
 
-import argparse
+from argparse import BooleanOptionalAction, Namespace
 from pathlib import Path
 
 from sb3_adversarial.cli.parser import HINT, Parser, positive
-from sb3_adversarial.learners.models import ALGORITHMS
+from sb3_adversarial.integrations.executor import EXECUTORS
+from sb3_adversarial.integrations.runs import train
+from sb3_adversarial.learners.models import ALGORITHMS, VEC_ENVS
 from sb3_adversarial.learners.presets import PRESETS
-from sb3_adversarial.training import folder_training
+from sb3_adversarial.training.configuration import OPTIONS
 from sb3_adversarial.training.run_folder import DEFAULTS, NO_PRESET
 
 
 def add_arguments(parser: Parser) -> None:
+    parser.add_argument("--config", type=Path, metavar="FILE", help="these flags as YAML; those given here override it")
     parser.add_env()
     parser.add_argument("--demos", metavar="FILE", help="demonstrations in any supported format")
     parser.add_argument("--out", "--output", "-o", type=Path, metavar="RUN", help="a new folder; default: under runs/")
@@ -23,27 +26,27 @@ def add_arguments(parser: Parser) -> None:
     parser.add_argument("--stop-distance", type=float, help="stop once the policy is this near the demonstrations")
     parser.add_argument("--discriminator", metavar="NAME", help="AIRL, GAIL, or another; default: GAIL")
     parser.add_argument("--n-envs", type=positive, help="default: the preset's; with none, 8 for PPO, else 1")
-    parser.add_argument("--normalize", action="store_true", default=None, help="standardise the policy's observations")
-    parser.add_argument(
-        "--clone", action="store_true", default=None, help="start from behaviour cloning, as presets do"
-    )
+    parser.add_argument("--normalize", action=BooleanOptionalAction, help="standardise the policy's observations")
+    parser.add_argument("--clone", action=BooleanOptionalAction, help="start from behaviour cloning, as presets do")
     parser.add_argument(
         "--save-freq", type=positive, help=f"steps between checkpoints; default: {DEFAULTS['save_freq']}"
     )
     parser.add_argument("--seed", type=int, help="default: 0")
+    parser.add_argument("--seeds", type=positive, metavar="N", help="train N runs, from --seed up, into RUN/seed-0...")
+    parser.add_argument("--jobs", type=positive, help="seeds at a time; default: one a core, and on Slurm all")
+    parser.add_argument("--executor", type=str.lower, choices=EXECUTORS, help="where they run; default: local")
+    parser.add_pairs("--executor-arg", "a parameter for submitit, such as slurm_partition=cpu or mem_gb=8")
+    vec_envs = "subproc gives each environment a process, for slow simulators; default: dummy"
+    parser.add_argument("--vec-env", type=str.lower, choices=VEC_ENVS, help=vec_envs)
+    parser.add_argument("--threads", type=positive, help="torch's; default: 1 in a job, or for a preset without images")
     parser.add_pairs("--hint", HINT)
     parser.add_pairs("--model-arg", "an argument for the SB3 model, such as gamma=0.97")
     parser.add_pairs("--callback-arg", "an argument for the callback, such as gradient_steps=20")
     parser.add_pairs("--discriminator-arg", "an argument for the discriminator, such as inputs='[\"obs\"]'")
 
 
-def run(arguments: argparse.Namespace) -> None:
+def run(arguments: Namespace) -> None:
     """Imitate demonstrations, into a run folder. Ctrl-C saves, and --resume goes on."""
-    given = {name: value for name in DEFAULTS if (value := getattr(arguments, name)) is not None}
-    given = {name: dict(value) if isinstance(value, list) else value for name, value in given.items()}
-    if arguments.resume is None:
-        folder_training.train(arguments.out, given)
-    elif arguments.resume is not True and arguments.out and arguments.out.resolve() != arguments.resume.resolve():
-        raise ValueError("A run goes on in its own folder. Leave out --out, or copy the run there and resume the copy.")
-    else:
-        folder_training.resume(arguments.out if arguments.resume is True else arguments.resume, given)
+    given = {name: value for name in OPTIONS if (value := getattr(arguments, name)) is not None}
+    pairs = {name: dict(value) for name, value in given.items() if isinstance(OPTIONS[name], dict)}
+    train(arguments.config, **given | pairs)

@@ -19,10 +19,12 @@ import sb3_adversarial.envs  # noqa: F401
 from sb3_adversarial.core.extras import import_extra
 from sb3_adversarial.core.spaces import is_image
 from sb3_adversarial.discriminators.networks import activation_class
+from sb3_adversarial.learners.env_processes import EnvProcesses
 from sb3_adversarial.learners.support import require_counting_from_zero
 
 _CONTRIB = {name.upper(): name for name in ("TRPO", "MaskablePPO", "RecurrentPPO", "TQC", "CrossQ", "QRDQN")}
 ALGORITHMS = ("PPO", "A2C", "SAC", "TD3", "DDPG", "DQN", *_CONTRIB)
+VEC_ENVS = ("dummy", "subproc")
 
 
 def algorithm_class(name: str) -> Any:
@@ -43,15 +45,19 @@ class _QuicklyCopiedInfos(list):
         return [copy.deepcopy(info) if "terminal_observation" in info else dict(info) for info in self]
 
 
-def vectorize(make_one: Callable[[], gym.Env], n_envs: int, seed: int | None) -> VecEnv:
+def vectorize(make_one: Callable[[], gym.Env], n_envs: int, seed: int | None, vec_env: str = "dummy") -> VecEnv:
+    if vec_env == "subproc":
+        return make_vec_env(make_one, n_envs, seed, vec_env_cls=EnvProcesses, vec_env_kwargs={"seed": seed})
     env = make_vec_env(make_one, n_envs, seed)
     cast(DummyVecEnv, env).buf_infos = _QuicklyCopiedInfos({} for _ in range(n_envs))
     return env
 
 
-def make_env(env_id: str, env_kwargs: Mapping[str, Any], n_envs: int = 1, seed: int | None = None) -> VecEnv:
+def make_env(
+    env_id: str, env_kwargs: Mapping[str, Any], n_envs: int = 1, seed: int | None = None, vec_env: str = "dummy"
+) -> VecEnv:
     try:
-        return vectorize(lambda: gym.make(env_id, **env_kwargs), n_envs, seed)
+        return vectorize(lambda: gym.make(env_id, **env_kwargs), n_envs, seed, vec_env)
     except TypeError as error:
         raise ValueError(f"{env_id} does not take these arguments: {error}") from error
 

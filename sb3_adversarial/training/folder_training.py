@@ -2,8 +2,9 @@
 
 import itertools
 import re
+from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch as th
 from stable_baselines3.common.base_class import BaseAlgorithm
@@ -31,26 +32,36 @@ QUICK_PPO: dict[str, Any] = {"n_steps": 256, "batch_size": 256, "learning_rate":
 _CLONING_WARMUP_SHARE = 0.1
 
 
-def resume(path: Path | None, given: dict[str, Any]) -> None:
-    if path is None:
-        raise ValueError("Say which run to go on with: --resume RUN.")
+def resume(path: Path, given: dict[str, Any]) -> None:
     run = RunFolder(path)
     run_guards.require_same_settings(run, given)
     with files.locked(path, wait=False):
-        run.settings["steps"] = steps = given.get("steps", run.settings["steps"])
+        run.settings |= {name: given[name] for name in run_guards.CHANGEABLE if name in given}
         has_checkpoints, finished = bool(checkpoints.numbered_sets(run.checkpoints)), run.finished_steps()
         if not has_checkpoints:
             run_guards.require_nothing_to_lose(run)
         model, callback = _restore(run) if has_checkpoints else _start(run)
-        if model.num_timesteps < finished and steps <= finished:  # Its newest checkpoint is damaged.
-            print(f"{path} has trained for {finished} steps already. Raise --steps to go on.")
-            return
-        RunFolder.write_settings(path, run.settings)
-        _learn(run, model, callback)
+        with closing(cast(VecEnv, model.env)):
+            if model.num_timesteps < finished and run.settings["steps"] <= finished:  # A damaged newest checkpoint.
+                print(f"{path} has trained for {finished} steps already. Raise --steps to go on.")
+                return
+            RunFolder.write_settings(path, run.settings)
+            _learn(run, model, callback)
 
 
-def train(path: Path | None, given: dict[str, Any]) -> None:
+def train(path: Path | None, given: dict[str, Any]) -> Path:
     """:param given: The settings that differ from ``DEFAULTS``."""
+    settings = complete_settings(given)
+    path = path or free_path(settings)
+    with run_guards.new_run_folder(path):
+        run = RunFolder.create(path, settings, Demonstrations.load(settings["demos"], **settings["hint"]))
+        model, callback = _start(run)
+        with closing(cast(VecEnv, model.env)):
+            _learn(run, model, callback)
+    return path
+
+
+def complete_settings(given: dict[str, Any]) -> dict[str, Any]:
     if not {"env", "demos"} <= given.keys():
         raise ValueError("train needs --env and --demos, or --resume RUN.")
     settings = DEFAULTS | given
@@ -59,13 +70,10 @@ def train(path: Path | None, given: dict[str, Any]) -> None:
         raise ValueError(f"--preset {settings['preset']} is for PPO. Leave out --algo or --preset.")
     preset = PRESETS.get(settings["preset"])
     settings["n_envs"] = settings["n_envs"] or (preset.n_envs if preset else 8 if settings["algo"] == "PPO" else 1)
-    path = path or _free_path(settings)
-    with run_guards.new_run_folder(path):
-        run = RunFolder.create(path, settings, Demonstrations.load(settings["demos"], **settings["hint"]))
-        _learn(run, *_start(run))
+    return settings
 
 
-def _free_path(settings: dict[str, Any]) -> Path:
+def free_path(settings: dict[str, Any]) -> Path:
     stem = re.sub(r"[^\w.-]", "_", f"{settings['env']}_{settings['discriminator']}")
     return next(path for number in itertools.count(1) if not (path := Path("runs") / f"{stem}_{number}").exists())
 
@@ -95,8 +103,10 @@ def _start(run: RunFolder) -> tuple[BaseAlgorithm, TrainDiscriminatorCallback]:
 
 
 def _training_env(run: RunFolder, seed: int | None) -> VecEnv:
-    env = run.make_env(run.settings["n_envs"], seed)
-    if run.settings["preset"] != NO_PRESET and not has_images(env.observation_space):
+    env = run.make_env(run.settings["n_envs"], seed, run.settings["vec_env"])
+    if run.settings["threads"]:
+        th.set_num_threads(run.settings["threads"])
+    elif run.settings["preset"] != NO_PRESET and not has_images(env.observation_space):
         th.set_num_threads(1)  # Networks this small are slower on more.
     return env
 

@@ -17,18 +17,29 @@ from sb3_adversarial.learners.models import algorithm_class, make_env
 from sb3_adversarial.learners.saving import MODEL, REPLAY_BUFFER, VEC_NORMALIZE, load_model, saved_steps
 from sb3_adversarial.rewards.learned import LearnedReward
 from sb3_adversarial.training import checkpoints
+from sb3_adversarial.training.yaml_files import write_yaml
 
 CALLBACK_NAME = "discriminator"
 BEST_MODEL = "best_model.zip"
+CONFIGURATION = "config.yaml"
+JOB = "job"  #: The output of a run that trained in another process.
 NO_PRESET = "none"
 _VERSION = 2
-#: The keys of settings.json besides "version", which are also the flags of ``train``, with their defaults.
+#: The keys of settings.json besides "version", with their defaults. They are ``train``'s flags and YAML keys too.
 DEFAULTS: dict[str, Any] = {
     **{"env": None, "demos": None, "steps": 100_000, "algo": "PPO", "discriminator": "GAIL", "n_envs": None},
     **{"normalize": False, "clone": False, "save_freq": 20_000, "seed": 0},
     **{"preset": NO_PRESET, "stop_distance": None},  # Not in version 1, which ran as these defaults say.
+    **{"vec_env": "dummy", "threads": None},
     **{name: {} for name in ("env_arg", "hint", "model_arg", "callback_arg", "discriminator_arg")},
 }
+
+
+def write_configuration(folder: Path, settings: dict[str, Any], demonstrations_file: Path, **more: object) -> None:
+    """What repeats the training in ``folder``. It names the folder's own demonstrations, which need no hints."""
+    demos = {"demos": demonstrations_file.relative_to(folder).as_posix(), "hint": {}}
+    comment = "Repeat this with: sb3-adversarial train --config FILE. Edit a copy, because --resume rewrites it."
+    write_yaml(folder / CONFIGURATION, {name: settings[name] for name in DEFAULTS} | demos | more, comment)
 
 
 class RunFolder:
@@ -55,9 +66,10 @@ class RunFolder:
     def write_settings(path: Path, settings: dict[str, Any]) -> None:
         with atomic_write(path / "settings.json") as file:
             file.write(json.dumps({**settings, "version": _VERSION}, indent=2).encode())
+        write_configuration(path, DEFAULTS | settings, path / "demonstrations.npz")
 
-    def make_env(self, n_envs: int = 1, seed: int | None = None) -> VecEnv:
-        return make_env(self.settings["env"], self.settings["env_arg"], n_envs, seed)
+    def make_env(self, n_envs: int = 1, seed: int | None = None, vec_env: str = "dummy") -> VecEnv:
+        return make_env(self.settings["env"], self.settings["env_arg"], n_envs, seed, vec_env)
 
     def demonstrations(self) -> Demonstrations:
         return Demonstrations.load(self.demonstrations_file)
@@ -104,6 +116,15 @@ class RunFolder:
     def new_log_folder(self) -> Path:
         """One for each start, because SB3's CSV writer overwrites its file."""
         return self.path / "logs" / f"{len(list(self.path.glob('logs/*'))) + 1:03d}"
+
+    def logged_steps(self) -> int:
+        """How far the newest start has come. It is cheap, and safe while another process writes."""
+        for path in sorted(self.path.glob("logs/*/progress.csv"), reverse=True):
+            lines = path.read_text().split("\n")[:-1]
+            for row in csv.DictReader([*lines[:1], *lines[1:][-1:]]):
+                if (steps := row.get("time/total_timesteps") or "").isdigit():
+                    return int(steps)
+        return 0
 
     def log(self) -> dict[str, np.ndarray]:
         """All starts as one table. What a killed run logged after its last checkpoint is left out."""

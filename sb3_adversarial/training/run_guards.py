@@ -1,7 +1,7 @@
 """Keeps ``train`` from replacing what a user has with something older or emptier."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,10 @@ from sb3_adversarial.core import files
 from sb3_adversarial.data.demonstrations import Demonstrations, fingerprint
 from sb3_adversarial.learners.saving import MODEL, saved_steps
 from sb3_adversarial.training.checkpoints import numbered_sets
-from sb3_adversarial.training.run_folder import BEST_MODEL, RunFolder
+from sb3_adversarial.training.run_folder import BEST_MODEL, CONFIGURATION, JOB, RunFolder
+
+#: The settings that a resumed run may change: its length, and how it uses the machine.
+CHANGEABLE = ("steps", "vec_env", "threads")
 
 
 @contextmanager
@@ -29,7 +32,7 @@ def new_run_folder(path: Path) -> Iterator[None]:
             try:
                 yield
             except Exception:
-                _clear_if_untrained(folder)
+                clear_if_untrained(folder, [folder])
                 raise
     finally:
         if is_new:
@@ -37,24 +40,33 @@ def new_run_folder(path: Path) -> Iterator[None]:
                 folder.rmdir()
 
 
-def _clear_if_untrained(folder: Path) -> None:
-    has_logged = any(log.stat().st_size for log in folder.glob("logs/*/progress.csv"))
-    if not has_logged and not numbered_sets(folder / "checkpoints"):
+def clear_if_untrained(out: Path, runs: Sequence[Path]) -> None:
+    """:param runs: The run folders of one ``train``: ``out`` itself, or its seeds'. Either all go, or none."""
+    has_logged = any(log.stat().st_size for folder in runs for log in folder.glob("logs/*/progress.csv"))
+    if has_logged or any(numbered_sets(folder / "checkpoints") for folder in runs):
+        return
+    for folder in runs:
         # By name, because the folder may be the working directory, where others write too.
-        for name in ("logs", "checkpoints", "best_model"):
+        for name in ("logs", "checkpoints", "best_model", JOB):
             shutil.rmtree(folder / name, ignore_errors=True)
-        for name in ("settings.json", "demonstrations.npz", BEST_MODEL):
+        for name in ("settings.json", CONFIGURATION, "demonstrations.npz", BEST_MODEL):
             (folder / name).unlink(missing_ok=True)
+        if folder != out:
+            with suppress(OSError):
+                folder.rmdir()
+    (out / CONFIGURATION).unlink(missing_ok=True)
 
 
 def require_same_settings(run: RunFolder, given: dict[str, Any]) -> None:
-    if changed := [name for name in given if name not in ("steps", "demos") and given[name] != run.settings[name]]:
+    free = (*CHANGEABLE, "demos", "hint") if "demos" in given else CHANGEABLE
+    if changed := [name for name in given if name not in free and given[name] != run.settings[name]]:
         raise ValueError(
-            f"A resumed run keeps its settings; only --steps can change, not --{changed[0].replace('_', '-')}."
+            "A resumed run keeps its settings; only --steps, --vec-env and --threads can change, "
+            f"not --{changed[0].replace('_', '-')}."
         )
     if "demos" in given:
         # By content, because the file may have been moved, or rewritten under its old name.
-        found = Demonstrations.load(given["demos"], **run.settings["hint"])
+        found = Demonstrations.load(given["demos"], **given.get("hint", run.settings["hint"]))
         if fingerprint(found) != fingerprint(run.demonstrations()):
             raise ValueError(
                 f"A resumed run keeps its settings, and {given['demos']} does not hold the demonstrations that it "

@@ -1,13 +1,15 @@
 """Ctrl-C and its relatives."""
 
+import json
 import shlex
 import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from stable_baselines3.common.callbacks import BaseCallback
 
@@ -25,10 +27,14 @@ class StopOnSignal(BaseCallback):
 
     @contextmanager
     def listening(self) -> Iterator[None]:
-        def request(*_: object) -> None:
-            if self.requested:  # A second Ctrl-C means now.
-                raise KeyboardInterrupt
+        keys_pressed: list[int] = []
+
+        def request(number: int, _: object) -> None:
             self.requested = True
+            if number != signal.SIGTERM:  # A job may get that on top of Ctrl-C, from whatever started it.
+                if keys_pressed:  # A second Ctrl-C means now.
+                    raise KeyboardInterrupt
+                keys_pressed.append(number)
 
         names = _SIGNALS if threading.current_thread() is threading.main_thread() else ()
         numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
@@ -40,6 +46,13 @@ class StopOnSignal(BaseCallback):
                 signal.signal(number, handler)
 
 
-def resume_command(path: Path) -> str:
+def resume_command(path: Path, launch: Mapping[str, Any] | None = None) -> str:
+    """:param launch: Where the jobs ran, which a run folder does not record."""
+    words = ["sb3-adversarial", "train", "--resume", str(path)]
+    if launch:
+        words += ["--jobs", str(launch["jobs"])] if launch["jobs"] else []
+        words += ["--executor", launch["executor"]] if launch["executor"] != "local" else []
+        for key, value in launch["executor_arg"].items():
+            words += ["--executor-arg", f"{key}={json.dumps(value)}"]
     join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
-    return join(["sb3-adversarial", "train", "--resume", str(path)])
+    return join(words)

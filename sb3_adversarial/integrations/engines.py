@@ -1,0 +1,141 @@
+"""The engines that start a job: processes of this machine, and submitit, which sends jobs to Slurm."""
+
+import os
+import signal
+import sys
+import traceback
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any, Protocol
+
+import gymnasium as gym
+
+from sb3_adversarial.core.extras import import_extra
+from sb3_adversarial.core.processes import MAIN_GUARD, process_context
+
+Call = Callable[[], object]
+_REFUSALS = (ValueError, ImportError, gym.error.Error)
+# submitit's own limits are 2 minutes here and 5 on Slurm.
+_MINUTES = {"local": 10**7, "slurm": 24 * 60}
+
+
+@dataclass
+class Outcome:
+    """How a job ended.
+
+    :param cut_short: It was stopped or killed, so starting it again may finish it.
+    :param refused: The error is about its input, and says all that there is to say.
+    """
+
+    error: str | None = None
+    cut_short: bool = False
+    refused: bool = False
+    warnings: list[str] = field(default_factory=list)
+
+
+class Started(Protocol):
+    def outcome(self) -> Outcome | None:
+        """None while it waits or runs."""
+
+    def stop(self) -> None:
+        """Ask it to save and end."""
+
+
+def _attempt(call: Call) -> Outcome:
+    """Runs in the worker."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    outcome = Outcome()
+
+    def note(message: object, *_: object, **__: object) -> None:
+        print(f"warning: {message}", file=sys.stderr)
+        outcome.warnings.append(str(message))
+
+    warnings.showwarning = note
+    try:
+        call()
+    except KeyboardInterrupt:
+        outcome.error, outcome.cut_short = "It was stopped.", True
+    except Exception as error:
+        traceback.print_exc()
+        outcome.refused = isinstance(error, _REFUSALS)
+        outcome.error = str(error) if outcome.refused else f"{type(error).__name__}: {error}"
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # The outcome has yet to be sent.
+    return outcome
+
+
+def _killed() -> Outcome:
+    return Outcome("Its process was killed, perhaps for lack of memory.", cut_short=True)
+
+
+def _attempt_here(call: Call, folder: Path, environment: dict[str, str], answer: Connection) -> None:
+    os.environ.update(environment)  # A fork server has those of the time when it started.
+    with (folder / "output.log").open("ab") as log:
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(log.fileno(), stream.fileno())
+    answer.send(_attempt(call))
+
+
+class LocalProcess:
+    """One for each job, because the death of a pool's worker breaks the whole pool."""
+
+    def __init__(self, call: Call, folder: Path):
+        context = process_context("torch._dynamo")  # Making an optimiser imports it, which takes a second.
+        self._answer, answer = context.Pipe(duplex=False)
+        self._process = context.Process(target=_attempt_here, args=(call, folder, dict(os.environ), answer))
+        with answer:
+            self._process.start()
+
+    def outcome(self) -> Outcome | None:
+        try:
+            return self._answer.recv() if self._answer.poll() else None
+        except (EOFError, BrokenPipeError):
+            self._process.join()
+            return Outcome(f"Its process ended early. {MAIN_GUARD}") if self._process.exitcode == 1 else _killed()
+
+    def stop(self) -> None:
+        if sys.platform != "win32":  # There it would kill. The console's Ctrl-C reaches the job itself.
+            self._process.terminate()
+
+
+def _attempt_under_submitit(call: Call) -> Outcome:
+    # Slurm's notice of the time limit, on which submitit would give up without saving.
+    signal.signal(signal.SIGUSR2, lambda *_: signal.raise_signal(signal.SIGTERM))
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+    return _attempt(call)
+
+
+class SubmititJob:
+    """:param cluster: "slurm", or "local" for submitit's stand-in on this machine."""
+
+    def __init__(self, call: Call, folder: Path, cluster: str, parameters: Mapping[str, Any]):
+        submitit, self._cluster = import_extra("submitit", "cluster", "--executor"), cluster
+        # On Ctrl-C, the stand-in would kill its job within a second. It inherits the mask.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            executor = submitit.AutoExecutor(folder, cluster)
+            executor.update_parameters(**{"name": "sb3-adversarial", "timeout_min": _MINUTES[cluster], **parameters})
+            self._job = executor.submit(_attempt_under_submitit, call)
+        except (RuntimeError, NameError, AssertionError, TypeError) as error:  # How submitit refuses.
+            raise ValueError(f"submitit cannot start the job; check --executor and --executor-arg. {error}") from error
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        self._cancelled = False
+
+    def outcome(self) -> Outcome | None:
+        if not self._job.done(force_check=self._cancelled):
+            return None
+        if not self._job.paths.result_pickle.exists():
+            return _killed()
+        if error := self._job.exception():
+            return Outcome(str(error))
+        return self._job.result()
+
+    def stop(self) -> None:
+        self._cancelled = True
+        if self._cluster == "slurm":
+            self._job.cancel(check=False)
+        elif not self._job.done():
+            os.kill(int(self._job.job_id), signal.SIGTERM)  # It passes this on, as Slurm would; cancel() kills.
