@@ -16,7 +16,16 @@ from sb3_adversarial.learners.models import vectorize
 from sb3_adversarial.reporting.evaluation import random_return
 
 
+def _heavy_cheetah():
+    env = gym.make("HalfCheetah-v5")
+    env.unwrapped.model.body_mass[:] *= 1.5
+    env.unwrapped.model.body_inertia[:] *= 1.5
+    return env
+
+
 def maker(env):
+    if env == "HeavyCheetah":
+        return _heavy_cheetah
     return SCRIPTED[env][0] if env in SCRIPTED else partial(gym.make, env, **ENV_OPTIONS.get(env, {}))
 
 

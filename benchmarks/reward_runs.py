@@ -6,12 +6,14 @@ import timeit
 import numpy as np
 
 import sb3_adversarial.envs  # noqa: F401
+from benchmarks.learner import EVALUATION_SEED
 from benchmarks.preset_runs import expert_and_random, maker, true_return
 from benchmarks.training import load_demonstrations
-from sb3_adversarial import prepare, prepare_retraining
+from sb3_adversarial import Demonstrations, prepare, prepare_retraining
 from sb3_adversarial.learners.models import make_model, vectorize
 from sb3_adversarial.learners.normalization import with_running_statistics
 from sb3_adversarial.learners.presets import N_RETRAINING_ENVS, retraining_arguments
+from sb3_adversarial.reporting.evaluation import random_return
 
 
 def _seconds(reward, steps):
@@ -41,12 +43,25 @@ def imitate(run, env, discriminator, steps, episodes):
     }
 
 
+def _on_true_reward(env, steps, seed):
+    """The learner that ``prepare_retraining`` gives a reward of states."""
+    vec_env = vectorize(maker(env), N_RETRAINING_ENVS, seed)
+    kwargs = retraining_arguments(vec_env.observation_space, vec_env.num_envs, judges_actions=False)
+    return make_model("PPO", with_running_statistics(vec_env, kwargs["gamma"]), seed, kwargs).learn(steps)
+
+
+def record_expert(run, env, steps):
+    model = _on_true_reward(env, steps, 100 + run.seed)
+    expert = Demonstrations.record(model, vectorize(maker(env), 10, 0), 10, seed=1000)
+    expert.save(run.folder / "demonstrations.npz")
+    return {"return": round(float(expert.returns.mean()), 2)}
+
+
 def retrain(run, env, reward, steps, episodes):
     """``reward`` is "fitted", "states" or "snapshot", of the job "imitation"; or "true"."""
-    vec_env = vectorize(maker(env), N_RETRAINING_ENVS, run.seed)
     if reward == "true":
-        kwargs = retraining_arguments(vec_env.observation_space, vec_env.num_envs, judges_actions=False)
-        model = make_model("PPO", with_running_statistics(vec_env, kwargs["gamma"]), run.seed, kwargs)
-    else:
-        model = prepare_retraining(vec_env, run.inputs["imitation"] / f"{reward}.zip", seed=run.seed)
+        random = random_return(vectorize(maker(env), 5, 0), 10, EVALUATION_SEED)
+        achieved = true_return(_on_true_reward(env, steps, run.seed), env, episodes)
+        return {"return": achieved, "random_return": round(random, 2)}
+    model = prepare_retraining(maker(env), run.inputs["imitation"] / f"{reward}.zip", seed=run.seed)
     return {"return": true_return(model.learn(steps), env, episodes)}

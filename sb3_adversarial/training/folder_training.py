@@ -24,7 +24,7 @@ from sb3_adversarial.training import checkpoints, run_guards
 from sb3_adversarial.training.callback import TrainDiscriminatorCallback
 from sb3_adversarial.training.prepare import prepare
 from sb3_adversarial.training.progress import TrainingProgress
-from sb3_adversarial.training.run_folder import BEST_MODEL, CALLBACK_NAME, DEFAULTS, NO_PRESET, RunFolder
+from sb3_adversarial.training.run_folder import BEST_MODEL, CALLBACK_NAME, DEFAULTS, FITTED_REWARD, NO_PRESET, RunFolder
 from sb3_adversarial.training.stopping import StopOnSignal, resume_command
 
 #: With no preset, for 8 environments. The learning rate is constant, so that a resumed run can be made longer.
@@ -34,6 +34,8 @@ _CLONING_WARMUP_SHARE = 0.1
 
 def resume(path: Path, given: dict[str, Any]) -> None:
     run = RunFolder(path)
+    if "retrained_from" in run.settings:
+        raise ValueError(f"{path} was made by retrain, which keeps no checkpoints. Retrain into another --out.")
     run_guards.require_same_settings(run, given)
     with files.locked(path, wait=False):
         run.settings |= {name: given[name] for name in run_guards.CHANGEABLE if name in given}
@@ -127,6 +129,7 @@ def _restore(run: RunFolder) -> tuple[BaseAlgorithm, TrainDiscriminatorCallback]
 
 def _learn(run: RunFolder, model: BaseAlgorithm, callback: TrainDiscriminatorCallback) -> None:
     steps, stop = run.settings["steps"], StopOnSignal()
+    is_fitted = (run.path / FITTED_REWARD).exists() and run.finished_steps() == model.num_timesteps >= steps
     if model.num_timesteps < steps:
         model.set_logger(configure(str(run.new_log_folder()), ["csv"]))
         progress = TrainingProgress(steps, model.num_timesteps)
@@ -142,4 +145,6 @@ def _learn(run: RunFolder, model: BaseAlgorithm, callback: TrainDiscriminatorCal
     save_for_raw_observations(model, run.path / MODEL, run.path / VEC_NORMALIZE)
     with atomic_write(run.path / "reward.zip") as file:
         file.write((latest / checkpoints.reward_file(CALLBACK_NAME)).read_bytes())
+    if not is_fitted:
+        callback.fit_reward(model=model).save(run.path / FITTED_REWARD)
     print(f"Trained for {model.num_timesteps} steps. The model and the reward are in {run.path}")

@@ -21,6 +21,7 @@ from sb3_adversarial.training.yaml_files import write_yaml
 
 CALLBACK_NAME = "discriminator"
 BEST_MODEL = "best_model.zip"
+FITTED_REWARD = "fitted_reward.zip"
 CONFIGURATION = "config.yaml"
 JOB = "job"  #: The output of a run that trained in another process.
 NO_PRESET = "none"
@@ -66,7 +67,8 @@ class RunFolder:
     def write_settings(path: Path, settings: dict[str, Any]) -> None:
         with atomic_write(path / "settings.json") as file:
             file.write(json.dumps({**settings, "version": _VERSION}, indent=2).encode())
-        write_configuration(path, DEFAULTS | settings, path / "demonstrations.npz")
+        if "retrained_from" not in settings:
+            write_configuration(path, DEFAULTS | settings, path / "demonstrations.npz")
 
     def make_env(self, n_envs: int = 1, seed: int | None = None, vec_env: str = "dummy") -> VecEnv:
         return make_env(self.settings["env"], self.settings["env_arg"], n_envs, seed, vec_env)
@@ -84,6 +86,14 @@ class RunFolder:
 
     def reward(self) -> LearnedReward:
         path = self._newest(checkpoints.reward_file(CALLBACK_NAME), "reward.zip")
+        return LearnedReward.load(path, custom_objects=self.own_code())
+
+    def fitted_reward(self) -> LearnedReward:
+        if not (path := self.path / FITTED_REWARD).exists():
+            raise FileNotFoundError(
+                f"{self.path} has no {FITTED_REWARD}: it is unfinished, or from an earlier version. "
+                "train --resume RUN fits one."
+            )
         return LearnedReward.load(path, custom_objects=self.own_code())
 
     @property
