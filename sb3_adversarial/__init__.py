@@ -13,6 +13,7 @@ from sb3_adversarial.discriminators.inputs import Batch
 from sb3_adversarial.discriminators.pugail import PUGAIL
 from sb3_adversarial.discriminators.vail import VAIL
 from sb3_adversarial.discriminators.wasserstein import Wasserstein
+from sb3_adversarial.integrations.runs import train
 from sb3_adversarial.learners.cloning import behavior_clone
 from sb3_adversarial.rewards.distances import epic_distance, reward_correlation
 from sb3_adversarial.rewards.learned import LearnedReward
@@ -46,4 +47,5 @@ __all__ = [
     "prepare",
     "prepare_retraining",
     "reward_correlation",
+    "train",
 ]

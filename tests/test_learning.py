@@ -219,7 +219,7 @@ def test_expert_rows_in_the_batch_teach_states_that_the_policy_has_yet_to_reach(
     def learned(share):
         settings = {"learning_rate": 5e-3, "gamma": 0.5, "train_freq": 1, "target_update_interval": 50, "seed": 0}
         model = algorithm("DQN")("MlpPolicy", unpaid(Corridor, 1), batch_size=64, device="cpu", **settings)
-        expert = Demonstrations.record(lambda obs: obs % 3, gym.wrappers.TimeLimit(Corridor(), 13), 1)
+        expert = Demonstrations.record(lambda obs: obs % 3, gym.wrappers.TimeLimit(Corridor(), 16), 1)
         model.learn(400, TrainDiscriminatorCallback("GAIL", expert, train_freq=50, expert_share=share))
         return mean_return(model, Corridor(), 1)
 

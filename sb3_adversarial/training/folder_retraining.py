@@ -26,6 +26,7 @@ REWARDS = {
     "states": "the part of the fitted reward that judges states alone",
     "snapshot": "the discriminator's last reward",
 }
+_INHERITED = ("env", "demos", "discriminator", "discriminator_arg", "vec_env")
 #: By whether the reward judges actions.
 DEFAULT_STEPS = {True: 100_000, False: 300_000}
 #: If the run's policy loses more than this of the states' reward, where the expert has 1, its actions no longer suit.
@@ -39,9 +40,7 @@ def retrain(source: RunFolder, out: Path, given: dict[str, Any], which: str | No
     if "retrained_from" in source.settings:
         raise ValueError(f"{source.path} was itself retrained. Give the run that learned the reward.")
     old = source.settings
-    settings = DEFAULTS | {
-        name: old[name] for name in ("env", "demos", "discriminator", "discriminator_arg", "vec_env")
-    }
+    settings = DEFAULTS | {name: old[name] for name in _INHERITED} | {"retrained_from": str(source.path)}
     settings |= {"n_envs": N_RETRAINING_ENVS if old["n_envs"] > 1 else 1} | given
     settings["env_arg"] = (old["env_arg"] if settings["env"] == old["env"] else {}) | settings["env_arg"]
     with run_guards.new_run_folder(out):
@@ -49,9 +48,7 @@ def retrain(source: RunFolder, out: Path, given: dict[str, Any], which: str | No
         which = which or ("fitted" if _policy_still_works(source, reward, settings) else "states")
         reward = reward.of_states() if which == "states" else reward
         settings["steps"] = given.get("steps", DEFAULT_STEPS["action" in reward.inputs])
-        run = RunFolder.create(
-            out, settings | {"retrained_from": str(source.path), "reward": which}, source.demonstrations()
-        )
+        run = RunFolder.create(out, settings | {"reward": which}, source.demonstrations())
         with closing(run.make_env(settings["n_envs"], settings["seed"], settings["vec_env"])) as env:
             if not has_images(env.observation_space):
                 th.set_num_threads(1)
