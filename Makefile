@@ -2,7 +2,7 @@ PYTHON ?= python3
 OLDEST_PYTHON ?= python3.10
 VENV ?= .venv
 BIN := $(VENV)/bin
-EXTRAS := arrow,contrib,dev,hdf5,images,minari,mujoco,plot,video,zarr
+EXTRAS := arrow,contrib,dev,hdf5,human,images,minari,mujoco,onnx,plot,video,zarr
 # The demo needs only the package, so it does not wait for the development tools.
 CORE := $(VENV)/.core-installed
 DEV := $(VENV)/.dev-installed

@@ -9,11 +9,11 @@ from typing import Any
 
 import gymnasium as gym
 
-from sb3_adversarial.cli import demo, evaluate, inspect, record, report, train
+from sb3_adversarial.cli import demo, evaluate, export, inspect, record, report, train
 from sb3_adversarial.cli.parser import Parser
 from sb3_adversarial.core.version import __version__
 
-_COMMANDS = (demo, record, inspect, train, evaluate, report)
+_COMMANDS = (demo, record, inspect, train, evaluate, report, export)
 _USER_ERRORS = (ValueError, OSError, ImportError, FloatingPointError, gym.error.Error)
 _TORCH_OUT_OF_MEMORY = re.compile("out of memory|not enough memory|can.t allocate memory")
 

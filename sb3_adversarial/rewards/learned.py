@@ -77,6 +77,10 @@ class LearnedReward:
             raise ValueError(f"Only AIRL has a shaped form; this reward is from {type(self._discriminator).__name__}.")
         return LearnedReward(self._blueprint, self._discriminator, self._absorbing, shaped=True)
 
+    def to_torch(self) -> tuple[Discriminator, bool]:
+        """A copy of its module, on the CPU, and whether it pays ``shaped_reward`` and not ``exported_reward``."""
+        return copy.deepcopy(self._discriminator).cpu(), self._shaped
+
     def __call__(
         self, obs: Nested = None, action: Nested = None, next_obs: Nested = None, *, terminated: Any = False
     ) -> Any:

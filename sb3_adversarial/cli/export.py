@@ -1,0 +1,22 @@
+"""``sb3-adversarial export``"""
+
+import argparse
+from contextlib import closing
+from pathlib import Path
+
+from sb3_adversarial.cli.parser import Parser
+from sb3_adversarial.integrations.onnx import export_onnx
+from sb3_adversarial.training.run_folder import RunFolder
+
+
+def add_arguments(parser: Parser) -> None:
+    parser.add_argument("run", type=Path, help="a folder that train made")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    """Write a run's policy and reward into its folder as ONNX, to use without torch or SB3."""
+    folder = RunFolder(arguments.run)
+    policy, reward = folder.path / "policy.onnx", folder.path / "reward.onnx"
+    with closing(folder.make_env()) as env:
+        print(f"{policy}: {export_onnx(folder.model(env), policy)}")
+    print(f"{reward}: {export_onnx(folder.reward(), reward)}")

@@ -1,0 +1,1 @@
+"""Other tools: ONNX, and engines that run many jobs."""
