@@ -2,11 +2,8 @@
 
 import gymnasium as gym
 import torch as th
-from stable_baselines3 import PPO
-from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.vec_env import VecNormalize
 
-from sb3_adversarial import Demonstrations, VecLearnedReward, prepare
+from sb3_adversarial import Demonstrations, prepare, prepare_retraining
 
 
 def balance(obs):
@@ -21,17 +18,15 @@ def rewired_cart():
 
 th.set_num_threads(1)
 expert = Demonstrations.record(balance, "CartPole-v1", n_episodes=3, seed=0)
+model, callback = prepare("CartPole-v1", expert, seed=0)
+model.learn(20_000, callback=callback)
 
 # A reward of the state alone says what is wanted, and not how this cart gets there.
-state_only = {"discriminator_kwargs": {"inputs": ["obs"]}}
-model, callback = prepare("CartPole-v1", expert, discriminator="AIRL", seed=0, callback_kwargs=state_only)
-model.learn(20_000, callback=callback)
-callback.reward.save("reward.zip")
+callback.fit_reward(states_only=True).save("reward.zip")
 
-# The new policy sees neither the demonstrations nor the true reward.
-env = VecNormalize(VecLearnedReward(make_vec_env(rewired_cart, 8, seed=0), "reward.zip"), gamma=0.95)
-new_model = PPO("MlpPolicy", env, n_steps=256, batch_size=256, learning_rate=1e-3, gamma=0.95, seed=0, device="cpu")
-new_model.learn(60_000)
+# The new policy sees neither the demonstrations nor the true reward. VecLearnedReward does this for a model of yours.
+new_model = prepare_retraining(rewired_cart, "reward.zip", seed=0)
+new_model.learn(50_000)
 
 for name, policy in {"old policy's": model, "new policy's": new_model}.items():
-    print(f"{name} return: {Demonstrations.record(policy, rewired_cart(), 10, seed=1000).returns.mean():.2f}")
+    print(f"{name} return: {Demonstrations.record(policy, rewired_cart(), 5, seed=1000).returns.mean():.2f}")

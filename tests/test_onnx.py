@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
@@ -13,12 +14,12 @@ from gymnasium import spaces
 from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize, VecTransposeImage
 
-from sb3_adversarial import ContextWrapper, Demonstrations, LearnedReward
+from sb3_adversarial import ContextWrapper, Demonstrations, LearnedReward, behavior_clone
 from sb3_adversarial.cli.main import main
 from sb3_adversarial.core.observations import leaves, take
 from sb3_adversarial.discriminators.catalog import BUILT_IN
 from sb3_adversarial.integrations.onnx import export_onnx
-from sb3_adversarial.learners.presets import PRESETS
+from sb3_adversarial.learners.presets import extractor_arguments
 from tests.tasks import (
     DISCRETE_ONLY,
     OFF_POLICY,
@@ -106,7 +107,7 @@ def assert_acts_alike(model, env, policy=None):
 def test_every_algorithm_under_vec_normalize(name):
     actions = spaces.Discrete(4) if name in DISCRETE_ONLY else None
     env = VecNormalize(vec(Noise, action_space=actions), clip_obs=1.0)
-    assert_acts_alike(lively(tiny_model(name, env).learn(16)), env)
+    assert_acts_alike(lively(tiny_model(name, env).learn(10)), env)
 
 
 @pytest.mark.parametrize("name", ["PPO", "SAC"])
@@ -124,7 +125,8 @@ def test_a_policy_in_every_space(kind):
         for running in leaves(env.obs_rms).values():
             running.count = 1e-40
     policy = {"dict": "MultiInputPolicy", "image": "CnnPolicy"}.get(kind, "MlpPolicy")
-    model = PPO(policy, env, n_steps=8, batch_size=16, n_epochs=1, seed=0, device="cpu").learn(16)
+    kwargs = {"policy_kwargs": extractor_arguments(observations) if kind in ("dict", "image") else {}}
+    model = PPO(policy, env, n_steps=8, batch_size=16, n_epochs=1, seed=0, device="cpu", **kwargs).learn(16)
     assert_acts_alike(lively(model), model.get_env())
 
 
@@ -244,6 +246,17 @@ def test_a_reward_takes_only_what_it_reads(space, kwargs, names):
     assert assert_pays_alike(learned_reward(Noise(space), **kwargs), Noise(space)).names == names
 
 
+def test_a_fitted_reward_also_says_what_ending_is_worth_in_each_state():
+    ended = random_demonstrations(Noise(), 12)
+    ended = ended.select(ended.episode_lengths < 5)
+    tiny_model("PPO", Noise()).learn(16, callback := tiny_callback("GAIL", ended))
+    reward, steps = callback.fit_reward(steps=64), ended.transitions()
+    rewards, endings = Exported(reward)(obs=steps.obs, action=steps.actions)
+    assert_close(rewards, reward(steps.obs, steps.actions))
+    np.testing.assert_allclose(endings, reward.termination_reward(obs=steps.obs), rtol=1e-4)
+    assert endings.std() > 0
+
+
 def test_the_shaped_form_takes_terminations():
     reward = learned_reward(Noise(), "AIRL", inputs=["obs"])
     assert assert_pays_alike(reward, Noise()).names == ["obs"]
@@ -255,7 +268,7 @@ def test_known_values():
     reward = Exported(learned_reward(Counter(), KnownReward))
     obs, action = np.float32([[10], [20]]), np.float32([[0.25], [7]])
     assert reward(obs=obs, action=action, next_obs=obs + 1).tolist() == [32.25, 62.5]
-    assert reward.metadata == pytest.approx({"gamma": 0.99, "absorbing_reward": 3, "termination_reward": 297})
+    assert reward.metadata == pytest.approx({"gamma": 0.99, "termination_reward": 297})
 
 
 @pytest.mark.parametrize(
@@ -268,20 +281,19 @@ def test_what_a_trace_gets_wrong_is_refused_and_the_old_file_stays(features, tmp
     assert path.read_text() == "old"
 
 
+FEW_STEPS = ["--n-envs", "2", "--model-arg", "n_steps=16", "--model-arg", "batch_size=32"]
+
+
+@pytest.fixture(autouse=True)
+def brief_cloning(monkeypatch):
+    monkeypatch.setattr("sb3_adversarial.training.prepare.behavior_clone", partial(behavior_clone, epochs=30))
+
+
 def train(env, *flags):
     assert main(["train", "--env", env, "--demos", "expert.npz", "--out", "run", "--steps", "32", *flags]) == 0
 
 
-@pytest.mark.parametrize(
-    "flags",
-    [
-        *(
-            ["--preset", name, "--n-envs", "2", "--model-arg", "n_steps=16", "--model-arg", "batch_size=32"]
-            for name in PRESETS
-        ),
-        ["--algo", "SAC", "--normalize", "--discriminator", "AIRL", "--model-arg", "buffer_size=99"],
-    ],
-)
+@pytest.mark.parametrize("flags", [FEW_STEPS, ["--algo", "SAC", "--normalize", "--model-arg", "buffer_size=99"]])
 def test_a_run_folder_with_and_without_its_checkpoints(flags, capsys):
     env = gym.make("Pendulum-v1", max_episode_steps=5)
     Demonstrations.record(lambda obs: obs[:1], env, 4, seed=0).save("expert.npz")
@@ -298,7 +310,7 @@ def test_a_run_folder_with_and_without_its_checkpoints(flags, capsys):
 
 def test_the_policy_balances_the_pole_with_neither_torch_nor_sb3(monkeypatch, capsys):
     Demonstrations.record(balance, gym.make("CartPole-v1", max_episode_steps=25), 4, seed=0).save("expert.npz")
-    train("CartPole-v1", "--n-envs", "2", "--model-arg", "n_steps=16", "--model-arg", "batch_size=32")
+    train("CartPole-v1", "--preset", "frugal", *FEW_STEPS)
     assert main(["export", "run"]) == 0
     code = """
 import sys

@@ -1,5 +1,6 @@
 """The package as a user installs it."""
 
+import json
 import os
 import re
 import shutil
@@ -12,6 +13,18 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
+TRAIN = "train --env CartPole-v1 --demos clean.npz --steps 16"
+COMMANDS = {
+    "demo": "demo",
+    "inspect": "inspect clean.npz --env CartPole-v1",
+    "train": f"{TRAIN} --out run --algo A2C",
+    "evaluate": "evaluate run --episodes 2",
+    "record": "record run --episodes 1 --out played.npz",
+    "inspect needs hdf5": "inspect groups.h5",
+    "train needs contrib": f"{TRAIN} --algo TRPO",
+    "record needs human": "record --human --env CartPole-v1 --out mine.npz",
+    "export needs onnx": "export run",
+}
 
 
 @pytest.fixture(scope="module")
@@ -43,17 +56,44 @@ def test_it_requires_little_and_ships_its_types(installed):
     assert (installed / "sb3_adversarial/py.typed").exists()
 
 
-def test_the_demo_learns_outside_the_checkout_and_without_the_extras(installed, tmp_path):
+@pytest.fixture(scope="module")
+def outcomes(installed, tmp_path_factory):
+    """The exit status and the output of each command, outside the checkout and without the extras."""
     code = """
-import sys
-sys.modules.update(dict.fromkeys(["h5py", "pyarrow", "minari", "zarr", "av", "mujoco", "sb3_contrib", "rich"]))
+import contextlib, io, json, sys
+sys.modules.update(dict.fromkeys("h5py pyarrow minari zarr av mujoco sb3_contrib rich pygame onnx onnxruntime".split()))
 from sb3_adversarial.cli import main
-print(main.__file__)
-sys.exit(main.main(["demo"]))
+results = {"file": main.__file__}
+for name, command in json.loads(sys.argv[1]).items():
+    with contextlib.redirect_stdout(output := io.StringIO()), contextlib.redirect_stderr(output):
+        results[name] = main.main(command.split()), output.getvalue()
+print(json.dumps(results))
 """
-    environment = os.environ | {"PYTHONPATH": str(installed)}
-    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True)
+    folder = tmp_path_factory.mktemp("elsewhere")
+    shutil.copy(ROOT / "tests/inputs/clean.npz", folder)
+    shutil.copy(ROOT / "tests/inputs/groups.h5", folder)
+    command, environment = (
+        [sys.executable, "-c", code, json.dumps(COMMANDS)],
+        os.environ | {"PYTHONPATH": str(installed)},
+    )
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert done.stdout.startswith(str(installed)) and "Training" in done.stderr
-    returns = {name: float(value) for name, value in re.findall(r"(\w+) return: +([\d.]+)", done.stdout)}
-    assert returns["random"] < 50 and returns["learned"] > 0.9 * returns["expert"] > 400
+    results = json.loads(done.stdout)
+    assert results["file"].startswith(str(installed))
+    return results
+
+
+def test_the_demo_learns(outcomes):
+    output = outcomes["demo"][1]
+    returns = {name: float(value) for name, value in re.findall(r"(\w+) return: +([\d.]+)", output)}
+    assert "Training" in output and returns["random"] < 50 and returns["learned"] > 0.9 * returns["expert"] > 400
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_a_command_works_or_names_its_extra(outcomes, installed, name):
+    status, output = outcomes[name]
+    if extra := name.partition("needs ")[2]:
+        assert status == 1 and f'pip install "sb3_adversarial[{extra}]"' in output
+        assert f"Provides-Extra: {extra}\n" in next(installed.glob("*.dist-info/METADATA")).read_text("utf-8")
+    else:
+        assert status == 0, output

@@ -71,10 +71,14 @@ def _policy(model: BaseAlgorithm) -> _Function:
 
 
 def _reward(reward: LearnedReward) -> _Function:
-    module, outputs = RawReward(reward), {"reward": spaces.Box(-np.inf, np.inf, ())}
+    def reference(**given: Nested) -> list[np.ndarray]:
+        return [reward(**given), reward.termination_reward(obs=given.get("obs"))][: len(outputs)]
+
+    module = RawReward(reward)
+    names = ["reward", "termination_reward"] if module.judges_endings else ["reward"]
+    outputs = dict.fromkeys(names, spaces.Box(-np.inf, np.inf, ()))
     metadata: dict[str, object] = {"gamma": reward.gamma, "termination_reward": reward.termination_reward()}
-    metadata["absorbing_reward"] = reward.termination_reward(gamma=0.5)  # γ / (1 − γ) is 1 there.
-    return _Function("reward", module, lambda **x: [reward(**x)], module.inputs, outputs, metadata, th.device("cpu"))
+    return _Function("reward", module, reference, module.inputs, outputs, metadata, th.device("cpu"))
 
 
 def _write(function: _Function, path: PathLike) -> str:

@@ -14,16 +14,18 @@ from sb3_adversarial.core.spaces import is_channels_last
 from sb3_adversarial.discriminators.encoders import ValueEncoder
 from sb3_adversarial.discriminators.inputs import Inputs
 from sb3_adversarial.learners.acting import standardized
+from sb3_adversarial.rewards.fitted import FittedNetwork
 from sb3_adversarial.rewards.learned import LearnedReward
 
 
 class RawReward(nn.Module):
-    """``reward(...)`` for a batch of raw tensors."""
+    """``reward(...)`` for a batch of raw tensors, and ``reward.termination_reward`` too where it depends on them."""
 
     def __init__(self, reward: LearnedReward):
         super().__init__()
         self.module, self.is_shaped = reward.to_torch()
         _fix_weights(self.module)
+        self.judges_endings, self._gamma = isinstance(self.module, FittedNetwork), reward.gamma
         space: Any = reward.observation_space
         if (keys := self.module.selector.obs_keys) is not None:
             space = spaces.Dict({key: space[key] for key in keys})
@@ -48,8 +50,11 @@ class RawReward(nn.Module):
         inputs = Inputs(
             self._observation(obs), self._action(action), self._observation(next_obs), terminated.float(), None
         )
-        pay = module.shaped_reward if self.is_shaped else module.exported_reward
-        return [pay(module.preprocessor.extract(inputs))]
+        batch = module.preprocessor.extract(inputs)
+        rewards = module.shaped_reward(batch) if self.is_shaped else module.exported_reward(batch)
+        if not self.judges_endings:
+            return [rewards]
+        return [rewards, self._gamma / (1 - self._gamma) * module.absorbing_rewards(batch.obs)]
 
     def _observation(self, obs: Any) -> TensorObs | None:
         if obs is None:
