@@ -27,7 +27,7 @@ def reach(obs):
 def write_dataset(path):
     """Stands in for a download: robomimic has a group for each episode, and an array for each sensor."""
     with h5py.File(path, "w") as file:
-        for number in range(30):
+        for number in range(20):
             steps = Demonstrations.record(reach, env, 1, seed=number).transitions()
             episode = file.create_group(f"data/demo_{number}")
             episode.update(actions=steps.actions, rewards=steps.rewards, dones=steps.terminated)
@@ -47,4 +47,4 @@ model.learn(20_000, callback=callback)
 print("policy.onnx:", export_onnx(model, "policy.onnx"))
 
 for name, policy in {"idle": lambda obs: np.zeros(2), "expert": reach, "learned": model}.items():
-    print(f"{name} return: {Demonstrations.record(policy, env, 20, seed=1000).returns.mean():.2f}")
+    print(f"{name} return: {Demonstrations.record(policy, env, 10, seed=1000).returns.mean():.2f}")

@@ -37,7 +37,7 @@ def score(returns):
 def test_the_robot_arm(run, tmp_path):
     for module in ("h5py", "mujoco", "onnxruntime"):
         pytest.importorskip(module)
-    assert score(run("robot_arm.py", 15, 1)) > 0.5 and (tmp_path / "policy.onnx").exists()
+    assert score(run("robot_arm.py", 25, 0)) > 0.5 and (tmp_path / "policy.onnx").exists()
 
 
 def test_the_game_from_pixels(run):

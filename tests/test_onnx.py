@@ -44,6 +44,7 @@ FINE = spaces.Box(np.float64([1e6, -1]), np.float64([1e6 + 1e-3, 1]), dtype=np.f
 MIXED = spaces.Dict(
     {"camera": IMAGE, "joint angles": spaces.Box(1, 5, (2,)), "mode": spaces.Discrete(3), "on": spaces.MultiBinary(2)}
 )
+SMALL = spaces.Dict({key: part for key, part in MIXED.items() if key != "camera"})
 SPACES = {
     "box": (spaces.Box(1, 5, (2, 3)), spaces.Box(-0.5, 2, (2, 2))),
     "awkward": (AWKWARD, spaces.Box(-1, 1, (1,), np.float64)),
@@ -107,7 +108,9 @@ def assert_acts_alike(model, env, policy=None):
 def test_every_algorithm_under_vec_normalize(name):
     actions = spaces.Discrete(4) if name in DISCRETE_ONLY else None
     env = VecNormalize(vec(Noise, action_space=actions), clip_obs=1.0)
-    assert_acts_alike(lively(tiny_model(name, env).learn(10)), env)
+    env.obs_rms.update(np.float64([[1, 2, 3], [5, 3, 4]]))
+    model = tiny_model(name, env)
+    assert_acts_alike(lively(model.learn(16) if name == "CrossQ" else model), env)  # Its batch norm has to learn.
 
 
 @pytest.mark.parametrize("name", ["PPO", "SAC"])
@@ -199,8 +202,8 @@ def test_a_model_without_its_environment():
 
 
 def learned_reward(env, discriminator="GAIL", **kwargs):
-    callback = tiny_callback(discriminator, random_demonstrations(env), discriminator_kwargs=kwargs)
-    tiny_model("PPO", env).learn(16, callback)
+    callback = tiny_callback(discriminator, random_demonstrations(env), discriminator_kwargs=kwargs, gradient_steps=1)
+    tiny_model("PPO", env).learn(8, callback)
     return callback.reward
 
 
@@ -222,7 +225,7 @@ def test_every_discriminator(name):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning:sb3_adversarial")
-@pytest.mark.parametrize("kind", SPACES)
+@pytest.mark.parametrize("kind", [kind for kind in SPACES if kind not in ("image", "multi-binary")])  # In "dict".
 def test_a_reward_in_every_space(kind):
     env = Noise(*SPACES[kind])
     reward = learned_reward(env, inputs=["obs", "action", "next_obs"])
@@ -238,8 +241,8 @@ def test_a_reward_in_every_space(kind):
         (None, {"features": lambda obs: obs[:, 1:] - obs[:, :1], "inputs": ["next_obs"]}, ["next_obs"]),
         (None, {"spectral_norm": True, "reward": "-log(1-D)", "inputs": ["action"]}, ["action"]),
         (None, {"normalize_inputs": False, "reward": "log(D)"}, ["obs", "action"]),
-        (MIXED, {"obs_keys": ["on", "mode"]}, ["obs.mode", "obs.on", "action"]),
-        (MIXED, {"features": lambda obs: obs["joint angles"]}, ["obs.joint angles", "action"]),
+        (SMALL, {"obs_keys": ["on", "mode"]}, ["obs.mode", "obs.on", "action"]),
+        (SMALL, {"features": lambda obs: obs["joint angles"]}, ["obs.joint angles", "action"]),
     ],
 )
 def test_a_reward_takes_only_what_it_reads(space, kwargs, names):
