@@ -1,6 +1,7 @@
 """``sb3-adversarial record``"""
 
 import argparse
+from contextlib import closing
 from pathlib import Path
 
 from sb3_adversarial.cli.parser import Parser, positive
@@ -45,7 +46,7 @@ def _by_hand(arguments: argparse.Namespace) -> Demonstrations | None:
     if arguments.env is None:
         raise ValueError("Say what to play: --env ID.")
     keys, speed = dict(arguments.key or {}), 1.0 if arguments.speed is None else arguments.speed
-    with make_watchable(arguments.env, dict(arguments.env_arg or {})) as env:
+    with closing(make_watchable(arguments.env, dict(arguments.env_arg or {}))) as env:
         return record_human(
             env, arguments.out, arguments.episodes, arguments.seed, keys=keys, speed=speed, append=arguments.append
         )

@@ -43,8 +43,8 @@ def default_keys(space: Any, own: Mapping[tuple[Any, ...], Any]) -> dict[str, An
     low, high = (np.broadcast_to(bound, space.shape).astype(float) for bound in value_range(space))
     if isinstance(space, spaces.Discrete) and 3 < space.n <= 10:
         actions = range(int(low), int(high) + 1)
-        keys = {name: action for names, action in zip(_CHOICES, actions[1:], strict=False) for name in names}
-        return {NO_KEY: actions[0], **keys, **{str(digit): action for digit, action in enumerate(actions)}}
+        chosen = {name: action for names, action in zip(_CHOICES, actions[1:], strict=False) for name in names}
+        return {NO_KEY: actions[0], **chosen, **{str(digit): action for digit, action in enumerate(actions)}}
     if low.size > len(_PAIRS) or (not isinstance(space, spaces.Box) and (high - low > 2).any()):
         raise ValueError(f"{space} has too many actions for the default keys. Set your own, as in --key left=ACTION.")
     idle = np.clip(0, low, high) if isinstance(space, spaces.Box) else (low + high) // 2

@@ -32,7 +32,7 @@ class RawReward(nn.Module):
         #: The spaces of what ``forward`` takes.
         self.inputs = {name: reward.action_space if name == "action" else space for name in reward.inputs}
         if self.is_shaped:
-            self.inputs["terminated"] = spaces.Box(0, 1, (), np.bool_)  # type: ignore[arg-type]
+            self.inputs["terminated"] = spaces.Box(0, 1, (), np.bool_)
 
     def forward(
         self,

@@ -46,8 +46,8 @@ class RawPolicy(nn.Module):
         #: The spaces of what ``forward`` takes besides ``obs``.
         self.other_inputs: dict[str, spaces.Space] = {}
         if "action_masks" in inspect.signature(self.policy.predict).parameters:
-            count = np.broadcast_to(value_range(self.action_space)[1] + 1, self.action_space.shape).sum()
-            self.other_inputs["action_masks"] = spaces.Box(0, 1, (int(count),), np.bool_)  # type: ignore[arg-type]
+            count = np.broadcast_to(value_range(self.action_space)[1] + 1, self.action_space.shape or ()).sum()
+            self.other_inputs["action_masks"] = spaces.Box(0, 1, (int(count),), np.bool_)
         if lstm := getattr(self.policy, "lstm_actor", None):
             self.other_inputs["state"] = spaces.Box(-1, 1, (2, lstm.num_layers, lstm.hidden_size))
 
@@ -74,7 +74,8 @@ class RawPolicy(nn.Module):
         if stacking is None:
             return self._normalized_frame(obs, coordinates)
         chunks = map_obs(lambda part, axis: part.chunk(stacking.n_frames, axis), obs, stacking.axes)
-        frames, is_padding = [], True
+        frames = []
+        is_padding: Any = None
         for index in range(stacking.n_frames):
             frame = map_obs(lambda parts, index=index: parts[index], chunks)
             frames.append(self._normalized_frame(frame, coordinates))
