@@ -1,4 +1,4 @@
-"""The form of a fitted reward. It has one peak, among the expert's states, and falls away in every direction."""
+"""The form of a fitted reward. Its peak lies among the expert's states, and it falls away from there."""
 
 from typing import Any
 
@@ -56,8 +56,9 @@ class FittedNetwork(Discriminator):
         self.relief = self.make_network(size, _RELIEF_LAYERS)
         self.ending = self.make_network(size, _ENDING_LAYERS)
         self.guide = self.make_network(size, _GUIDE_LAYERS, action_size) if "action" in self.inputs else None
-        for name, shape in {"state_mean": size, "state_spread": size, "action_bounds": (2, action_size)}.items():
-            self.register_buffer(name, th.ones(shape))
+        self.register_buffer("state_mean", th.zeros(size))
+        self.register_buffer("state_spread", th.ones(size))
+        self.register_buffer("action_bounds", th.zeros(2, action_size))
         self.register_buffer("has_relief", th.tensor(False))
         for name in ("value_scale", "value_offset", "action_scale", "failure_reward", "success_reward", "can_succeed"):
             self.register_buffer(name, th.zeros(()))

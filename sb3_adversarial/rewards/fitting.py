@@ -156,8 +156,9 @@ def _fit_endings(
         return 4 * F.softplus(-good).mean() + F.softplus(bad).mean() + F.softplus(other).mean()
 
     if network.success_reward > network.failure_reward and not failures:
-        output = network.ending[-2]
-        nn.init.zeros_(output.weight), nn.init.constant_(output.bias, 10)
+        *_, weight, bias = network.ending.parameters()  # No policy has ended badly, so every ending is good.
+        nn.init.zeros_(weight)
+        nn.init.constant_(bias, 10)
     else:
         _descend(network.ending, loss, 100)
 

@@ -100,6 +100,10 @@ class LearnedReward:
         weights = {name: value for name, value in weights.items() if not name.startswith("guide.")}
         return _rebuilt(blueprint, weights, self._discriminator.absorbing_logit.device, self._absorbing, False)
 
+    def to_torch(self) -> tuple[Discriminator, bool]:
+        """A copy of its module, on the CPU, and whether it pays ``shaped_reward`` and not ``exported_reward``."""
+        return copy.deepcopy(self._discriminator).cpu(), self._shaped
+
     def __call__(
         self, obs: Nested = None, action: Nested = None, next_obs: Nested = None, *, terminated: Any = False
     ) -> Any:
