@@ -226,6 +226,7 @@ def test_a_video_has_a_frame_for_each_step_of_three_episodes(cli, run, name):
 
 
 def test_the_report_replays_the_expert_and_names_the_dimensions(cli, run):
+    (run.path / "fitted_reward.zip").unlink()
     cli("report", run.path, "--episodes", 2)
     source = re.search(r'alt="The expert[^"]*" src="data:image/gif;base64,([^"]*)', html(run.path))[1]
     recorded = run.demonstrations().transitions().obs[:8, 0]

@@ -20,9 +20,8 @@ from sb3_adversarial.reporting.evaluation import Comparison, cells, compare
 from sb3_adversarial.reporting.figures import draw_curve, new_figure
 from sb3_adversarial.rewards.learned import LearnedReward
 from sb3_adversarial.training.evaluation import Trial, Yardstick
-from sb3_adversarial.training.run_folder import CALLBACK_NAME, RunFolder
+from sb3_adversarial.training.run_folder import CALLBACK_NAME, FITTED_REWARD, RunFolder
 
-_FITTED_REWARD = "fitted_reward.zip"
 _DIMENSIONS, _FILM_STEPS, _FILM_FRAMES = 4, 1000, 120
 
 
@@ -107,9 +106,8 @@ def _remarks(run: RunFolder, comparison: Comparison) -> list[str]:
 def _reward(run: RunFolder) -> tuple[LearnedReward, str]:
     if is_retrained(run):
         return run.reward(), "This is reward.zip, the reward that the policy was trained on."
-    if (fitted := run.path / _FITTED_REWARD).exists():
-        about = f"This is {_FITTED_REWARD}, the reward that was fitted for training a new policy."
-        return LearnedReward.load(fitted, custom_objects=run.own_code()), about
+    if (run.path / FITTED_REWARD).exists():
+        return run.fitted_reward(), f"This is {FITTED_REWARD}, the reward that was fitted for training a new policy."
     return run.reward(), "This is the discriminator's latest reward."
 
 

@@ -42,7 +42,7 @@ class Trial:
 
     def n_envs(self, run: RunFolder | None) -> int:
         """No more copies of the environment than training has shown to be possible in one process."""
-        if run is None or run.settings.get("vec_env") == "subproc":
+        if run is None or run.settings["vec_env"] == "subproc":
             return 1
         return min(run.settings["n_envs"] or 1, self.episodes)
 
