@@ -34,19 +34,20 @@ def imitate(run, env, discriminator, steps, episodes):
     fitted.save(run.folder / "fitted.zip")
     fitted.of_states().save(run.folder / "states.zip")
     snapshot.save(run.folder / "snapshot.zip")
-    batches = [expert.transitions().take(np.arange(size) % expert.n_steps) for size in (32, 4096)]
+    rows = expert.transitions()
+    batches = [rows.take(np.arange(size) % len(rows)) for size in (32, 4096)]
     return {
         "expert_return": round(float(expert.returns.mean()), 2),
         "return": true_return(model, env, episodes),
         "fit_seconds": round(fit_seconds, 1),
-        "cost_against_snapshot": [round(_seconds(fitted, rows) / _seconds(snapshot, rows), 2) for rows in batches],
+        "cost_against_snapshot": [round(_seconds(fitted, each) / _seconds(snapshot, each), 2) for each in batches],
     }
 
 
 def _on_true_reward(env, steps, seed):
     """The learner that ``prepare_retraining`` gives a reward of states."""
     vec_env = vectorize(maker(env), N_RETRAINING_ENVS, seed)
-    kwargs = retraining_arguments(vec_env.observation_space, vec_env.num_envs, judges_actions=False)
+    kwargs = retraining_arguments(vec_env.observation_space, vec_env.num_envs, judges_actions=False, can_fail=True)
     return make_model("PPO", with_running_statistics(vec_env, kwargs["gamma"]), seed, kwargs).learn(steps)
 
 

@@ -17,7 +17,7 @@ from sb3_adversarial.discriminators.wasserstein import Wasserstein
 from sb3_adversarial.integrations.onnx import export_onnx
 from sb3_adversarial.integrations.runs import train
 from sb3_adversarial.learners.cloning import behavior_clone
-from sb3_adversarial.rewards.distances import epic_distance, reward_correlation
+from sb3_adversarial.rewards.distances import epic_distance, reward_correlation, starc_distance
 from sb3_adversarial.rewards.learned import LearnedReward
 from sb3_adversarial.rewards.wrappers import LearnedRewardWrapper, VecLearnedReward
 from sb3_adversarial.training.callback import TrainDiscriminatorCallback
@@ -51,5 +51,6 @@ __all__ = [
     "prepare_retraining",
     "record_human",
     "reward_correlation",
+    "starc_distance",
     "train",
 ]

@@ -113,10 +113,11 @@ def test_every_algorithm_trains_resumes_and_is_recognised(cli, name):
 def test_train_learns_and_the_report_says_so(cli, monkeypatch):
     monkeypatch.setattr("sb3_adversarial.reporting.page.picture", lambda *_: "")
     Match.demonstrations().save("expert.npz")
-    cli("train", "--env", "tests.tasks:Match-v0", "--demos", "expert.npz", "--steps", 640, "--clone", *SMALL)
+    trained = cli("train", "--env", "tests.tasks:Match-v0", "--demos", "expert.npz", "--steps", 640, "--clone", *SMALL)
     (run,) = Path("runs").iterdir()
     found = figures(text := cli("report", run))
     assert "It is working" in text and found["normalised score"] == found["clone"] == 1
+    assert trained.splitlines()[-1] == text.splitlines()[0] and (run / "clone/model.zip").exists()
 
 
 def test_evaluate_gives_the_normalised_score(cli, finished):

@@ -83,12 +83,19 @@ _ON_ACTIONS = Preset(N_RETRAINING_ENVS, 1024, batch_size=256, n_epochs=5, warmup
 _ON_STATES = replace(_ON_ACTIONS, rollout=2048, batch_size=512, n_epochs=8)
 
 
-def retraining_arguments(space: spaces.Space, n_envs: int, judges_actions: bool) -> dict[str, Any]:
-    """For PPO on a learned reward. One that judges actions pays at once; one of states alone needs a longer horizon."""
+def retraining_arguments(space: spaces.Space, n_envs: int, judges_actions: bool, can_fail: bool) -> dict[str, Any]:
+    """For PPO on a learned reward. It looks no further ahead than it must, because that adds noise.
+
+    :param judges_actions: Such a reward pays at once for the right action.
+    :param can_fail: A fall comes some time after the slip that causes it.
+    """
     preset = _ON_ACTIONS if judges_actions else _ON_STATES
     model = preset.arguments(space, n_envs, clones=False)[0]
-    model |= {"n_epochs": preset.n_epochs, "learning_rate": LinearSchedule(2e-3, 1e-4, 1)}
+    model |= {"n_epochs": preset.n_epochs, "learning_rate": LinearSchedule(2e-3, 1e-4, 1), "ent_coef": 0.0}
+    if judges_actions and not can_fail:
+        return model | {"gamma": 0.9, "gae_lambda": 0.3}
+    model["policy_kwargs"] |= {"net_arch": [64, 64], "activation_fn": nn.Tanh}
     if judges_actions:
-        return model | {"gamma": 0.9, "gae_lambda": 0.3, "ent_coef": 0.0}
-    model["policy_kwargs"] |= {"net_arch": [64, 64], "activation_fn": nn.Tanh, "log_std_init": 0.0}
+        return model | {"gamma": 0.97, "gae_lambda": 0.8}
+    model["policy_kwargs"] |= {"log_std_init": 0.0}
     return model | {"gamma": 0.98, "gae_lambda": 0.95, "ent_coef": 0.005}

@@ -47,6 +47,8 @@ class FittedNetwork(Discriminator):
     can_succeed: th.Tensor
     #: Set where one peak cannot tell the expert from beginners, as when a swing in either direction is good.
     has_relief: th.Tensor
+    #: Whether worse policies terminate more often than the expert.
+    can_fail: th.Tensor
 
     def __init__(self, *args: Any, **kwargs: Any):
         super().__init__(*args, **kwargs)
@@ -62,6 +64,7 @@ class FittedNetwork(Discriminator):
         self.register_buffer("has_relief", th.tensor(False))
         for name in ("value_scale", "value_offset", "action_scale", "failure_reward", "success_reward", "can_succeed"):
             self.register_buffer(name, th.zeros(()))
+        self.register_buffer("can_fail", th.tensor(False))
 
     def forward(self, batch: Batch) -> th.Tensor:
         states = self.states(batch.columns("obs")[0])

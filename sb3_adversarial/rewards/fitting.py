@@ -140,10 +140,11 @@ def _fit_endings(
         worst = network.value(th.cat(list(states[1:]))).quantile(0.02).item()
     network.failure_reward.fill_(min(worst, 0) - 0.25)
     network.success_reward.copy_(network.failure_reward)
+    network.can_fail.fill_(bool(max(each.termination_rate for each in worse) > samples[0].termination_rate))
     if not expert_terminates or not n_rows(samples[0].endings):
         return
     network.can_succeed.fill_(1)
-    if samples[0].termination_rate > max(each.termination_rate for each in worse):  # It hurries to end.
+    if not network.can_fail:  # It hurries to end.
         network.success_reward.copy_(network.value(th.cat(list(states))).max().detach() + 0.25)
     successes = network.states(_encode(network, samples[0].endings))
     failures = [_encode(network, each.endings) for each in worse[len(worse) // 2 :] if n_rows(each.endings)]

@@ -22,6 +22,7 @@ from sb3_adversarial.learners.presets import PRESETS
 from sb3_adversarial.learners.saving import MODEL, VEC_NORMALIZE, load_learner
 from sb3_adversarial.training import checkpoints, run_guards
 from sb3_adversarial.training.callback import TrainDiscriminatorCallback
+from sb3_adversarial.training.clone import save_clone
 from sb3_adversarial.training.prepare import prepare
 from sb3_adversarial.training.progress import TrainingProgress
 from sb3_adversarial.training.run_folder import BEST_MODEL, CALLBACK_NAME, DEFAULTS, FITTED_REWARD, NO_PRESET, RunFolder
@@ -130,21 +131,20 @@ def _restore(run: RunFolder) -> tuple[BaseAlgorithm, TrainDiscriminatorCallback]
 def _learn(run: RunFolder, model: BaseAlgorithm, callback: TrainDiscriminatorCallback) -> None:
     steps, stop = run.settings["steps"], StopOnSignal()
     is_fitted = (run.path / FITTED_REWARD).exists() and run.finished_steps() == model.num_timesteps >= steps
-    if model.num_timesteps < steps:
-        model.set_logger(configure(str(run.new_log_folder()), ["csv"]))
-        progress = TrainingProgress(steps, model.num_timesteps)
-        try:
-            with stop.listening():
+    save_clone(run, model)
+    progress = TrainingProgress(steps, model.num_timesteps, run)
+    with progress.bar:
+        if model.num_timesteps < steps:
+            model.set_logger(configure(str(run.new_log_folder()), ["csv"]))
+            with closing(model.logger), stop.listening():
                 model.learn(steps - model.num_timesteps, [callback, progress, stop], reset_num_timesteps=False)
-        finally:
-            progress.bar.close()
-            model.logger.close()
-    if stop.requested:
-        raise KeyboardInterrupt(f"Saved. Go on with: {resume_command(run.path)}")
-    latest = checkpoints.latest_checkpoint(run.checkpoints)
-    save_for_raw_observations(model, run.path / MODEL, run.path / VEC_NORMALIZE)
-    with atomic_write(run.path / "reward.zip") as file:
-        file.write((latest / checkpoints.reward_file(CALLBACK_NAME)).read_bytes())
-    if not is_fitted:
-        callback.fit_reward(model=model).save(run.path / FITTED_REWARD)
-    print(f"Trained for {model.num_timesteps} steps. The model and the reward are in {run.path}")
+        if stop.requested:
+            raise KeyboardInterrupt(f"Saved. Go on with: {resume_command(run.path)}")
+        latest = checkpoints.latest_checkpoint(run.checkpoints)
+        save_for_raw_observations(model, run.path / MODEL, run.path / VEC_NORMALIZE)
+        with atomic_write(run.path / "reward.zip") as file:
+            file.write((latest / checkpoints.reward_file(CALLBACK_NAME)).read_bytes())
+        if not is_fitted:
+            callback.fit_reward(model=model).save(run.path / FITTED_REWARD)
+        result = progress.conclude(model)  # Last, because it closes the environment.
+    print(f"Trained for {model.num_timesteps} steps. The model and the reward are in {run.path}\n{result}")

@@ -11,6 +11,7 @@ from sb3_adversarial.core.archive import PathLike
 from sb3_adversarial.learners.models import make_model
 from sb3_adversarial.learners.normalization import with_running_statistics
 from sb3_adversarial.learners.presets import N_RETRAINING_ENVS, retraining_arguments
+from sb3_adversarial.rewards.fitted import FittedNetwork
 from sb3_adversarial.rewards.learned import LearnedReward
 from sb3_adversarial.rewards.wrappers import VecLearnedReward
 from sb3_adversarial.training.prepare import vec_env_of
@@ -32,7 +33,8 @@ def prepare_retraining(
     """
     reward = reward if isinstance(reward, LearnedReward) else LearnedReward.load(reward)
     vec_env, given = vec_env_of(env, N_RETRAINING_ENVS, seed), dict(model_kwargs or {})
-    ours = retraining_arguments(vec_env.observation_space, vec_env.num_envs, "action" in reward.inputs)
+    can_fail = not isinstance(network := reward.to_torch()[0], FittedNetwork) or bool(network.can_fail)
+    ours = retraining_arguments(vec_env.observation_space, vec_env.num_envs, "action" in reward.inputs, can_fail)
     kwargs = ours | given | {"policy_kwargs": ours["policy_kwargs"] | (given.get("policy_kwargs") or {})}
     paying = VecLearnedReward(vec_env, reward, kwargs["gamma"])
     return make_model("PPO", with_running_statistics(paying, kwargs["gamma"]), seed, kwargs)

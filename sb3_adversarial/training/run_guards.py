@@ -47,7 +47,7 @@ def clear_if_untrained(out: Path, runs: Sequence[Path]) -> None:
         return
     for folder in runs:
         # By name, because the folder may be the working directory, where others write too.
-        for name in ("logs", "checkpoints", "best_model", JOB):
+        for name in ("logs", "checkpoints", "best_model", "clone", JOB):
             shutil.rmtree(folder / name, ignore_errors=True)
         for name in ("settings.json", CONFIGURATION, "demonstrations.npz", BEST_MODEL):
             (folder / name).unlink(missing_ok=True)
