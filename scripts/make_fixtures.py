@@ -16,8 +16,8 @@ from sb3_adversarial.core.archive import FORMAT_VERSIONS
 FOLDER = Path(__file__).parent.parent / "tests/fixtures"
 
 
-def save(kind, thing, facts):
-    if not (path := FOLDER / f"{kind}-v{FORMAT_VERSIONS[kind]}.zip").exists():
+def save(kind, thing, facts, name=None):
+    if not (path := FOLDER / f"{name or kind}-v{FORMAT_VERSIONS[kind]}.zip").exists():
         thing.save(path)
         path.with_suffix(".json").write_text(json.dumps(facts) + "\n")
 
@@ -37,6 +37,9 @@ rewards = {
 save("demonstrations", expert, {name: values.tolist() for name, values in vars(steps).items() if values is not None})
 save("reward", callback.reward, rewards)
 save("callback", callback, rewards | {"rounds": callback.metrics["rounds"]})
+fitted = callback.fit_reward()
+values = {"rewards": fitted(steps.obs, steps.actions), "terminations": fitted.termination_reward(0.9, steps.obs)}
+save("reward", fitted, {name: each.tolist() for name, each in values.items()}, "fitted")
 
 with tempfile.TemporaryDirectory() as run:
     small = "--n-envs 1 --steps 16 --model-arg n_steps=16 --model-arg batch_size=16 --normalize"

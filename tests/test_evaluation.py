@@ -14,7 +14,7 @@ import torch as th
 from gymnasium import spaces
 from PIL import Image
 
-from sb3_adversarial import Demonstrations, TrainDiscriminatorCallback
+from sb3_adversarial import Demonstrations
 from sb3_adversarial.cli.main import main
 from sb3_adversarial.core.intervals import Estimate
 from sb3_adversarial.learners.models import make_env
@@ -66,14 +66,6 @@ def walker(obs):
 
 def command(*arguments):
     return main([*map(str, arguments)])
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _quick_fit():
-    """Fitting a reward would take most of the time here, and to the report any reward is like another."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(TrainDiscriminatorCallback, "fit_reward", lambda callback, **_: callback.reward)
-        yield
 
 
 @pytest.fixture(scope="module")

@@ -34,6 +34,7 @@ from tests.tasks import (
     weights,
 )
 
+FITS_REWARDS = True
 QUICK = {"n_steps": 16, "batch_size": 128, "n_epochs": 4, "learning_rate": 5e-3}
 
 
@@ -166,7 +167,8 @@ PARTS = spaces.Dict({"a": spaces.Discrete(3), "b": spaces.Box(-1, 1, (2,))})
         ("PPO", "FAIRL", IMAGE, spaces.Discrete(2), {"spectral_norm": True}),
     ],
 )
-def test_any_learner_discriminator_and_space(name, kind, obs, action, options, tmp_path):
+def test_any_learner_discriminator_and_space(name, kind, obs, action, options, tmp_path, monkeypatch):
+    monkeypatch.setattr("sb3_adversarial.rewards.fitting._MOST_STEPS", 6)
     task = {"observation_space": obs, "action_space": action}
     expert = random_demonstrations(Noise(**task))
     tiny_model(name, vec(Noise, **task)).learn(

@@ -41,14 +41,22 @@ def test_reward(path, facts):
     assert_rewards_as_saved(LearnedReward.load(path), facts)
 
 
+def test_fitted_reward():
+    reward, steps = LearnedReward.load(FOLDER / "fitted-v2.zip"), Demonstrations.load(EXPERT).transitions()
+    facts = json.loads((FOLDER / "fitted-v2.json").read_text())
+    np.testing.assert_allclose(reward(steps.obs, steps.actions), facts["rewards"], atol=1e-4)
+    np.testing.assert_allclose(reward.termination_reward(0.9, steps.obs), facts["terminations"], atol=1e-3)
+
+
 @every_version("callback")
 def test_callback(path, facts):
     assert_rewards_as_saved((callback := TrainDiscriminatorCallback.load(path, EXPERT)).reward, facts)
     tiny_model("PPO", gym.make("CartPole-v1")).learn(8, callback)
     assert callback.metrics["rounds"] == facts["rounds"] + 1
+    assert callback.fit_reward().inputs == ("obs", "action")
 
 
-@pytest.mark.parametrize("name", ["settings-v1.json"])
+@pytest.mark.parametrize("name", ["settings-v1.json", "settings-v2.json"])
 def test_a_runs_settings(name, tmp_path):
     shutil.copy(FOLDER / name, tmp_path / "settings.json")
     shutil.copy(EXPERT, tmp_path / "demonstrations.npz")

@@ -11,6 +11,7 @@ from sb3_adversarial.cli.main import main
 from tests.tasks import Line, mean_return
 
 gym.register("Rewirable-v0", Line)
+FITS_REWARDS = True
 QUICK = "--model-arg n_steps=16 --model-arg batch_size=128 --model-arg n_epochs=4 --model-arg learning_rate=0.005"
 
 

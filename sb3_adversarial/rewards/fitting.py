@@ -15,6 +15,7 @@ from sb3_adversarial.rewards.fitted import ACTION_WEIGHT, FittedNetwork
 
 #: Policies are compared by the mean reward of this many steps, in which the phase of a gait averages out.
 _GROUP, _PAIRS = 8, 64
+_LEAST_STEPS, _MOST_STEPS = 200, 1500
 _SPARSITY, _RELATION_COST = 0.02, 2.0
 _TARGET_QUANTILES = (0.05, 0.95)
 #: A trained policy whose v is below this is not asked for advice.
@@ -38,7 +39,7 @@ def fit(
     :param expert_terminates: Whether most of the expert's episodes end by termination.
     """
     samples = [expert, *noisy, *past]
-    steps = min(max(count := n_rows(expert.obs), min(4 * count, 200)), 1500)
+    steps = min(max(count := n_rows(expert.obs), min(4 * count, _LEAST_STEPS)), _MOST_STEPS)
     if not _has_weights(network.obs_encoder):
         network.obs_encoder.update_statistics(*(sample.obs for sample in samples))
     elif network.guide is not None:
@@ -161,7 +162,7 @@ def _fit_endings(
         nn.init.zeros_(weight)
         nn.init.constant_(bias, 10)
     else:
-        _descend(network.ending, loss, 100)
+        _descend(network.ending, loss, min(100, _MOST_STEPS))
 
 
 def _descend(module: nn.Module, loss: Callable[[], th.Tensor], steps: int) -> None:

@@ -140,11 +140,17 @@ def _learn(run: RunFolder, model: BaseAlgorithm, callback: TrainDiscriminatorCal
                 model.learn(steps - model.num_timesteps, [callback, progress, stop], reset_num_timesteps=False)
         if stop.requested:
             raise KeyboardInterrupt(f"Saved. Go on with: {resume_command(run.path)}")
-        latest = checkpoints.latest_checkpoint(run.checkpoints)
-        save_for_raw_observations(model, run.path / MODEL, run.path / VEC_NORMALIZE)
-        with atomic_write(run.path / "reward.zip") as file:
-            file.write((latest / checkpoints.reward_file(CALLBACK_NAME)).read_bytes())
-        if not is_fitted:
-            callback.fit_reward(model=model).save(run.path / FITTED_REWARD)
+        try:
+            if not is_fitted:  # Before the model is saved, so that a kill leaves no older fit beside a finished model.
+                callback.fit_reward(model=model).save(run.path / FITTED_REWARD)
+        finally:
+            _save_results(run, model)
         result = progress.conclude(model)  # Last, because it closes the environment.
     print(f"Trained for {model.num_timesteps} steps. The model and the reward are in {run.path}\n{result}")
+
+
+def _save_results(run: RunFolder, model: BaseAlgorithm) -> None:
+    latest = checkpoints.latest_checkpoint(run.checkpoints)
+    save_for_raw_observations(model, run.path / MODEL, run.path / VEC_NORMALIZE)
+    with atomic_write(run.path / "reward.zip") as file:
+        file.write((latest / checkpoints.reward_file(CALLBACK_NAME)).read_bytes())
