@@ -130,6 +130,13 @@ class Discriminator(nn.Module):
 
     # The loss
 
+    def choose_segment_length(self, suggested: int) -> int:
+        """Asked as ``learn()`` starts. Each side of a batch then comes in runs of this many consecutive steps.
+
+        :param suggested: The steps in the demonstrations' median episode, or in a batch if that has fewer.
+        """
+        return 1
+
     def objective(self, inputs: Inputs) -> Objective:
         """The first half of the rows is the expert's, and the second the policy's."""
         return self.penalized_loss(inputs, self(self.preprocessor.extract(inputs)))

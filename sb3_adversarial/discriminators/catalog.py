@@ -10,11 +10,13 @@ from sb3_adversarial.discriminators.amp import AMP
 from sb3_adversarial.discriminators.base import Discriminator
 from sb3_adversarial.discriminators.fairl import FAIRL
 from sb3_adversarial.discriminators.gail import GAIL
+from sb3_adversarial.discriminators.gan_gcl import GANGCL
 from sb3_adversarial.discriminators.pugail import PUGAIL
 from sb3_adversarial.discriminators.vail import VAIL
 from sb3_adversarial.discriminators.wasserstein import Wasserstein
 
 BUILT_IN = {kind.__name__.upper(): kind for kind in (AIRL, GAIL, AMP, FAIRL, PUGAIL, VAIL, Wasserstein)}
+BUILT_IN["GAN-GCL"] = GANGCL
 #: The options that may be given as an import path.
 IMPORTABLE = {"features", "features_extractor_class"}
 

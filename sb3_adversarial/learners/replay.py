@@ -50,6 +50,13 @@ class ReplayWindow:
     def take(self, rows: np.ndarray) -> Transitions:
         return self._reader.at(*self._cells(rows), self._with_next_obs)
 
+    def segment_rows(self, rows: np.ndarray, length: int) -> np.ndarray:
+        """The ``length`` steps of its own environment that lead up to each row, across resets and in a ring."""
+        n_envs = self._buffer.n_envs
+        times, lanes = np.divmod(rows[:, None], n_envs)
+        n_times = -((lanes - self._size) // n_envs)
+        return ((times + np.arange(1 - length, 1)) % n_times * n_envs + lanes).ravel()
+
     def termination_rate(self, n_last: int) -> float:
         ages = np.arange(n_last) if n_last <= _RATE_SAMPLE else spread_rows(n_last, _RATE_SAMPLE)
         cells = self._cells(self._size - 1 - ages)

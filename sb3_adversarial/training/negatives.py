@@ -9,6 +9,7 @@ from sb3_adversarial.core.observations import Nested, Obs, leaves, map_obs, put,
 from sb3_adversarial.core.transitions import Transitions
 from sb3_adversarial.learners.base import Rollout
 from sb3_adversarial.learners.replay import ReplayReader, ReplayWindow
+from sb3_adversarial.training.segments import segment_rows
 
 #: Past rollouts are forgotten early if they would take more than this. The newest one is always kept.
 MAX_HISTORY_BYTES = 2**29
@@ -53,6 +54,9 @@ class RolloutHistory:
     def take(self, rows: np.ndarray) -> Transitions:
         positions = self._positions(rows)
         return Transitions(**{name: take(self._columns.get(name), positions) for name in _COLUMNS})
+
+    def segment_rows(self, rows: np.ndarray, length: int) -> np.ndarray:
+        return segment_rows(self.episode_ids, rows, length)
 
     def termination_rate(self, n_last: int) -> float:
         flags, start = self._columns["terminated"], self._end - n_last
@@ -124,10 +128,12 @@ class Negatives:
     def newest_rows(self) -> np.ndarray:
         return np.arange(len(self.steps) - self.steps.n_newest, len(self.steps))
 
-    def draw_rows(self, rng: np.random.Generator, n_batches: int, batch_size: int) -> np.ndarray:
-        """Half of each batch comes from the newest steps, and half from all."""
-        lows = np.where(np.arange(batch_size) % 2 == 0, len(self.steps) - self.steps.n_newest, 0)
-        return rng.integers(lows, len(self.steps), (n_batches, batch_size)).ravel()
+    def draw_rows(self, rng: np.random.Generator, n_batches: int, batch_size: int, length: int = 1) -> np.ndarray:
+        """Batches of ``batch_size`` segments of ``length`` steps. Half come from the newest, and half from all."""
+        # A batch may hold a single segment, so segments take turns across batches.
+        turns = np.arange(n_batches * batch_size) if length > 1 else np.tile(np.arange(batch_size), n_batches)
+        rows = rng.integers(np.where(turns % 2 == 0, len(self.steps) - self.steps.n_newest, 0), len(self.steps))
+        return self.steps.segment_rows(rows, length) if length > 1 else rows
 
     @property
     def termination_rate(self) -> float:

@@ -87,8 +87,9 @@ class Run:
         default_steps = OFF_POLICY_GRADIENT_STEPS if self.learner.off_policy else ON_POLICY_GRADIENT_STEPS
         steps, learning_rate = settings.gradient_steps or default_steps, self._scheduled(settings.learning_rate)
         # All of the round's rows are read at once, so that log π and the preprocessing run once.
-        expert = sides.draw_expert(adversary.rng, steps * settings.batch_size)
-        rows = negatives.draw_rows(adversary.rng, steps, settings.batch_size)
+        length, n_segments = sides.segment_length, settings.batch_size // sides.segment_length
+        expert = sides.draw_expert(adversary.rng, steps * n_segments, length)
+        rows = negatives.draw_rows(adversary.rng, steps, n_segments, length)
         policy = sides.read(negatives.steps, rows, self.discriminator.needs_log_prob)
         rates = (sides.expert.termination_rate, negatives.termination_rate) if settings.absorbing else None
         with own_torch_random(adversary.rng, adversary.trainer.device):

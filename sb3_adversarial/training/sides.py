@@ -12,6 +12,7 @@ from sb3_adversarial.discriminators.base import Discriminator
 from sb3_adversarial.learners.base import Learner, Needs
 from sb3_adversarial.learners.density import PolicyDensity, has_density, require_valid_masks
 from sb3_adversarial.training.expert_fit import MOVING_NORMALIZATION, expert_ends, has_moving_normalization
+from sb3_adversarial.training.segments import segment_rows
 from sb3_adversarial.training.settings import Settings
 
 
@@ -61,13 +62,18 @@ class Sides:
         if self.needs.expert_batches:
             self._replay_rows = self._rows_for_replay(settings)
         self._require_visible_contexts()
+        self.segment_length = self._choose_segment_length(settings.batch_size)
         if discriminator.needs_log_prob:
             self._density = PolicyDensity(model.policy, learner.coordinates, episodes.action_masks is not None)
             if self._density.use_masks:
                 require_valid_masks(episodes, model.action_space)
 
-    def draw_expert(self, rng: np.random.Generator, count: int) -> Transitions:
-        return self.read(self.expert, rng.choice(self.expert_rows, count), self._discriminator.needs_log_prob)
+    def draw_expert(self, rng: np.random.Generator, count: int, length: int = 1) -> Transitions:
+        """``count`` segments of ``length`` steps, end to end."""
+        chosen = rng.choice(len(self.expert_rows), count)
+        if length > 1:
+            chosen = segment_rows(self.expert.episode_ids[self.expert_rows], chosen, length)
+        return self.read(self.expert, self.expert_rows[chosen], self._discriminator.needs_log_prob)
 
     def draw_for_replay(self, rng: np.random.Generator, count: int) -> Transitions:
         return self.expert.take(rng.choice(self._replay_rows, count))
@@ -86,6 +92,16 @@ class Sides:
         """As the discriminator sees them."""
         obs = source.take(rows).obs
         return obs if source is self.expert and self.expert.is_partial else self._discriminator.selector(obs)
+
+    def _choose_segment_length(self, batch_size: int) -> int:
+        lengths = np.bincount(self.expert.episode_ids[self.expert_rows])
+        length = self._discriminator.choose_segment_length(min(int(np.median(lengths[lengths > 0])), batch_size))
+        if length > batch_size:
+            raise ValueError(
+                f"A segment of {length} steps does not fit in batch_size={batch_size}, which counts steps. Raise "
+                "batch_size to a multiple of it, or lower segment_length."
+            )
+        return length
 
     def _rows_for_replay(self, settings: Settings) -> np.ndarray:
         episodes = self.expert.episodes
