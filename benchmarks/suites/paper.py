@@ -2,6 +2,7 @@
 
 from benchmarks import maze_picture
 from benchmarks.paper_report import report  # noqa: F401
+from benchmarks.random_play import unit_gaussian
 from benchmarks.runner import Job
 from benchmarks.suites.common import CLASSIC_PPO
 from benchmarks.tabular import learn_and_transfer
@@ -92,11 +93,19 @@ METHODS = {
     "airl": discriminator("AIRL"),
     "state-only": discriminator("AIRL", inputs=["obs"]),
 }
+# A batch holds 20 whole episodes of the maze, or 10 of Pendulum.
+GAN_GCL = {
+    "gan-gcl": discriminator("GAN-GCL") | {"batch_size": 2000},
+    "gan-gcl-state-only": discriminator("GAN-GCL", inputs=["obs"]) | {"batch_size": 2000},
+}
+#: The seeds of each of its cells that has been run.
+GAN_GCL_SEEDS = {("maze", "gan-gcl"): 3, ("maze", "gan-gcl-state-only"): 3, ("pendulum", "gan-gcl"): 3}
 #: The settings in which a run departs from ``IMITATION`` and ``METHODS``.
 TUNED = {
     # In the maze, imitation is done early. Only the state-only reward needs longer to settle on the goal.
     ("maze", "gail"): {"steps": 150_000},
     ("maze", "airl"): {"steps": 150_000},
+    **{("maze", method): {"steps": 150_000} for method in GAN_GCL},
     ("maze", "state-only"): {"callback": discriminator("AIRL", 40, history=75, inputs=["obs"], input_sparsity=0.02)},
     ("ant", "state-only"): {"callback": discriminator("AIRL", inputs=["obs"], net_arch=[], input_sparsity=0.1)},
     ("halfcheetah", "gail"): {"callback": discriminator("GAIL", 10)},
@@ -115,7 +124,7 @@ def imitate(task, method, seed):
         "env": source.settings["env"],
         "learner": learner,
         "steps": steps,
-        "callback": METHODS[method],
+        "callback": (METHODS | GAN_GCL)[method],
         # Pendulum's return depends on its start far more than the others'.
         "episodes": 50 if task == "pendulum" else 10,
         **TUNED.get((task, method), {}),
@@ -143,6 +152,12 @@ def jobs():
             yield from (transfer(task, method, seed) for method in ("state-only", "airl"))
             moved = {"policy": imitate(task, "gail", seed)}
             yield Job(f"{task}/gail-moved-{seed}", move_policy, {"env": env, "episodes": 10}, seed, moved)
+    for (task, method), seeds in GAN_GCL_SEEDS.items():
+        yield from ((transfer if task in TRANSFER else imitate)(task, method, seed) for seed in range(seeds))
+    for name, env in {"ours": ANT, "gymnasium": "Ant-v5"}.items():
+        for actions, clip in {"clipped": True, "unclipped": False}.items():
+            settings = {"env": env, "episodes": 20, "steps": 500, "clip": clip}
+            yield Job(f"ant/untrained-{name}-{actions}", unit_gaussian, settings)
     sides = {"right": imitate("maze", "state-only", 0), "left": transfer("maze", "state-only", 0)}
     settings = {"envs": {"right": MAZE, "left": SHIFTED_MAZE}, "episodes": 4}
     yield Job("maze/picture", maze_picture.measure, settings, needs=sides)

@@ -15,8 +15,10 @@ from sb3_adversarial.discriminators.pugail import PUGAIL
 from sb3_adversarial.discriminators.vail import VAIL
 from sb3_adversarial.discriminators.wasserstein import Wasserstein
 
-BUILT_IN = {kind.__name__.upper(): kind for kind in (AIRL, GAIL, AMP, FAIRL, PUGAIL, VAIL, Wasserstein)}
-BUILT_IN["GAN-GCL"] = GANGCL
+BUILT_IN: dict[str, type[Discriminator]] = {
+    **{kind.__name__.upper(): kind for kind in (AIRL, GAIL, AMP, FAIRL, PUGAIL, VAIL, Wasserstein)},
+    "GAN-GCL": GANGCL,
+}
 #: The options that may be given as an import path.
 IMPORTABLE = {"features", "features_extractor_class"}
 
