@@ -2,8 +2,9 @@
 
 import torch as th
 from torch import nn
+from torch.nn import functional as F
 
-from sb3_adversarial.core.tensors import has_fused_adam
+from sb3_adversarial.core.tensors import denormals_flushed, has_fused_adam
 
 _MUON_RATE, _LARGE_RATE = 3.0, 0.1
 # Above this, orthogonalising a matrix takes longer than the rest of the step, and Adam needs a lower rate.
@@ -32,6 +33,7 @@ class QuickFit:
         self._adam = th.optim.AdamW(groups, weight_decay=self._decay, fused=has_fused_adam(rest[0].device))
 
     @th.no_grad()
+    @denormals_flushed()
     def step(self, learning_rate: float) -> None:
         """Uses up the gradients."""
         for group, share in zip(self._adam.param_groups, (1, _LARGE_RATE), strict=True):
@@ -55,7 +57,7 @@ def _orthogonalized(matrix: th.Tensor) -> th.Tensor:
     """Newton-Schulz steps, which bring every singular value near 1."""
     if matrix.shape[0] > matrix.shape[1]:
         return _orthogonalized(matrix.T).T
-    matrix = matrix / (matrix.norm() + 1e-9)
+    matrix = F.hardshrink(matrix / (matrix.norm() + 1e-9), 1e-8)  # Torch's other threads do not flush denormals.
     for _ in range(4):
         gram = matrix @ matrix.T
         matrix = th.addmm(matrix, th.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), matrix, beta=3.4445)

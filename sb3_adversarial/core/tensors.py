@@ -22,6 +22,17 @@ def own_torch_random(rng: np.random.Generator, device: th.device) -> Iterator[No
         yield
 
 
+@contextmanager
+def denormals_flushed() -> Iterator[None]:
+    """The momentum of a dead unit decays into denormal numbers, on which Intel's processors crawl."""
+    was_flushing = (th.tensor(1e-30) * 1e-10).item() == 0
+    th.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        th.set_flush_denormal(was_flushing)
+
+
 def has_fused_adam(device: th.device) -> bool:
     return device.type == "cuda" or (device.type == "cpu" and th.__version__ >= "2.4")
 
