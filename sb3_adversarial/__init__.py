@@ -1,5 +1,6 @@
 """Adversarial imitation learning as one Stable-Baselines3 callback."""
 
+from sb3_adversarial.contexts.encoders import ContextEncoder, infer_contexts
 from sb3_adversarial.contexts.wrapper import ContextWrapper
 from sb3_adversarial.core.transitions import Transitions
 from sb3_adversarial.core.version import __version__
@@ -19,6 +20,7 @@ from sb3_adversarial.rewards.learned import LearnedReward
 from sb3_adversarial.rewards.wrappers import LearnedRewardWrapper, VecLearnedReward
 from sb3_adversarial.training.callback import TrainDiscriminatorCallback
 from sb3_adversarial.training.checkpoints import latest_checkpoint
+from sb3_adversarial.training.encoder_callback import TrainEncoderCallback
 from sb3_adversarial.training.prepare import prepare
 
 __all__ = [
@@ -29,18 +31,21 @@ __all__ = [
     "PUGAIL",
     "VAIL",
     "Batch",
+    "ContextEncoder",
     "ContextWrapper",
     "Demonstrations",
     "Discriminator",
     "LearnedReward",
     "LearnedRewardWrapper",
     "TrainDiscriminatorCallback",
+    "TrainEncoderCallback",
     "Transitions",
     "VecLearnedReward",
     "Wasserstein",
     "__version__",
     "behavior_clone",
     "epic_distance",
+    "infer_contexts",
     "latest_checkpoint",
     "prepare",
     "reward_correlation",

@@ -1,1 +1,1 @@
-"""Several behaviours in one policy: context labels, and the wrapper that shows them to it."""
+"""Several behaviours in one policy: labels, encoders that infer them, and the wrapper that shows them."""

@@ -7,8 +7,10 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
+from sb3_adversarial.contexts.belief import Belief
 from sb3_adversarial.contexts.labels import ContextCode
-from sb3_adversarial.core.observations import leaves, stack, take
+from sb3_adversarial.core.observations import leaves, map_obs, stack, take
+from sb3_adversarial.core.transitions import Transitions
 from sb3_adversarial.data.episodes import as_contexts
 
 
@@ -30,7 +32,10 @@ class ContextWrapper(gym.Wrapper):
         #: Read by the callback, through any VecEnv, to give the demonstrations their contexts.
         self.context_code = code = ContextCode(contexts, flat)
         self._vectors = code(contexts)
-        self._fixed: np.ndarray | None = None
+        self._fixed: np.ndarray | Belief | None = None
+        self._episodes: list[tuple[Transitions, np.ndarray]] | None = None
+        self._observations: list[Any] = []
+        self._actions: list[np.ndarray] = []
         self._rng = np.random.default_rng()
         low, high = (np.full(code.size, bound, np.float32) for bound in ((0, 1) if code.labels else (-np.inf, np.inf)))
         if isinstance(space, spaces.Box) and flat:
@@ -41,9 +46,20 @@ class ContextWrapper(gym.Wrapper):
             self.observation_space = spaces.Dict({**parts, "context": spaces.Box(low, high)})
 
     def set_context(self, context: Any) -> None:
-        """Use ``context`` from the next reset on. ``None`` goes back to drawing."""
-        self._fixed = None if context is None else self.context_code([context])[0]
-        self.context_code.in_use = self._vectors if self._fixed is None else self._fixed[None]
+        """Use ``context`` from the next reset on. ``None`` goes back to drawing.
+
+        A belief, from ``encoder.belief``, is drawn from at once and at each reset.
+        """
+        vector = context.mean if isinstance(context, Belief) else context
+        self.context_code.in_use = self._vectors if context is None else self.context_code([vector])
+        self._fixed = None if context is None else self.context_code.in_use[0]
+        if isinstance(context, Belief):
+            self._fixed, self._context, self._observations = context, context.sample(self._rng), []
+
+    def take_episodes(self, keep_recording: bool = True) -> list[tuple[Transitions, np.ndarray]]:
+        """For ``TrainEncoderCallback``: the episodes that have ended since the last call, each with its context."""
+        episodes, self._episodes = self._episodes or [], [] if keep_recording else None
+        return episodes
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         if seed is not None:
@@ -52,15 +68,29 @@ class ContextWrapper(gym.Wrapper):
         options = dict(options or {})
         if "context" in options:
             self._context = self.context_code([options.pop("context")])[0]
+        elif isinstance(self._fixed, Belief):
+            self._context = self._fixed.sample(self._rng)
         else:
             self._context = self._rng.choice(self._vectors) if self._fixed is None else self._fixed
         obs, info = self.env.reset(seed=seed, options=options or None)
+        self._observations, self._actions = [] if self._episodes is None else [map_obs(np.array, obs)], []
         return self._observe(obs), info
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         obs, reward, terminated, truncated, info = self.env.step(action)
+        if self._observations:
+            self._record(action, obs, terminated, truncated)
         return self._observe(obs), reward, terminated, truncated, info
 
+    def _record(self, action: Any, obs: Any, terminated: bool, truncated: bool) -> None:
+        self._observations.append(map_obs(np.array, obs))
+        self._actions.append(np.array(action))
+        if (terminated or truncated) and self._episodes is not None:
+            seen, ends = stack(self._observations), np.append(np.zeros(len(self._actions) - 1, bool), terminated)
+            steps = Transitions(take(seen, slice(-1)), np.array(self._actions), take(seen, slice(1, None)), ends)
+            self._episodes.append((steps, self._context))
+
     def _observe(self, obs: Any) -> Any:
-        joined = take(self.context_code.join(stack([obs]), self._context[None].copy()), 0)
-        return joined.astype(self.observation_space.dtype) if self.context_code.flat else joined
+        if self.context_code.flat:
+            return np.concatenate([np.ravel(obs), self._context]).astype(self.observation_space.dtype)
+        return take(self.context_code.join(stack([obs]), self._context[None].copy()), 0)
