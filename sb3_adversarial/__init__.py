@@ -22,6 +22,7 @@ from sb3_adversarial.training.callback import TrainDiscriminatorCallback
 from sb3_adversarial.training.checkpoints import latest_checkpoint
 from sb3_adversarial.training.encoder_callback import TrainEncoderCallback
 from sb3_adversarial.training.prepare import prepare
+from sb3_adversarial.training.retraining import prepare_retraining
 
 __all__ = [
     "AIRL",
@@ -48,5 +49,6 @@ __all__ = [
     "infer_contexts",
     "latest_checkpoint",
     "prepare",
+    "prepare_retraining",
     "reward_correlation",
 ]
