@@ -8,9 +8,9 @@ import torch as th
 from torch import nn
 
 from sb3_adversarial.contexts.steps import Steps
-from sb3_adversarial.core.tensors import has_fused_adam
+from sb3_adversarial.core.tensors import denormals_flushed, has_fused_adam
 
-_WIDTH, _EPISODES_A_BATCH, _MOST_EVIDENCE, _TARGETS, _GRADIENT_STEPS = 64, 32, 32, 16, 2500
+_WIDTH, _EPISODES_A_BATCH, _MOST_EVIDENCE, _TARGETS, _GRADIENT_STEPS = 64, 32, 32, 16, 1500
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +76,8 @@ def descent(parameters: Sequence[th.Tensor]) -> Callable[[th.Tensor, float], Non
         optimizer.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(parameters, 10.0, foreach=True)
-        optimizer.step()
+        with denormals_flushed():
+            optimizer.step()
 
     return step
 

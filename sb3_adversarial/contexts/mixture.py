@@ -1,4 +1,4 @@
-"""A mixture of cloned policies, with one policy for a whole episode. Each is a ridge regression, so refits are cheap."""
+"""A mixture of cloned policies, one for a whole episode. Each is a ridge regression, so refits are cheap."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -29,7 +29,7 @@ def each_episode(demonstrations: Demonstrations, chosen: Sequence[int] | None = 
 
 
 def thinned(steps: Transitions, most: int) -> Transitions:
-    """Keeps every early step and ever fewer later ones: behaviours meet, and so can be compared, mostly at the start."""
+    """Keeps every early step and ever fewer later ones: behaviours meet, and can be compared, mostly at the start."""
     place = np.linspace(0, 1, min(most, len(steps)))
     return steps.take(np.round(np.arange(len(place)) + (len(steps) - len(place)) * place**3).astype(int))
 
