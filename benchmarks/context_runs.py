@@ -84,7 +84,7 @@ def _mixed(behaviours, counts, seed):
 
 def matching(labels, truth):
     """For each behaviour its own label, such that the most episodes agree. Labels that were not found fill up."""
-    options = permutations(range(max(labels.max(), truth.max()) + 1), truth.max() + 1)
+    options = permutations(range(max(labels.max(), truth.max()) + 1), len(set(truth)))
     return np.array(max(options, key=lambda option: (np.array(option)[truth] == labels).sum()))
 
 
