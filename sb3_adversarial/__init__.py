@@ -5,6 +5,7 @@ from sb3_adversarial.contexts.wrapper import ContextWrapper
 from sb3_adversarial.core.transitions import Transitions
 from sb3_adversarial.core.version import __version__
 from sb3_adversarial.data.demonstrations import Demonstrations
+from sb3_adversarial.data.human import record_human
 from sb3_adversarial.discriminators.airl import AIRL
 from sb3_adversarial.discriminators.amp import AMP
 from sb3_adversarial.discriminators.base import Discriminator
@@ -14,6 +15,8 @@ from sb3_adversarial.discriminators.inputs import Batch
 from sb3_adversarial.discriminators.pugail import PUGAIL
 from sb3_adversarial.discriminators.vail import VAIL
 from sb3_adversarial.discriminators.wasserstein import Wasserstein
+from sb3_adversarial.integrations.onnx import export_onnx
+from sb3_adversarial.integrations.runs import train
 from sb3_adversarial.learners.cloning import behavior_clone
 from sb3_adversarial.rewards.distances import epic_distance, reward_correlation
 from sb3_adversarial.rewards.learned import LearnedReward
@@ -46,9 +49,12 @@ __all__ = [
     "__version__",
     "behavior_clone",
     "epic_distance",
+    "export_onnx",
     "infer_contexts",
     "latest_checkpoint",
     "prepare",
     "prepare_retraining",
+    "record_human",
     "reward_correlation",
+    "train",
 ]
