@@ -8,7 +8,7 @@ from benchmarks.tables import fill_in
 from sb3_adversarial.cli.parser import Parser
 from sb3_adversarial.integrations.executor import EXECUTORS
 
-SUITES = ("presets", "rewards", "cost", "ablation", "loading", "simulator", "paper")
+SUITES = ("presets", "rewards", "contexts", "cost", "ablation", "loading", "simulator", "paper")
 
 
 def published(folder, jobs):

@@ -97,20 +97,24 @@ def separate_behaviours(run, task, counts, steps, episodes):
     contexts = labelled.contexts
     labels = matching(contexts, truth)
     new, new_truth = _mixed(behaviours, [5] * len(counts), 100_000 * (run.seed + 1) + 50_000)
-    model, callback = prepare(lambda: ContextWrapper(behaviours[0].make_env(), contexts), labelled, seed=run.seed)
-    model.learn(steps, callback)
-    asked = [np.bincount(contexts[truth == index]).argmax() for index in range(len(counts))]
-    return {
-        "steps": model.num_timesteps,
+    results = {
         "found": encoder.n_contexts,
         "grouped": float(np.mean(labels[truth] == contexts)),
         "new_grouped": float(np.mean(labels[new_truth] == encoder.predict(new))),
         "inference_seconds": round(seconds, 1),
-        "scores": [
-            _score(each.returns(model, contexts, label, episodes))
-            for each, label in zip(behaviours, asked, strict=True)
-        ],
     }
+    if not steps:
+        return results
+    model, callback = prepare(lambda: ContextWrapper(behaviours[0].make_env(), contexts), labelled, seed=run.seed)
+    model.learn(steps, callback)
+    scores, against_noiseless = [], []
+    for index, each in enumerate(behaviours):
+        ours, noiseless, random = each.returns(
+            model, contexts, np.bincount(contexts[truth == index]).argmax(), episodes
+        )
+        scores.append(_score([ours, each.record(episodes, EVALUATION_SEED, True).returns.mean(), random]))
+        against_noiseless.append(_score([ours, noiseless, random]))
+    return results | {"steps": model.num_timesteps, "scores": scores, "against_noiseless": against_noiseless}
 
 
 def _shown(goals, seed):
@@ -165,15 +169,14 @@ def any_goal(run, demonstrations, context_size, steps, episodes, moved_goals):
     }
 
 
-def moved_wall(run, steps, goals):
+def moved_wall(run, steps, goals, model_kwargs):
     """One fresh policy for all ``goals``, each known from one demonstration."""
     goals, folder = _goals_beyond_the_wall(run.seed, goals), run.inputs["reward"]
     make, contexts = _to_goal(barrier="right").make_env, None
     if (folder / "encoder.zip").exists():
         contexts = ContextEncoder.load(folder / "encoder.zip").predict(_shown(goals, run.seed))
-    model = prepare_retraining(
-        make if contexts is None else lambda: ContextWrapper(make(), contexts), folder / "reward.zip", seed=run.seed
-    )
+    env = make if contexts is None else lambda: ContextWrapper(make(), contexts)
+    model = prepare_retraining(env, folder / "reward.zip", seed=run.seed, model_kwargs=model_kwargs)
     model.learn(steps)
     chosen = [None] * len(goals) if contexts is None else contexts
     return {"steps": model.num_timesteps, "score": _on_goals(model, goals, contexts, chosen, "right", 5)}

@@ -7,16 +7,22 @@ from benchmarks.runner import Job
 from benchmarks.tables import by_experiment, each, markdown, spread
 from benchmarks.training import train
 
-#: The task, and the episodes of each behaviour.
+#: The task, the episodes of each behaviour, and how many of the five seeds also train a policy.
 MIXES = {
-    "maze-2": ("maze", [15, 15]),
-    "maze-4": ("maze", [10, 10, 10, 10]),
-    "maze-rare": ("maze", [36, 4]),
-    "cheetah": ("cheetah", [10, 10]),
-    "cheetah-rare": ("cheetah", [27, 3]),
+    "maze-2": ("maze", [15, 15], 0),
+    "maze-4": ("maze", [10, 10, 10, 10], 2),
+    "maze-rare": ("maze", [36, 4], 2),
+    "cheetah": ("cheetah", [10, 10], 2),
+    "cheetah-rare": ("cheetah", [27, 3], 2),
 }
 TASKS = {"maze": "Goals in a maze", "cheetah": "HalfCheetah, forwards and backwards"}
-CONTEXT_SIZES, MOVED_GOALS = {"inferred": 2, "plain": None}, 4
+#: The size of the context, and the seeds.
+METHODS, MOVED_GOALS = {"inferred": (2, 3), "plain": (None, 2)}, 4
+#: The steps, and the arguments that replace those of ``prepare_retraining``.
+RETRAINING = {
+    "moved": (100_000, {}),
+    "moved-sde": (150_000, {"use_sde": True, "sde_sample_freq": 16, "policy_kwargs": {"log_std_init": -1.0}}),
+}
 _EXPERT_PPO = {
     "algorithm": "PPO",
     "n_envs": 16,
@@ -36,18 +42,31 @@ EXPERTS = {
 }
 
 
-def jobs(seeds=range(5)):
-    for seed in seeds:
-        for name, (task, counts) in MIXES.items():
-            settings = {"task": task, "counts": counts, "steps": 20_000, "episodes": 20 if task == "maze" else 5}
+def jobs():
+    for seed in range(5):
+        for name, (task, counts, trained) in MIXES.items():
+            settings = {"task": task, "counts": counts, "steps": 20_000 if seed < trained else 0}
+            settings |= {"episodes": 20 if task == "maze" else 5}
             needs = EXPERTS if task == "cheetah" else {}
             yield Job(f"contexts/{name}-{seed}", context_runs.separate_behaviours, settings, seed, needs)
-        for name, size in CONTEXT_SIZES.items():
-            settings = {"demonstrations": 100, "context_size": size, "steps": 20_000}
-            settings |= {"episodes": 40, "moved_goals": MOVED_GOALS}
-            yield (learned := Job(f"contexts/any-goal-{name}-{seed}", context_runs.any_goal, settings, seed))
-            settings = {"steps": 100_000, "goals": MOVED_GOALS}
-            yield Job(f"contexts/moved-{name}-{seed}", context_runs.moved_wall, settings, seed, {"reward": learned})
+        for name, (size, seeds) in METHODS.items():
+            if seed < seeds:
+                yield from _any_goal(name, size, seed)
+
+
+def _any_goal(name, size, seed):
+    settings = {
+        "demonstrations": 100,
+        "context_size": size,
+        "steps": 20_000,
+        "episodes": 40,
+        "moved_goals": MOVED_GOALS,
+    }
+    yield (learned := Job(f"contexts/any-goal-{name}-{seed}", context_runs.any_goal, settings, seed))
+    for kind, (steps, model_kwargs) in RETRAINING.items():
+        if size or model_kwargs:
+            settings = {"steps": steps, "goals": MOVED_GOALS, "model_kwargs": model_kwargs}
+            yield Job(f"contexts/{kind}-{name}-{seed}", context_runs.moved_wall, settings, seed, {"reward": learned})
 
 
 def _verdict(is_met):
@@ -58,37 +77,35 @@ def report(results, figures):
     groups = by_experiment(results, "contexts/")
 
     def column(experiment, key):
-        return [run[key] for run in groups[experiment]]
+        return [run[key] for run in groups.get(experiment, []) if key in run]
 
-    separate = []
-    for name, (task, counts) in MIXES.items():
-        scores, grouped = np.array(column(name, "scores")), np.mean(column(name, "grouped"))
-        separate.append(
-            [
-                TASKS[task],
-                " + ".join(map(str, counts)),
-                each(column(name, "found"), 0),
-                f"{grouped:.0%}",
-                f"{np.mean(column(name, 'new_grouped')):.0%}",
-                f"{np.mean(column(name, 'inference_seconds')):.1f}",
-                each(scores.mean(0)),
-                each(scores.min(1)),
-                _verdict(grouped >= 0.95 and scores.mean(0).min() >= 0.9),
-            ]
-        )
-    continuous = []
+    grouping, training, continuous = [], [], []
+    for name, (task, counts, trained) in MIXES.items():
+        mix, grouped = [TASKS[task], " + ".join(map(str, counts))], np.mean(column(name, "grouped"))
+        shares = [f"{share:.0%}" for share in (grouped, np.mean(column(name, "new_grouped")))]
+        seconds = f"{np.mean(column(name, 'inference_seconds')):.1f}"
+        grouping.append([*mix, each(column(name, "found"), 0), *shares, seconds, _verdict(grouped >= 0.95)])
+        if trained:
+            scores, noiseless = np.array(column(name, "scores")), np.mean(column(name, "against_noiseless"), axis=0)
+            cells = each(scores.mean(0)), each(scores.min(1)), each(noiseless)
+            training.append([*mix, *cells, _verdict(scores.mean(0).min() >= 0.9)])
     for label, experiment, key, target in (
         ("One demonstration of an unseen goal", "any-goal", "score", 0.9),
-        ("The same, with the encoder from before training", "any-goal", "score_with_first_encoder", None),
-        ("The wall moved, and the old policy kept", "any-goal", "moved_score", None),
-        ("The wall moved, and a new policy trained on the reward", "moved", "score", 0.8),
+        ("The same, with the encoder as it was before `learn()`", "any-goal", "score_with_first_encoder", None),
+        ("Wall moved: the old policy", "any-goal", "moved_score", None),
+        ("Wall moved: retrained on the reward, 100k steps", "moved", "score", 0.8),
+        ("Wall moved: retrained with `use_sde`, 150k steps", "moved-sde", "score", 0.8),
     ):
-        ours = column(f"{experiment}-inferred", key)
-        plain = spread(column(f"{experiment}-plain", key)) if key in groups[f"{experiment}-plain"][0] else ""
+        ours, plain = (column(f"{experiment}-{method}", key) for method in METHODS)
         verdict = f"{target}: {_verdict(np.mean(ours) >= target)}" if target else ""
-        continuous.append([label, spread(ours), each(ours), plain, verdict])
-    header = ["Task", "Episodes", "Behaviours found", "Grouped", "New episodes", "CPU seconds to infer"]
+        continuous.append([label, spread(ours), each(ours), each(plain), verdict])
+    mix = ["Task", "Episodes"]
     return {
-        "contexts-separate": markdown([*header, "Score on each", "Each seed's lowest", "Target"], separate),
-        "contexts-continuous": markdown(["Task", "Score", "Each seed", "Plain AIRL", "Target"], continuous),
+        "contexts-grouping": markdown(
+            [*mix, "Behaviours found", "Grouped correctly", "Of new episodes", "CPU seconds", "Target: 95%"], grouping
+        ),
+        "contexts-training": markdown(
+            [*mix, "Score on each", "Each seed's lowest", "Against the expert without noise", "Target: 0.9"], training
+        ),
+        "contexts-continuous": markdown(["Task", "Score", "Each seed", "Plain AIRL, each seed", "Target"], continuous),
     }
