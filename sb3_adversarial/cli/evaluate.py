@@ -13,6 +13,7 @@ from sb3_adversarial.data.demonstrations import Demonstrations
 from sb3_adversarial.learners.models import make_env
 from sb3_adversarial.reporting import film
 from sb3_adversarial.reporting.evaluation import compare
+from sb3_adversarial.training.run_contexts import RunContexts
 from sb3_adversarial.training.run_folder import RunFolder
 
 _FILM, _FILMED_EPISODES = "policy.mp4", 3
@@ -22,6 +23,8 @@ def add_arguments(parser: Parser) -> None:
     parser.add_policy()
     parser.add_comparison()
     parser.add_argument("--demos", metavar="FILE", help="demonstrations to compare with; default: the run's")
+    context = "for a run with contexts: a behaviour's number, or a file that shows it; default: drawn as in training"
+    parser.add_argument("--context", metavar="N|FILE", help=context)
     video = f"film the first {_FILMED_EPISODES} episodes, as .mp4, .webm or .gif; default: {_FILM} in the run"
     parser.add_argument("--video", nargs="?", const=True, type=Path, metavar="FILE", help=video)
 
@@ -34,6 +37,17 @@ def _film_path(video: Path | bool, run: RunFolder | None) -> Path:
     return path
 
 
+def _in_context(
+    arguments: argparse.Namespace, run: RunFolder | None, expert: Demonstrations | None
+) -> tuple[RunContexts | None, Demonstrations | None]:
+    if (contexts := run.contexts() if run else None) is None:
+        if arguments.context is not None:
+            raise ValueError("--context needs a run folder from train --contexts or --context-size.")
+        return None, expert
+    expert = contexts.encoder.label(expert) if arguments.demos else expert
+    return (contexts, expert) if arguments.context is None else contexts.choose(arguments.context, expert)
+
+
 def run(arguments: argparse.Namespace) -> None:
     """Measure a policy, beside cloning, the expert and random play."""
     folder, trial = named_run(arguments), trial_of(arguments)
@@ -42,10 +56,12 @@ def run(arguments: argparse.Namespace) -> None:
     # The run's demonstrations, and the clone that was fitted to them, say nothing about another task.
     source = folder if folder is not None and env_id == folder.settings["env"] else None
     expert = Demonstrations.load(arguments.demos) if arguments.demos else source.demonstrations() if source else None
-    with closing(make_env(env_id, env_kwargs, trial.n_envs(source))) as env:
+    contexts, expert = _in_context(arguments, folder, expert)
+    with closing((contexts.make_env if contexts else make_env)(env_id, env_kwargs, trial.n_envs(source))) as env:
         model = named_model(arguments, folder, env)
         if video is not None:
             with film.Camera(env_id, env_kwargs) as camera:
+                camera.env = contexts.wrap(camera.env) if contexts else camera.env
                 film.write_film(video, model, camera, replace(trial, episodes=min(trial.episodes, _FILMED_EPISODES)))
         comparison, _ = compare(model, env, trial, expert, None if arguments.demos else source, arguments.clone)
     print(json.dumps(comparison.to_data(), indent=2) if arguments.json else comparison)

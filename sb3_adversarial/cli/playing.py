@@ -38,7 +38,8 @@ def named_model(arguments: argparse.Namespace, run: RunFolder | None, env: VecEn
 
 def play(arguments: argparse.Namespace) -> tuple[Demonstrations, VecEnv, RunFolder | None]:
     run = named_run(arguments)
-    env = make_env(*named_env(arguments, run))
+    contexts = run.contexts() if run else None
+    env = (contexts.make_env if contexts else make_env)(*named_env(arguments, run))
     model, deterministic = named_model(arguments, run, env), not arguments.stochastic
     played = Demonstrations.record(
         model, env, arguments.episodes, arguments.seed, deterministic=deterministic, progress_bar=True

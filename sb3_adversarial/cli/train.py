@@ -9,7 +9,12 @@ from sb3_adversarial.integrations.runs import train
 from sb3_adversarial.learners.models import ALGORITHMS, VEC_ENVS
 from sb3_adversarial.learners.presets import PRESETS
 from sb3_adversarial.training.configuration import OPTIONS
+from sb3_adversarial.training.run_contexts import AUTO
 from sb3_adversarial.training.run_folder import DEFAULTS, NO_PRESET
+
+
+def _count(text: str) -> str | int:
+    return AUTO if text.lower() == AUTO else positive(text)
 
 
 def add_arguments(parser: Parser) -> None:
@@ -25,6 +30,9 @@ def add_arguments(parser: Parser) -> None:
     parser.add_argument("--algo", type=str.upper, choices=ALGORITHMS, metavar="NAME", help=algorithms)
     parser.add_argument("--stop-distance", type=float, help="stop once the policy is this near the demonstrations")
     parser.add_argument("--discriminator", metavar="NAME", help="AIRL, GAIL, or another; default: GAIL")
+    behaviours = "find the behaviours in the demonstrations, or N of them, and train one policy for all"
+    parser.add_argument("--contexts", nargs="?", const=AUTO, type=_count, metavar="N", help=behaviours)
+    parser.add_argument("--context-size", type=positive, help="the same with continuous contexts, of so many numbers")
     parser.add_argument("--n-envs", type=positive, help="default: the preset's; with none, 8 for PPO, else 1")
     parser.add_argument("--normalize", action=BooleanOptionalAction, help="standardise the policy's observations")
     parser.add_argument("--clone", action=BooleanOptionalAction, help="start from behaviour cloning, as presets do")

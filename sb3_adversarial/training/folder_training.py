@@ -23,8 +23,10 @@ from sb3_adversarial.learners.saving import MODEL, VEC_NORMALIZE, load_learner
 from sb3_adversarial.training import checkpoints, run_guards
 from sb3_adversarial.training.callback import TrainDiscriminatorCallback
 from sb3_adversarial.training.clone import save_clone
+from sb3_adversarial.training.encoder_callback import TrainEncoderCallback
 from sb3_adversarial.training.prepare import prepare
 from sb3_adversarial.training.progress import TrainingProgress
+from sb3_adversarial.training.run_contexts import ENCODER
 from sb3_adversarial.training.run_folder import BEST_MODEL, CALLBACK_NAME, DEFAULTS, FITTED_REWARD, NO_PRESET, RunFolder
 from sb3_adversarial.training.stopping import StopOnSignal, resume_command
 
@@ -132,12 +134,17 @@ def _learn(run: RunFolder, model: BaseAlgorithm, callback: TrainDiscriminatorCal
     steps, stop = run.settings["steps"], StopOnSignal()
     is_fitted = (run.path / FITTED_REWARD).exists() and run.finished_steps() == model.num_timesteps >= steps
     save_clone(run, model)
+    contexts = run.contexts() if run.settings["context_size"] else None
+    further = [TrainEncoderCallback(contexts.encoder, run.demonstrations())] if contexts else []
     progress = TrainingProgress(steps, model.num_timesteps, run)
     with progress.bar:
         if model.num_timesteps < steps:
             model.set_logger(configure(str(run.new_log_folder()), ["csv"]))
             with closing(model.logger), stop.listening():
-                model.learn(steps - model.num_timesteps, [callback, progress, stop], reset_num_timesteps=False)
+                callbacks = [callback, *further, progress, stop]
+                model.learn(steps - model.num_timesteps, callbacks, reset_num_timesteps=False)
+                if contexts:
+                    contexts.encoder.save(run.path / ENCODER)
         if stop.requested:
             raise KeyboardInterrupt(f"Saved. Go on with: {resume_command(run.path)}")
         latest = checkpoints.latest_checkpoint(run.checkpoints)

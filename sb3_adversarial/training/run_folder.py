@@ -10,6 +10,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
+from sb3_adversarial.contexts.encoders import ContextEncoder
 from sb3_adversarial.core.archive import atomic_write, naming_damage
 from sb3_adversarial.data.demonstrations import Demonstrations
 from sb3_adversarial.discriminators.catalog import resolve_class, resolve_kwargs
@@ -17,6 +18,7 @@ from sb3_adversarial.learners.models import algorithm_class, make_env
 from sb3_adversarial.learners.saving import MODEL, REPLAY_BUFFER, VEC_NORMALIZE, load_model, saved_steps
 from sb3_adversarial.rewards.learned import LearnedReward
 from sb3_adversarial.training import checkpoints
+from sb3_adversarial.training.run_contexts import ENCODER, RunContexts, infer_into
 from sb3_adversarial.training.yaml_files import write_yaml
 
 CALLBACK_NAME = "discriminator"
@@ -31,7 +33,7 @@ DEFAULTS: dict[str, Any] = {
     **{"env": None, "demos": None, "steps": 100_000, "algo": "PPO", "discriminator": "GAIL", "n_envs": None},
     **{"normalize": False, "clone": False, "save_freq": 20_000, "seed": 0},
     **{"preset": NO_PRESET, "stop_distance": None},  # Not in version 1, which ran as these defaults say.
-    **{"vec_env": "dummy", "threads": None},
+    **{"vec_env": "dummy", "threads": None, "contexts": None, "context_size": None},
     **{name: {} for name in ("env_arg", "hint", "model_arg", "callback_arg", "discriminator_arg")},
 }
 
@@ -59,7 +61,7 @@ class RunFolder:
     @classmethod
     def create(cls, path: Path, settings: dict[str, Any], demonstrations: Demonstrations) -> "RunFolder":
         """With its own copy of the demonstrations, so that it can be moved."""
-        demonstrations.save(path / "demonstrations.npz")
+        infer_into(path, settings, demonstrations).save(path / "demonstrations.npz")
         cls.write_settings(path, settings)
         return cls(path)
 
@@ -71,7 +73,13 @@ class RunFolder:
             write_configuration(path, DEFAULTS | settings, path / "demonstrations.npz")
 
     def make_env(self, n_envs: int = 1, seed: int | None = None, vec_env: str = "dummy") -> VecEnv:
-        return make_env(self.settings["env"], self.settings["env_arg"], n_envs, seed, vec_env)
+        make = make_env if (contexts := self.contexts()) is None else contexts.make_env
+        return make(self.settings["env"], self.settings["env_arg"], n_envs, seed, vec_env)
+
+    def contexts(self) -> RunContexts | None:
+        if self.settings["contexts"] is self.settings["context_size"] is None and not (self.path / ENCODER).exists():
+            return None
+        return RunContexts(ContextEncoder.load(self.path / ENCODER), np.asarray(self.demonstrations().contexts))
 
     def demonstrations(self) -> Demonstrations:
         return Demonstrations.load(self.demonstrations_file)
