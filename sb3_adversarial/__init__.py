@@ -1,5 +1,6 @@
 """Adversarial imitation learning as one Stable-Baselines3 callback."""
 
+from sb3_adversarial.contexts.encoders import ContextEncoder, infer_contexts
 from sb3_adversarial.contexts.wrapper import ContextWrapper
 from sb3_adversarial.core.transitions import Transitions
 from sb3_adversarial.core.version import __version__
@@ -22,6 +23,7 @@ from sb3_adversarial.rewards.learned import LearnedReward
 from sb3_adversarial.rewards.wrappers import LearnedRewardWrapper, VecLearnedReward
 from sb3_adversarial.training.callback import TrainDiscriminatorCallback
 from sb3_adversarial.training.checkpoints import latest_checkpoint
+from sb3_adversarial.training.encoder_callback import TrainEncoderCallback
 from sb3_adversarial.training.prepare import prepare
 from sb3_adversarial.training.retraining import prepare_retraining
 
@@ -33,12 +35,14 @@ __all__ = [
     "PUGAIL",
     "VAIL",
     "Batch",
+    "ContextEncoder",
     "ContextWrapper",
     "Demonstrations",
     "Discriminator",
     "LearnedReward",
     "LearnedRewardWrapper",
     "TrainDiscriminatorCallback",
+    "TrainEncoderCallback",
     "Transitions",
     "VecLearnedReward",
     "Wasserstein",
@@ -46,6 +50,7 @@ __all__ = [
     "behavior_clone",
     "epic_distance",
     "export_onnx",
+    "infer_contexts",
     "latest_checkpoint",
     "prepare",
     "prepare_retraining",
