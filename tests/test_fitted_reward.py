@@ -180,6 +180,13 @@ def test_any_learner_discriminator_and_space(name, kind, obs, action, options, t
     assert values.std() > 0 and values == pytest.approx(reward(steps.obs, steps.actions), abs=1e-5)
 
 
+def test_some_columns_of_a_task_that_never_terminates():
+    callback = tiny_callback("AMP", Line.demonstrations(), discriminator_kwargs={"features": [0]}, absorbing=False)
+    tiny_model("PPO", vec(Line), gamma=1).learn(16, callback)
+    reward = callback.fit_reward(steps=0)
+    assert reward(np.array([3, 1])) == reward(np.array([3, -1])) > reward(np.zeros(2)) > reward.termination_reward()
+
+
 def test_stacked_frames_and_demonstrations_without_actions():
     states = Demonstrations.load(Line.demonstrations(), actions=False)
     tiny_model("PPO", VecFrameStack(vec(Line), 2)).learn(16, callback := tiny_callback("GAIL", states))

@@ -6,7 +6,7 @@ import gymnasium as gym
 import pytest
 from stable_baselines3 import PPO
 
-from sb3_adversarial import LearnedReward
+from sb3_adversarial import Demonstrations, LearnedReward
 from sb3_adversarial.cli.main import main
 from tests.tasks import Line, mean_return
 
@@ -53,3 +53,12 @@ def test_it_overwrites_nothing_and_leaves_nothing_when_refused(run, tmp_path, ca
     for flags in ("", "--reward fitted"):
         assert retrain(run, tmp_path / "new", f"--env CartPole-v1 {flags}") == 1
         assert "learned with the observation space" in capsys.readouterr().err and not (tmp_path / "new").exists()
+
+
+def test_a_run_with_contexts_that_takes_no_random_steps(tmp_path, monkeypatch):
+    monkeypatch.delattr("sb3_adversarial.training.reward_fit.play_with_noise")
+    Demonstrations.join([Line.demonstrations(goal).select(slice(3)) for goal in (-3, 3)]).save(tmp_path / "both.npz")
+    train = "train --env Rewirable-v0 --steps 1 --n-envs 1 --preset none --contexts 2 --no-play --model-arg n_steps=256"
+    assert main([*train.split(), "--demos", str(tmp_path / "both.npz"), "--out", str(tmp_path / "run")]) == 0
+    assert retrain(tmp_path / "run", tmp_path / "new", f"--env-arg direction=-1 --steps 1 {QUICK} --n-envs 8") == 0
+    assert PPO.load(tmp_path / "new/model.zip", device="cpu").observation_space.shape == (4,)

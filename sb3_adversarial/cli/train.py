@@ -36,6 +36,8 @@ def add_arguments(parser: Parser) -> None:
     parser.add_argument("--n-envs", type=positive, help="default: the preset's; with none, 8 for PPO, else 1")
     parser.add_argument("--normalize", action=BooleanOptionalAction, help="standardise the policy's observations")
     parser.add_argument("--clone", action=BooleanOptionalAction, help="start from behaviour cloning, as presets do")
+    play = "end with up to 20,000 partly random steps, to fit the reward; default: yes"
+    parser.add_argument("--play", action=BooleanOptionalAction, help=play)
     parser.add_argument(
         "--save-freq", type=positive, help=f"steps between checkpoints; default: {DEFAULTS['save_freq']}"
     )

@@ -18,6 +18,7 @@ from sb3_adversarial.rewards.wrappers import VecLearnedReward
 from sb3_adversarial.training import run_guards
 from sb3_adversarial.training.progress import TrainingProgress
 from sb3_adversarial.training.retraining import prepare_retraining
+from sb3_adversarial.training.run_contexts import ENCODER
 from sb3_adversarial.training.run_folder import DEFAULTS, RunFolder
 from sb3_adversarial.training.stopping import StopOnSignal
 
@@ -49,6 +50,8 @@ def retrain(source: RunFolder, out: Path, given: dict[str, Any], which: str | No
         reward = reward.of_states() if which == "states" else reward
         settings["steps"] = given.get("steps", DEFAULT_STEPS["action" in reward.inputs])
         run = RunFolder.create(out, settings | {"reward": which}, source.demonstrations())
+        if (contexts := source.contexts()) is not None:
+            contexts.encoder.save(out / ENCODER)
         with closing(run.make_env(settings["n_envs"], settings["seed"], settings["vec_env"])) as env:
             if not has_images(env.observation_space):
                 th.set_num_threads(1)
@@ -76,7 +79,8 @@ def _policy_still_works(source: RunFolder, reward: LearnedReward, settings: dict
 
 def _mean_reward(source: RunFolder, reward: LearnedReward, settings: dict[str, Any]) -> float:
     """Of a step of the run's policy. A termination counts as the steps that its reward stands for."""
-    with closing(make_env(settings["env"], settings["env_arg"], 1, 0)) as env:
+    make = make_env if (contexts := source.contexts()) is None else contexts.make_env
+    with closing(make(settings["env"], settings["env_arg"], 1, 0)) as env:
         paying = VecLearnedReward(env, reward)
         steps = Demonstrations.record(source.model(env), paying, _TRIAL_EPISODES, seed=0).transitions()
     assert steps.rewards is not None

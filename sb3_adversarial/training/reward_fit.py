@@ -12,7 +12,7 @@ from torch.nn.utils import parametrize
 
 from sb3_adversarial.core import options
 from sb3_adversarial.core.coordinates import Coordinates
-from sb3_adversarial.core.observations import Obs, spread_rows
+from sb3_adversarial.core.observations import n_rows, spread_rows, take
 from sb3_adversarial.core.samples import Sample, affordable_rows
 from sb3_adversarial.core.spaces import same_layout
 from sb3_adversarial.core.tensors import own_torch_random
@@ -21,6 +21,7 @@ from sb3_adversarial.data.demonstrations import expert_data
 from sb3_adversarial.data.expert import ExpertData
 from sb3_adversarial.discriminators.base import Discriminator
 from sb3_adversarial.discriminators.blueprint import Blueprint
+from sb3_adversarial.discriminators.encoders import ObservationSelector
 from sb3_adversarial.learners.noisy_play import play_with_noise
 from sb3_adversarial.rewards.fitted import FittedNetwork
 from sb3_adversarial.rewards.fitting import fit
@@ -64,15 +65,13 @@ def fit_reward(state: CallbackState, model: BaseAlgorithm | None, steps: int | N
         if any(True for _ in network.obs_encoder.parameters()):
             _adopt_extractor(network, discriminator)
         noisy = play_with_noise(model, steps, select, rng) if model is not None and env is not None else []
-        past = [
-            replace(each, obs=select(each.obs), endings=select(each.endings)) for each in adversary.reservoir.samples
-        ]
+        past = [_selected(each, select) for each in adversary.reservoir.samples]
         if not noisy and not past:
             raise ValueError("There is no policy's step to fit a reward to. Train first, or raise steps.")
         space = copy.deepcopy(source.action_space)
         space.seed(int(rng.integers(2**31)))
         random_actions = np.array([space.sample() for _ in range(256)])
-        terminates = state.settings.absorbing and expert.episodes.terminated.mean() >= 0.5
+        terminates = bool(expert.episodes.terminated.mean() >= 0.5)
         fit(network, _expert_sample(expert, network), noisy, past, terminates, random_actions)
     return LearnedReward(blueprint, network, absorbing=True)
 
@@ -85,9 +84,9 @@ def _blueprint(adversary: Adversary, expert: ExpertData) -> Blueprint:
     states_only = not has_actions or is_style or discriminator.inputs == ("obs",)
     kwargs = {name: value for name, value in source.kwargs.items() if name.startswith("features_extractor")}
     kwargs |= {"obs_keys": selector.obs_keys, "features": selector.features}
-    return replace(
-        source, discriminator=FittedNetwork, kwargs=kwargs | {"inputs": ["obs"] if states_only else ["obs", "action"]}
-    )
+    kwargs["inputs"] = ["obs"] if states_only else ["obs", "action"]
+    gamma = source.gamma if source.gamma < 1 else 0.99  # The value of terminating must be finite.
+    return replace(source, discriminator=FittedNetwork, kwargs=kwargs, gamma=gamma)
 
 
 def _adopt_extractor(network: FittedNetwork, discriminator: Discriminator) -> None:
@@ -101,13 +100,18 @@ def _adopt_extractor(network: FittedNetwork, discriminator: Discriminator) -> No
 
 
 def _expert_sample(expert: ExpertData, network: FittedNetwork) -> Sample:
-    def observations(rows: np.ndarray) -> Obs:
-        return expert.take(rows).obs if expert.is_partial else network.selector(expert.take(rows).obs)
-
     def affordable(rows: np.ndarray) -> np.ndarray:
         return rows if len(rows) <= most else rows[spread_rows(len(rows), most)]
 
     episodes, rows = expert.episodes, expert.usable_rows(needs_next_obs=False, needs_terminal_obs=False)
     most = affordable_rows(expert.take(rows[:1]).obs)
     rows, endings = affordable(rows), affordable(np.flatnonzero(episodes.at_last_steps(episodes.terminated)))
-    return Sample(observations(rows), observations(endings), expert.termination_rate, expert.take(rows).actions)
+    steps = expert.take(rows)
+    ends = expert.take(endings).obs if len(endings) else take(steps.obs, slice(0))
+    sample = Sample(steps.obs, ends, expert.termination_rate, steps.actions)
+    return sample if expert.is_partial else _selected(sample, network.selector)
+
+
+def _selected(sample: Sample, select: ObservationSelector) -> Sample:
+    obs = select(sample.obs)  # A user's function need not take an empty batch.
+    return replace(sample, obs=obs, endings=select(sample.endings) if n_rows(sample.endings) else take(obs, slice(0)))

@@ -33,7 +33,7 @@ DEFAULTS: dict[str, Any] = {
     **{"env": None, "demos": None, "steps": 100_000, "algo": "PPO", "discriminator": "GAIL", "n_envs": None},
     **{"normalize": False, "clone": False, "save_freq": 20_000, "seed": 0},
     **{"preset": NO_PRESET, "stop_distance": None},  # Not in version 1, which ran as these defaults say.
-    **{"vec_env": "dummy", "threads": None, "contexts": None, "context_size": None},
+    **{"vec_env": "dummy", "threads": None, "play": True, "contexts": None, "context_size": None},
     **{name: {} for name in ("env_arg", "hint", "model_arg", "callback_arg", "discriminator_arg")},
 }
 

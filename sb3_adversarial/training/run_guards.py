@@ -13,7 +13,7 @@ from sb3_adversarial.training.checkpoints import numbered_sets
 from sb3_adversarial.training.run_folder import BEST_MODEL, CONFIGURATION, JOB, RunFolder
 
 #: The settings that a resumed run may change: its length, and how it uses the machine.
-CHANGEABLE = ("steps", "vec_env", "threads")
+CHANGEABLE = ("steps", "vec_env", "threads", "play")
 
 
 @contextmanager
@@ -61,7 +61,7 @@ def require_same_settings(run: RunFolder, given: dict[str, Any]) -> None:
     free = (*CHANGEABLE, "demos", "hint") if "demos" in given else CHANGEABLE
     if changed := [name for name in given if name not in free and given[name] != run.settings[name]]:
         raise ValueError(
-            "A resumed run keeps its settings; only --steps, --vec-env and --threads can change, "
+            "A resumed run keeps its settings; only --steps, --vec-env, --threads and --no-play can change, "
             f"not --{changed[0].replace('_', '-')}."
         )
     if "demos" in given:
