@@ -149,9 +149,8 @@ def _learn(run: RunFolder, model: BaseAlgorithm, callback: TrainDiscriminatorCal
             raise KeyboardInterrupt(f"Saved. Go on with: {resume_command(run.path)}")
         try:
             if not is_fitted:  # Before the model is saved, so that a kill leaves no older fit beside a finished model.
-                callback.fit_reward(steps=None if run.settings["play"] else 0, model=model).save(
-                    run.path / FITTED_REWARD
-                )
+                play_steps = None if run.settings["play"] else 0
+                callback.fit_reward(steps=play_steps, model=model).save(run.path / FITTED_REWARD)
         finally:
             _save_results(run, model)
         result = progress.conclude(model)  # Last, because it closes the environment.
