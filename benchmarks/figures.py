@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-COLORS = ("#0072b2", "#d55e00", "#009e73", "#444444")
+COLORS = ("#0072b2", "#d55e00", "#009e73", "#444444", "#cc79a7")
 
 
 def save(figure, path):
@@ -14,7 +14,7 @@ def curves(path, panels, columns):
     """``panels`` maps a title to the runs of each label, and the expert's return. Every seed is a line."""
     rows = -(-len(panels) // columns)
     figure = Figure((3.9 * columns, 3 * rows), layout="constrained")
-    explained = None
+    explained = set()
     for number, (title, (groups, expert)) in enumerate(panels.items(), 1):
         axes = figure.add_subplot(rows, columns, number)
         for (label, runs), color in zip(groups.items(), COLORS, strict=False):
@@ -24,9 +24,9 @@ def curves(path, panels, columns):
         if expert is not None:
             axes.axhline(expert, color="grey", linestyle="--", label="demonstrations")
         axes.set(title=title, xlabel="thousand steps", ylabel="true return in training")
-        if list(groups) != explained:
+        if groups.keys() - explained:
             axes.legend(fontsize=8)
-            explained = list(groups)
+            explained |= groups.keys()
     save(figure, path)
 
 

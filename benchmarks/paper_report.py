@@ -1,33 +1,62 @@
 """The tables and figures of the AIRL paper's reproduction, beside the paper's own numbers."""
 
 from collections import Counter
+from operator import itemgetter
 
 import numpy as np
 
-from benchmarks import figures, maze_picture
+from benchmarks import figures, maze_picture, paper_claims
+from benchmarks.intervals import Bootstrap, shown, verdict
 from benchmarks.tables import by_experiment, each, markdown, spread
 from benchmarks.tabular import TRUE_REWARD
 
-METHODS = {"gail": "GAIL", "airl": "AIRL, state-action", "state-only": "AIRL, state-only"}
+METHODS = {"gail": "GAIL", "airl": "AIRL, state-action", "state-only": "AIRL, state-only", "gan-gcl": "GAN-GCL"}
 #: Table 1: the name of our runs, its row, and the paper's returns in the maze and on the disabled ant.
 TRANSFER = {
     "state-only-transfer": ("AIRL, state-only", -8.82, 130.3),
     "airl-transfer": ("AIRL, state-action", -31.2, -41.4),
+    "gan-gcl-state-only-transfer": ("GAN-GCL, state-only", -41.8, -43.4),
+    "gan-gcl-transfer": ("GAN-GCL, state-action", -40.2, -44.8),
     "gail-moved": ("GAIL's policy, moved as it is", -29.9, -58.8),
     "true-reward": ("The true reward", -8.45, 315.5),
 }
 TRANSFER_TASKS = {"maze": ("Shifted maze", 2), "ant": ("Disabled ant", 0)}
-#: Table 2: the paper's expert return, and its normalised scores in the order of ``METHODS``.
+#: Table 2: the paper's returns of the expert, of a random policy, and of each of ``METHODS``.
 IMITATION = {
-    "pendulum": ("Pendulum", -179.6, (0.90, 0.95, 0.91)),
-    "ant": ("Ant", 1537.9, (0.89, 0.82, 0.73)),
-    "swimmer": ("Swimmer", 141.1, (0.99, 0.99, 0.97)),
-    "halfcheetah": ("HalfCheetah", 1811.2, (0.94, 1.01, 0.67)),
+    "pendulum": ("Pendulum", -179.6, -654.5, (-226.0, -204.7, -221.5, -261.5)),
+    "ant": ("Ant", 1537.9, -108.1, (1358.7, 1238.6, 1089.3, 460.6)),
+    "swimmer": ("Swimmer", 141.1, -11.5, (140.2, 139.1, 136.4, -10.6)),
+    "halfcheetah": ("HalfCheetah", 1811.2, -988.4, (1642.8, 1839.8, 891.9, -670.7)),
 }
+#: Its value in each cell: a return in Table 1, and a score in Table 2.
+PAPER = {
+    f"{task}/{name}": value
+    for name, (_, *values) in TRANSFER.items()
+    for task, value in zip(TRANSFER_TASKS, values, strict=True)
+} | {
+    f"{task}/{method}": (value - random) / (expert - random)
+    for task, (_, expert, random, values) in IMITATION.items()
+    for method, value in zip(METHODS, values, strict=True)
+}
+NOT_RUN = "not run"
 
 
 def _values(runs, key="return"):
     return np.array([run[key] for run in runs])
+
+
+def _cells(results, key):
+    """Each seed's value, in those of ``PAPER``'s cells that have been run."""
+    cells = {name: runs for name, runs in by_experiment(results, "").items() if name in PAPER}
+
+    def values(task, method, runs):
+        if method in TRANSFER:
+            return _values(runs, key)
+        data = results[f"demonstrations/{task}"]
+        experts = np.array([run.get("expert_return", data["return"]) for run in runs])
+        return (_values(runs, key) - data["random_return"]) / (experts - data["random_return"])
+
+    return {name: values(*name.split("/"), runs) for name, runs in cells.items()}
 
 
 def _tabular(results):
@@ -38,36 +67,72 @@ def _tabular(results):
     return markdown(["Reward", "Correlation with the truth", "Each seed", "Transfer", "Each seed"], rows)
 
 
-def _transfer(results):
-    rows, headlines = [], {label: [label] for label, *_ in TRANSFER.values()}
-    for column, (task, (title, digits)) in enumerate(TRANSFER_TASKS.items()):
-        for name, (label, *paper) in TRANSFER.items():
-            runs = by_experiment(results, f"{task}/")[name]
-            ours, sampled = (spread(_values(runs, key), digits) for key in ("return", "sampled_return"))
-            rows.append([title, label, paper[column], ours, each(_values(runs), digits), sampled])
-            headlines[label].append(f"{ours} ({paper[column]})")
+def _comparisons(results):
+    sampled, deterministic = (_cells(results, key) for key in ("sampled_return", "return"))
+    tabular = {
+        f"tabular/{method}/{key}": _values(runs, key)
+        for method, runs in by_experiment(results, "tabular/").items()
+        for key in ("correlation", "transfer")
+    }
+    bootstrap = Bootstrap(sampled | tabular)
+
+    def ours(cell, digits=2):
+        if cell not in sampled:
+            return [NOT_RUN, "", ""]
+        estimate = bootstrap.estimate(itemgetter(cell))
+        return [shown(estimate, digits), each(sampled[cell], digits), spread(deterministic[cell], digits)]
+
+    def headline(cell, digits):
+        return f"{spread(sampled[cell], digits) if cell in sampled else NOT_RUN} ({PAPER[cell]})"
+
+    def reached(cell):
+        return verdict(bootstrap.estimate(itemgetter(cell)), low=PAPER[cell]) if cell in sampled else ""
+
+    header = ["Task", "Method", "Paper", "Ours", "Each seed", "Deterministic actions"]
+    transfer = [
+        [title, label, PAPER[f"{task}/{name}"], *ours(f"{task}/{name}", digits)]
+        for task, (title, digits) in TRANSFER_TASKS.items()
+        for name, (label, *_) in TRANSFER.items()
+    ]
+    headlines = [
+        [label, *(headline(f"{task}/{name}", digits) for task, (_, digits) in TRANSFER_TASKS.items())]
+        for name, (label, *_) in TRANSFER.items()
+    ]
+    titles = {task: title for task, (title, *_) in IMITATION.items()}
+    labels = {f"{task}/{method}": [titles[task], METHODS[method]] for task in titles for method in METHODS}
+    imitation = [[*label, f"{PAPER[cell]:.2f}", *ours(cell), reached(cell)] for cell, label in labels.items()]
     return {
-        "transfer": markdown(["Task", "Method", "Paper", "Ours", "Each seed", "Ours, sampling actions"], rows),
-        "transfer-headline": markdown(
-            ["Trained on", *(title for title, _ in TRANSFER_TASKS.values())], headlines.values()
-        ),
+        "claims": paper_claims.table(bootstrap, PAPER, titles),
+        "transfer": markdown(header, transfer),
+        "transfer-headline": markdown(["Trained on", *(title for title, _ in TRANSFER_TASKS.values())], headlines),
+        "imitation": markdown([*header, "Reaches the paper's"], imitation),
     }
 
 
-def _imitation(results):
-    rows, experts = [], []
-    for task, (title, paper_expert, paper_scores) in IMITATION.items():
+def _experts(results):
+    rows = []
+    for task, (title, expert, random, _) in IMITATION.items():
         data = results[f"demonstrations/{task}"]
-        expert, random = data["return"], data["random_return"]
-        experts.append([title, data["episodes"], f"{expert:.1f}", paper_expert, f"{random:.1f}"])
-        for (method, label), paper in zip(METHODS.items(), paper_scores, strict=True):
-            runs = by_experiment(results, f"{task}/")[method]
-            ours, sampled = ((_values(runs, key) - random) / (expert - random) for key in ("return", "sampled_return"))
-            rows.append([title, label, f"{paper:.2f}", spread(ours), each(ours), spread(sampled)])
-    return {
-        "imitation": markdown(["Task", "Method", "Paper", "Ours", "Each seed", "Ours, sampling actions"], rows),
-        "experts": markdown(["Task", "Episodes", "Their return", "The paper's expert", "Random"], experts),
-    }
+        rows.append([title, data["episodes"], f"{data['return']:.1f}", expert, f"{data['random_return']:.1f}", random])
+    return markdown(["Task", "Episodes", "Their return", "The paper's expert", "Random", "The paper's random"], rows)
+
+
+def _ant_experts(results):
+    curves = [run["curve"] for run in by_experiment(results, "experts/")["ant"]]
+    steps = np.linspace(0, curves[0]["steps"][-1], 5)[1:]
+    returns = np.transpose([np.interp(steps, curve["steps"], curve["return"]) for curve in curves])
+    header = ["Thousand steps", *(f"{step / 1000:.0f}" for step in steps)]
+    return markdown(header, [["Return in training", *(spread(values, 0) for values in returns)]])
+
+
+def _untrained_ants(results):
+    runs = {name: result for name, result in results.items() if name.startswith("ant/untrained-")}
+    bootstrap = Bootstrap({name: run["returns"] for name, run in runs.items()})
+    rows = [
+        [f"`{run['settings']['env']}`", name.rpartition("-")[2], shown(bootstrap.estimate(itemgetter(name)), 0)]
+        for name, run in runs.items()
+    ]
+    return markdown(["Environment", "Actions", "Return"], rows)
 
 
 def _cost(results):
@@ -86,14 +151,14 @@ def _cost(results):
 def _draw(results, folder):
     def panel(task, names, expert=None):
         runs = by_experiment(results, f"{task}/")
-        return {label: runs[name] for name, label in names.items()}, expert
+        return {label: runs[name] for name, label in names.items() if name in runs}, expert
 
     titles = {"maze": "Maze"} | {task: title for task, (title, *_) in IMITATION.items()}
     panels = {
         title: panel(task, METHODS, results[f"demonstrations/{task}"]["return"]) for task, title in titles.items()
     }
     figures.curves(folder / "imitation.png", panels, columns=3)
-    trained = {name: TRANSFER[name][0] for name in ("true-reward", "airl-transfer", "state-only-transfer")}
+    trained = {name: label for name, (label, *_) in TRANSFER.items() if name != "gail-moved"}
     panels = {title: panel(task, trained) for task, (title, _) in TRANSFER_TASKS.items()}
     figures.curves(folder / "transfer.png", panels, columns=2)
     learned = {METHODS[method]: runs[0]["reward"] for method, runs in by_experiment(results, "tabular/").items()}
@@ -103,4 +168,5 @@ def _draw(results, folder):
 
 def report(results, figures):
     _draw(results, figures)
-    return {"tabular": _tabular(results), **_transfer(results), **_imitation(results), "cost": _cost(results)}
+    tables = {"tabular": _tabular, "experts": _experts, "ant-experts": _ant_experts, "untrained-ants": _untrained_ants}
+    return _comparisons(results) | {name: table(results) for name, table in tables.items()} | {"cost": _cost(results)}
