@@ -14,13 +14,14 @@ def curves(path, panels, columns):
     """``panels`` maps a title to the runs of each label, and the expert's return. Every seed is a line."""
     rows = -(-len(panels) // columns)
     figure = Figure((3.9 * columns, 3 * rows), layout="constrained")
-    explained = set()
+    labels = dict.fromkeys(label for groups, _ in panels.values() for label in groups)
+    colors, explained = dict(zip(labels, COLORS, strict=False)), set()
     for number, (title, (groups, expert)) in enumerate(panels.items(), 1):
         axes = figure.add_subplot(rows, columns, number)
-        for (label, runs), color in zip(groups.items(), COLORS, strict=False):
+        for label, runs in groups.items():
             for run in runs:
                 steps, returns = np.array(run["curve"]["steps"]) / 1000, run["curve"]["return"]
-                axes.plot(steps, returns, color=color, linewidth=1, label=label if run is runs[0] else None)
+                axes.plot(steps, returns, color=colors[label], linewidth=1, label=label if run is runs[0] else None)
         if expert is not None:
             axes.axhline(expert, color="grey", linestyle="--", label="demonstrations")
         axes.set(title=title, xlabel="thousand steps", ylabel="true return in training")

@@ -118,8 +118,9 @@ def _experts(results):
 
 
 def _ant_experts(results):
-    curves = [run["curve"] for run in by_experiment(results, "experts/")["ant"]]
-    steps = np.linspace(0, curves[0]["steps"][-1], 5)[1:]
+    runs = by_experiment(results, "experts/")["ant"]
+    curves = [run["curve"] for run in runs if run["curve"]["steps"]]  # In a smoke run, no episode ends.
+    steps = np.linspace(0, runs[0]["settings"]["steps"], 5)[1:]
     returns = np.transpose([np.interp(steps, curve["steps"], curve["return"]) for curve in curves])
     header = ["Thousand steps", *(f"{step / 1000:.0f}" for step in steps)]
     return markdown(header, [["Return in training", *(spread(values, 0) for values in returns)]])
