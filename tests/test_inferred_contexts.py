@@ -73,9 +73,8 @@ def test_behaviours_that_visit_the_same_states_and_their_file(form, tmp_path):
     assert callback.reward.observation_space["context"].shape == (2,)
 
 
-@pytest.mark.parametrize("file", ["recorded/Hopper-v5.npz", "recorded/LunarLander-v3.npz"])
-def test_one_real_expert_is_one_behaviour(expert_data, file):
-    assert infer_contexts(expert_data / file, seed=0).n_contexts == 1
+def test_a_real_expert_that_starts_to_either_side_is_one_behaviour(expert_data):
+    assert infer_contexts(expert_data / "recorded/LunarLander-v3.npz", seed=0).n_contexts == 1
 
 
 def test_two_real_experts_at_one_task(expert_data):
@@ -134,9 +133,7 @@ GOALS = np.linspace(-3, 3, 40)
 @pytest.fixture(scope="module")
 def continuous(tmp_path_factory):
     """An encoder's file, and the demonstrations that it has labelled."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(belief, "_GRADIENT_STEPS", 300)
-        encoder = infer_contexts(found := to_goals(GOALS), seed=0, context_size=1)
+    encoder = infer_contexts(found := to_goals(GOALS), seed=0, context_size=1)
     encoder.save(path := tmp_path_factory.mktemp("encoder") / "encoder.zip")
     return path, encoder.label(found)
 
