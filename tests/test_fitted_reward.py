@@ -34,6 +34,7 @@ from tests.tasks import (
     weights,
 )
 
+FITS_REWARDS = True
 QUICK = {"n_steps": 16, "batch_size": 128, "n_epochs": 4, "learning_rate": 5e-3}
 
 
@@ -166,7 +167,8 @@ PARTS = spaces.Dict({"a": spaces.Discrete(3), "b": spaces.Box(-1, 1, (2,))})
         ("PPO", "FAIRL", IMAGE, spaces.Discrete(2), {"spectral_norm": True}),
     ],
 )
-def test_any_learner_discriminator_and_space(name, kind, obs, action, options, tmp_path):
+def test_any_learner_discriminator_and_space(name, kind, obs, action, options, tmp_path, monkeypatch):
+    monkeypatch.setattr("sb3_adversarial.rewards.fitting._MOST_STEPS", 6)
     task = {"observation_space": obs, "action_space": action}
     expert = random_demonstrations(Noise(**task))
     tiny_model(name, vec(Noise, **task)).learn(
@@ -176,6 +178,13 @@ def test_any_learner_discriminator_and_space(name, kind, obs, action, options, t
     steps = expert.transitions()
     values = LearnedReward.load(tmp_path / "reward.zip")(steps.obs, steps.actions)
     assert values.std() > 0 and values == pytest.approx(reward(steps.obs, steps.actions), abs=1e-5)
+
+
+def test_some_columns_of_a_task_that_never_terminates():
+    callback = tiny_callback("AMP", Line.demonstrations(), discriminator_kwargs={"features": [0]}, absorbing=False)
+    tiny_model("PPO", vec(Line), gamma=1).learn(16, callback)
+    reward = callback.fit_reward(steps=0)
+    assert reward(np.array([3, 1])) == reward(np.array([3, -1])) > reward(np.zeros(2)) > reward.termination_reward()
 
 
 def test_stacked_frames_and_demonstrations_without_actions():
