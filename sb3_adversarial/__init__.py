@@ -11,6 +11,7 @@ from sb3_adversarial.discriminators.amp import AMP
 from sb3_adversarial.discriminators.base import Discriminator
 from sb3_adversarial.discriminators.fairl import FAIRL
 from sb3_adversarial.discriminators.gail import GAIL
+from sb3_adversarial.discriminators.gan_gcl import GANGCL
 from sb3_adversarial.discriminators.inputs import Batch
 from sb3_adversarial.discriminators.pugail import PUGAIL
 from sb3_adversarial.discriminators.vail import VAIL
@@ -32,6 +33,7 @@ __all__ = [
     "AMP",
     "FAIRL",
     "GAIL",
+    "GANGCL",
     "PUGAIL",
     "VAIL",
     "Batch",

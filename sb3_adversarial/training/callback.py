@@ -32,7 +32,8 @@ class TrainDiscriminatorCallback(BaseCallback):
     Nothing is read or built until ``learn()`` starts. A schedule is a number, ``[start, end]``, or a function of the
     progress remaining, as in SB3.
 
-    :param discriminator: "AIRL", "GAIL", "AMP", "FAIRL", "PUGAIL", "VAIL", "Wasserstein", or a ``Discriminator``.
+    :param discriminator: "AIRL", "GAIL", "AMP", "FAIRL", "PUGAIL", "VAIL", "Wasserstein", "GAN-GCL", or a subclass of
+        ``Discriminator``.
     :param demonstrations: A ``Demonstrations``, or anything that ``Demonstrations.load`` takes.
     :param discriminator_kwargs: Arguments for the discriminator's class.
     :param learning_rate: A schedule, for the discriminator.
