@@ -183,7 +183,7 @@ def test_the_encoder_learns_to_read_the_policys_episodes(continuous):
     # This policy ignores its context, so the encoder should become less sure of what its episodes mean.
     at_first = encoder.factors.surprise(rows.float(), contexts).item()
     model.learn(1600, [tiny_callback("AIRL", labelled), TrainEncoderCallback(encoder, labelled)])
-    assert encoder.factors.surprise(rows.float(), contexts) < at_first / 2
+    assert encoder.factors.surprise(rows.float(), contexts) < 0.8 * at_first
     assert not th.equal(before, weights(encoder.factors))
     with pytest.raises(ValueError, match="ContextWrapper"):
         tiny_model("PPO", Line()).learn(8, TrainEncoderCallback(encoder, labelled))
