@@ -43,7 +43,7 @@ class GoalMazeEnv(gym.Env):
     def expert_action(self) -> np.ndarray:
         """Straight for the goal, or first round the end of the wall."""
         target = self.goal
-        if self._is_blocked(*self.goal, margin=_CLEARANCE / 2):
+        if self._is_blocked(self.goal[0], self.goal[1], margin=_CLEARANCE / 2):
             target = (self._open_side * (WALL_END + _CLEARANCE), math.copysign(0.02, self.goal[1]))
             way = np.subtract(target, (self._x, self._y))
             return (way / max(np.abs(way).max(), 1e-6)).astype(np.float32)
