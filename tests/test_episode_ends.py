@@ -174,3 +174,14 @@ def test_an_expert_that_oscillates_draws_no_doubt():
 def test_replay_says_where_it_cannot():
     slippery = random_demonstrations(gym.make("FrozenLake-v1"), 3)
     assert "not possible" in examine(slippery, as_vec_env("FrozenLake-v1"), "FrozenLake-v1")[-1]
+
+
+def test_momentum_that_is_not_observed_is_no_shift():
+    rng, obs, actions = np.random.default_rng(0), np.zeros((8, 51, 1)), np.zeros((8, 50, 1))
+    for positions, forces in zip(obs, actions, strict=True):
+        speed = 0.0
+        for step in range(50):
+            forces[step] = rng.normal()
+            moved = speed + 0.3 * forces[step]
+            positions[step + 1], speed = positions[step] + moved, 0.6 * (speed + forces[step])
+    assert "suspicious" not in Demonstrations.from_arrays(obs, actions).summary()

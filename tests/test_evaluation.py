@@ -26,7 +26,7 @@ from sb3_adversarial.training.progress import TrainingProgress
 from sb3_adversarial.training.run_folder import RunFolder
 from tests.tasks import Match, tiny_callback, tiny_model, weights
 
-ENV = f"{__name__}:Walk-v0"
+ENV = f"{__name__}:MeasuredWalk-v0"
 FEW = ("--episodes", 4, "--no-clone")
 QUICK = (*FEW, "--no-film")
 SMALL = "--preset none --n-envs 2 --model-arg n_steps=16 --model-arg batch_size=32 --model-arg n_epochs=1 --steps 64"
@@ -57,7 +57,7 @@ class Walk(gym.Env):
         return frame
 
 
-gym.register("Walk-v0", Walk)
+gym.register("MeasuredWalk-v0", Walk)
 
 
 def walker(obs):
@@ -143,7 +143,7 @@ def test_random_play_keeps_to_the_action_masks(monkeypatch):
 
 
 def test_successes_are_recorded_selected_and_saved(tmp_path):
-    for env in (Walk(), gym.make_vec("Walk-v0", 2, vectorization_mode="sync")):
+    for env in (Walk(), gym.make_vec("MeasuredWalk-v0", 2, vectorization_mode="sync")):
         played = Demonstrations.record(lambda _: [0.5], env, 8, seed=0)
         expected = (np.abs(played.transitions().obs[::8, 0]) < 0.5).tolist()
         played.select(slice(1, None)).save(tmp_path / "played.npz")

@@ -59,7 +59,7 @@ def test_the_peak_by_hand():
     peak = Peak(2)
     peak.target.data, peak.weights.data = th.tensor([1.0, 2.0]), th.tensor([2.0, 0.0])
     peak.relations.data = th.tensor([[1.0], [-1.0]])
-    assert peak(th.tensor([[1.0, 2.0], [2.0, 1.0]])).tolist() == pytest.approx([-1, -3])
+    assert peak(th.tensor([[1.0, 2.0], [2.0, 1.0]])).tolist() == pytest.approx([0, -np.log(9)])
 
 
 def test_it_teaches_a_beginner_after_a_warm_start(fitted):

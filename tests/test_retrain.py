@@ -56,7 +56,7 @@ def test_it_overwrites_nothing_and_leaves_nothing_when_refused(run, tmp_path, ca
 
 
 def test_a_run_with_contexts_that_takes_no_random_steps(tmp_path, monkeypatch):
-    monkeypatch.delattr("sb3_adversarial.training.reward_fit.play_with_noise")
+    monkeypatch.delattr("sb3_adversarial.learners.noisy_play._play")
     Demonstrations.join([Line.demonstrations(goal).select(slice(3)) for goal in (-3, 3)]).save(tmp_path / "both.npz")
     train = "train --env Rewirable-v0 --steps 1 --n-envs 1 --preset none --contexts 2 --no-play --model-arg n_steps=256"
     assert main([*train.split(), "--demos", str(tmp_path / "both.npz"), "--out", str(tmp_path / "run")]) == 0

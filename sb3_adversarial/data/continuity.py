@@ -132,13 +132,14 @@ def _shifted_actions(sample: _Sample, episodes: Episodes) -> str | None:
     rows = np.flatnonzero((sample.step > 0) & (sample.step < episodes.lengths[sample.episode] - 1))
     rows = rows[rows < len(sample.values) - 1][:3000]
     steps = episodes.first_steps[sample.episode[rows]] + sample.step[rows]
-    if len(rows) < max(_ENOUGH_ROWS, 5 * (sample.values.shape[1] + episodes.actions[0].size)):
+    if len(rows) < max(_ENOUGH_ROWS, 5 * (2 * sample.values.shape[1] + episodes.actions[0].size)):
         return None
     actions = {shift: episodes.actions[steps + shift].reshape(len(rows), -1).astype(float) for shift in (-1, 0, 1)}
     obs, change = sample.values[rows], sample.values[rows + 1] - sample.values[rows]
     if unexplained(obs + change, obs) > 0.8:  # The next observation is drawn afresh, and the next action tells of it.
         return None
-    left = {shift: unexplained(change, obs, shifted) for shift, shifted in actions.items()}
+    momentum = obs - sample.values[rows - 1]  # Where speeds are not observed, it would pass for the previous action.
+    left = {shift: unexplained(change, obs, momentum, shifted) for shift, shifted in actions.items()}
     best = min(left, key=left.__getitem__)
     # Under a linear policy, the next action gives the next observation away.
     if left[0] < 1e-3 or left[best] > 0.5 * left[0] or unexplained(actions[0], obs) < 0.05:

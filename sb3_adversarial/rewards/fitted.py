@@ -10,12 +10,19 @@ from sb3_adversarial.discriminators.inputs import Batch
 
 #: What random actions cost on average.
 ACTION_WEIGHT = 2.0
+#: By this much a good ending beats staying, and a bad one falls below the worst step.
+MARGIN = 0.25
+#: An ending that is this likely to be a success counts as one, or a policy would wait just before it.
+_SURE = 0.8
 _RANK, _RELIEF_HEIGHT = 4, 3.0
 _GUIDE_LAYERS, _RELIEF_LAYERS, _ENDING_LAYERS = (96, 96), (32, 32), (32,)
 
 
 class Peak(nn.Module):
-    """``−√(‖d ⊙ z‖² + ‖W z‖² + 1)``, with ``z = x − target``. W holds relations, such as a position less its goal."""
+    """``−log(1 + ‖d ⊙ z‖² + ‖W z‖²)``, with ``z = x − target``. W holds relations, such as a position less its goal.
+
+    The logarithm makes a detour far from the target cheap, and arriving worth it.
+    """
 
     def __init__(self, size: int):
         super().__init__()
@@ -25,7 +32,7 @@ class Peak(nn.Module):
 
     def forward(self, states: th.Tensor) -> th.Tensor:
         gaps = states - self.target
-        return -(gaps.square() @ self.weights.square() + (gaps @ self.relations).square().sum(-1) + 1).sqrt()
+        return -(gaps.square() @ self.weights.square() + (gaps @ self.relations).square().sum(-1)).log1p()
 
 
 class FittedNetwork(Discriminator):
@@ -91,8 +98,9 @@ class FittedNetwork(Discriminator):
     def absorbing_rewards(self, encoded: th.Tensor) -> th.Tensor:
         """For each row, the reward of every later step if this one terminates."""
         states = self.states(encoded)
-        success, failure = self.can_succeed * self.ending(states).sigmoid(), self._failure()
-        return failure + success * (th.maximum(self.value(states), self.success_reward) - failure)
+        success = self.can_succeed * (self.ending(states).sigmoid() / _SURE).clamp(max=1)
+        failure = self._failure()
+        return failure + success * (th.maximum(self.value(states) + MARGIN, self.success_reward) - failure)
 
     def exported_absorbing_reward(self) -> th.Tensor:
         """Where the state is not known."""

@@ -11,7 +11,7 @@ from sb3_adversarial.core.observations import Obs, concatenate, n_rows, passes, 
 from sb3_adversarial.core.quick_fit import QuickFit
 from sb3_adversarial.core.samples import Sample
 from sb3_adversarial.core.tensors import has_fused_adam
-from sb3_adversarial.rewards.fitted import ACTION_WEIGHT, FittedNetwork
+from sb3_adversarial.rewards.fitted import ACTION_WEIGHT, MARGIN, FittedNetwork
 
 #: Policies are compared by the mean reward of this many steps, in which the phase of a gait averages out.
 _GROUP, _PAIRS = 8, 64
@@ -139,14 +139,14 @@ def _fit_endings(
     """An ending is worse than any policy's step, unless it is like those of an expert who means to end."""
     with th.no_grad():
         worst = network.value(th.cat(list(states[1:]))).quantile(0.02).item()
-    network.failure_reward.fill_(min(worst, 0) - 0.25)
+    network.failure_reward.fill_(min(worst, 0) - MARGIN)
     network.success_reward.copy_(network.failure_reward)
     network.can_fail.fill_(bool(max(each.termination_rate for each in worse) > samples[0].termination_rate))
     if not expert_terminates or not n_rows(samples[0].endings):
         return
     network.can_succeed.fill_(1)
     if not network.can_fail:  # It hurries to end.
-        network.success_reward.copy_(network.value(th.cat(list(states))).max().detach() + 0.25)
+        network.success_reward.copy_(network.value(th.cat(list(states))).max().detach() + MARGIN)
     successes = network.states(_encode(network, samples[0].endings))
     failures = [_encode(network, each.endings) for each in worse[len(worse) // 2 :] if n_rows(each.endings)]
     # Where an episode could not end well, it does not: states from anywhere count as failures too.
