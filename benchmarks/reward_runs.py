@@ -2,8 +2,12 @@
 
 import time
 import timeit
+from functools import partial
 
 import numpy as np
+import torch as th
+from gymnasium import spaces
+from stable_baselines3.common.vec_env import VecEnvWrapper
 
 import sb3_adversarial.envs  # noqa: F401
 from benchmarks.learner import EVALUATION_SEED
@@ -44,25 +48,50 @@ def imitate(run, env, discriminator, steps, episodes):
     }
 
 
-def _on_true_reward(env, steps, seed):
-    """The learner that ``prepare_retraining`` gives a reward of states."""
-    vec_env = vectorize(maker(env), N_RETRAINING_ENVS, seed)
-    kwargs = retraining_arguments(vec_env.observation_space, vec_env.num_envs, judges_actions=False, can_fail=True)
+class _PeerReward(VecEnvWrapper):
+    """Pays imitation's ``reward_test``, which for AIRL is the unshaped g."""
+
+    def __init__(self, vec_env, path):
+        super().__init__(vec_env)
+        self.network = th.jit.load(path)
+
+    def reset(self):
+        self.obs = self.venv.reset()
+        return self.obs
+
+    def step_async(self, actions):
+        encoded = np.eye(self.action_space.n)[actions] if isinstance(self.action_space, spaces.Discrete) else actions
+        self.rewards = self.network(th.as_tensor(np.c_[self.obs, encoded], dtype=th.float32)).detach().numpy()
+        self.venv.step_async(actions)
+
+    def step_wait(self):
+        self.obs, _, dones, infos = self.venv.step_wait()
+        return self.obs, self.rewards, dones, infos
+
+
+def _learn(env, steps, seed, wrap=lambda vec_env: vec_env, judges_actions=False):
+    """By default on the true reward, with the learner that ``prepare_retraining`` gives a reward of states."""
+    vec_env = wrap(vectorize(maker(env), N_RETRAINING_ENVS, seed))
+    kwargs = retraining_arguments(vec_env.observation_space, vec_env.num_envs, judges_actions, can_fail=True)
     return make_model("PPO", with_running_statistics(vec_env, kwargs["gamma"]), seed, kwargs).learn(steps)
 
 
 def record_expert(run, env, steps):
-    model = _on_true_reward(env, steps, 100 + run.seed)
+    model = _learn(env, steps, 100 + run.seed)
     expert = Demonstrations.record(model, vectorize(maker(env), 10, 0), 10, seed=1000)
     expert.save(run.folder / "demonstrations.npz")
     return {"return": round(float(expert.returns.mean()), 2)}
 
 
 def retrain(run, env, reward, steps, episodes):
-    """``reward`` is "fitted", "states" or "snapshot", of the job "imitation"; or "true"."""
+    """``reward`` is "fitted", "states", "snapshot" or "peer", of the job "imitation"; or "true"."""
+    if reward == "peer":
+        wrap = partial(_PeerReward, path=run.inputs["imitation"] / "reward.pt")
+        returns = [true_return(_learn(env, steps, run.seed, wrap, short), env, episodes) for short in (False, True)]
+        return {"return": max(returns), "returns": returns}
     if reward == "true":
         random = random_return(vectorize(maker(env), 5, 0), 10, EVALUATION_SEED)
-        achieved = true_return(_on_true_reward(env, steps, run.seed), env, episodes)
+        achieved = true_return(_learn(env, steps, run.seed), env, episodes)
         return {"return": achieved, "random_return": round(random, 2)}
     model = prepare_retraining(maker(env), run.inputs["imitation"] / f"{reward}.zip", seed=run.seed)
     return {"return": true_return(model.learn(steps), env, episodes)}

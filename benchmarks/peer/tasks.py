@@ -77,6 +77,9 @@ def train(folder, seed, env, learner, steps, episodes, trainer, evaluate_every):
     adversarial.gen_callback = [adversarial.gen_callback, progress]
     adversarial.train(steps)
     measurements = progress.measurements()
+    if isinstance(adversarial, AIRL):
+        network = adversarial.reward_test.mlp.eval()  # Of the observation and the action, side by side.
+        th.jit.trace(network, th.zeros(2, len(network.normalize_input.running_mean))).save(folder / "reward.pt")
     return {"steps": model.num_timesteps, **final_returns(model, env, episodes), **measurements}
 
 

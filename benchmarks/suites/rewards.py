@@ -6,7 +6,8 @@ import numpy as np
 
 from benchmarks import reward_runs
 from benchmarks.runner import Job
-from benchmarks.suites.common import KINDS
+from benchmarks.suites import rivals
+from benchmarks.suites.common import BETTER_HOPPER, KINDS, peer
 from benchmarks.suites.paper import ANT, DISABLED_ANT, MAZE, SHIFTED_MAZE
 from benchmarks.suites.presets import CLASSIC
 from benchmarks.tables import each, markdown
@@ -37,6 +38,8 @@ ROWS = (
     Row(ANT, "GAIL", 20_000, 300_000, 0.9, 3, DISABLED_ANT, expert_steps=400_000),
     Row("HalfCheetah-v5", "GAIL", 100_000, 200_000, 0.9, 3, "HeavyCheetah"),
 )
+#: Its Gymnasium has neither our LunarLander nor our Ant.
+PEER_SEEDS = dict.fromkeys(rivals.CLASSIC, 3) | {"HalfCheetah-v5": 1, "Hopper-v5": 1}
 
 
 def _short(env):
@@ -67,11 +70,24 @@ def retraining(row, reward, seed):
     return Job(name, reward_runs.retrain, settings, seed, {"imitation": imitation(row, seed)})
 
 
+def peer_retraining(row, seed):
+    """imitation's AIRL, with the settings that imitate best in the presets' suite, and more steps than we take."""
+    if row.is_classic:
+        learner, steps, data = rivals.PEER_LEARNERS["short-ppo"], 122_880, None
+    else:
+        learner, steps = None, 303_104
+        data = {"episodes": 10} | ({"file": BETTER_HOPPER[0]} if row.env == "Hopper-v5" else {})
+    source = peer(f"rewards/peer-airl/{row.env}", row.env, learner, steps, "AIRL", seed, data, evaluate_every=None)
+    settings = {"env": row.env, "reward": "peer", "steps": row.steps, "episodes": _episodes(row)}
+    return Job(f"rewards/peer/{row.env}-{seed}", reward_runs.retrain, settings, seed, {"imitation": source})
+
+
 def columns(row):
     """Its jobs. The snapshot has one seed, and so has the true reward where no score is measured against it."""
     return {
         "fitted": [retraining(row, "states" if row.changed else "fitted", seed) for seed in range(row.seeds)],
         "snapshot": [] if row.changed else [retraining(row, "snapshot", 0)],
+        "peer": [] if row.changed else [peer_retraining(row, seed) for seed in range(PEER_SEEDS.get(row.env, 0))],
         "true": [retraining(row, "true", seed) for seed in range(1 if row.is_classic else row.seeds)],
     }
 
@@ -89,11 +105,12 @@ def _line(results, row):
     scores = {name: (values - random) / (best - random) for name, values in returns.items()}
     is_met = scores["fitted"].mean() >= row.target and scores["fitted"].min() >= row.target - 0.2
     shown, digits = (scores, 2) if row.is_classic else (returns, int(abs(best) < 100))
+    names = ("fitted", "true") if row.changed else ("fitted", "snapshot", "peer", "true")
     return [
         f"{_short(row.changed or row.env)}, {row.discriminator}",
         f"{row.steps // 1000}k",
         f"{scores['fitted'].mean():.2f}",
-        *(each(shown[name], digits) for name in ("fitted", "snapshot", "true") if len(shown[name])),
+        *(each(shown[name], digits) for name in names),
         f"{row.target}: {'met' if is_met else '**missed**'}",
     ]
 
@@ -107,7 +124,7 @@ def report(results, figures):
     fits = [run for name, run in results.items() if name.startswith("rewards/imitation/")]
     costs = np.array([[run["fit_seconds"], *run["cost_against_snapshot"]] for run in fits])
     return {
-        "retraining": table([row for row in ROWS if not row.changed], "Each seed", "Last snapshot"),
+        "retraining": table([row for row in ROWS if not row.changed], "Each seed", "Last snapshot", "imitation"),
         "retraining-changed": table([row for row in ROWS if row.changed], "Each seed"),
         "fitting-cost": markdown(
             ["Over all runs", "CPU seconds to fit", "Time ÷ a snapshot's, 32 rows", "4,096 rows"],

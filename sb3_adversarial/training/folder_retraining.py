@@ -41,7 +41,8 @@ def retrain(source: RunFolder, out: Path, given: dict[str, Any], which: str | No
     if "retrained_from" in source.settings:
         raise ValueError(f"{source.path} was itself retrained. Give the run that learned the reward.")
     old = source.settings
-    settings = DEFAULTS | {name: old[name] for name in _INHERITED} | {"retrained_from": str(source.path)}
+    settings: dict[str, Any] = {**DEFAULTS, **{name: old[name] for name in _INHERITED}}
+    settings["retrained_from"] = str(source.path)
     settings |= {"n_envs": N_RETRAINING_ENVS if old["n_envs"] > 1 else 1} | given
     settings["env_arg"] = (old["env_arg"] if settings["env"] == old["env"] else {}) | settings["env_arg"]
     with run_guards.new_run_folder(out):
