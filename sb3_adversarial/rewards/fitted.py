@@ -8,8 +8,8 @@ from torch import nn
 from sb3_adversarial.discriminators.base import Discriminator
 from sb3_adversarial.discriminators.inputs import Batch
 
-#: What random actions cost on average.
-ACTION_WEIGHT = 2.0
+#: The most that random actions cost on average.
+ACTION_WEIGHT = 4.0
 #: By this much a good ending beats staying, and a bad one falls below the worst step.
 MARGIN = 0.25
 #: An ending that is this likely to be a success counts as one, or a policy would wait just before it.

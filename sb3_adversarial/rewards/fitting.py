@@ -20,6 +20,8 @@ _SPARSITY, _RELATION_COST = 0.02, 2.0
 _TARGET_QUANTILES = (0.05, 0.95)
 #: A trained policy whose v is below this is not asked for advice.
 _TRUSTED = 0.7
+#: The least share of ``ACTION_WEIGHT`` that the guide gets.
+_LEAST_SAY = 0.2
 #: In logits of the ranking.
 _CLEAR_LEAD = 1.5
 
@@ -53,6 +55,8 @@ def fit(
     is_trusted = bool(noisy) and network.value(states[1]).mean().item() > _TRUSTED
     if network.guide is not None:
         _fit_guide(network, [expert, *noisy] if is_trusted else [expert], random_actions, steps, with_extractor=False)
+        # A policy that a little noise throws off does not know the way back, and its guide would mislead a beginner.
+        network.action_scale.mul_(network.value(states[2]).mean().detach().clamp(_LEAST_SAY, 1) if noisy else 0.5)
     _fit_endings(network, samples, states, expert_terminates, noisy[1:] or past)
 
 
