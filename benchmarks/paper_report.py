@@ -45,6 +45,12 @@ def _values(runs, key="return"):
     return np.array([run[key] for run in runs])
 
 
+def _demonstrated(results, task):
+    """The means over the task's sets of demonstrations."""
+    sets = by_experiment(results, "demonstrations/")[task]
+    return {key: _values(sets, key).mean() for key in ("episodes", "return", "random_return")}
+
+
 def _cells(results, key):
     """Each seed's value, in those of ``PAPER``'s cells that have been run."""
     cells = {name: runs for name, runs in by_experiment(results, "").items() if name in PAPER}
@@ -52,9 +58,8 @@ def _cells(results, key):
     def values(task, method, runs):
         if method in TRANSFER:
             return _values(runs, key)
-        data = results[f"demonstrations/{task}"]
-        experts = np.array([run.get("expert_return", data["return"]) for run in runs])
-        return (_values(runs, key) - data["random_return"]) / (experts - data["random_return"])
+        random = _demonstrated(results, task)["random_return"]
+        return (_values(runs, key) - random) / (_values(runs, "expert_return") - random)
 
     return {name: values(*name.split("/"), runs) for name, runs in cells.items()}
 
@@ -112,8 +117,8 @@ def _comparisons(results):
 def _experts(results):
     rows = []
     for task, (title, expert, random, _) in IMITATION.items():
-        data = results[f"demonstrations/{task}"]
-        rows.append([title, data["episodes"], f"{data['return']:.1f}", expert, f"{data['random_return']:.1f}", random])
+        episodes, ours, our_random = _demonstrated(results, task).values()
+        rows.append([title, f"{episodes:.0f}", f"{ours:.1f}", expert, f"{our_random:.1f}", random])
     return markdown(["Task", "Episodes", "Their return", "The paper's expert", "Random", "The paper's random"], rows)
 
 
@@ -155,9 +160,7 @@ def _draw(results, folder):
         return {label: runs[name] for name, label in names.items() if name in runs}, expert
 
     titles = {"maze": "Maze"} | {task: title for task, (title, *_) in IMITATION.items()}
-    panels = {
-        title: panel(task, METHODS, results[f"demonstrations/{task}"]["return"]) for task, title in titles.items()
-    }
+    panels = {title: panel(task, METHODS, _demonstrated(results, task)["return"]) for task, title in titles.items()}
     figures.curves(folder / "imitation.png", panels, columns=3)
     trained = {name: label for name, (label, *_) in TRANSFER.items() if name != "gail-moved"}
     panels = {title: panel(task, trained) for task, (title, _) in TRANSFER_TASKS.items()}

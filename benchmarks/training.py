@@ -54,7 +54,7 @@ def train(run, env, learner, steps, episodes=20, callback=None, demonstrations=N
     if imitation:
         imitation[0].reward.save(run.folder / "reward.zip")
         measurements["discriminator_loss"] = round(imitation[0].metrics["loss"], 3)
-    if "demonstrations" in run.inputs:  # Recorded again on another processor, they differ.
+    if "demonstrations" in run.inputs:
         measurements["expert_return"] = round(expert.returns.mean(), 2)
     return {"steps": model.num_timesteps, **final_returns(model, env, episodes), **measurements}
 

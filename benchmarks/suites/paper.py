@@ -58,27 +58,33 @@ def true_reward(name, env, learner, steps, seed):
     return Job(f"{name}-{seed}", train, {"env": env, "learner": learner, "steps": steps}, seed)
 
 
-def demonstrations(task, env, learner, steps, n_experts=1):
-    experts = {f"expert {i}": true_reward(f"experts/{task}", env, learner, steps, 100 + i) for i in range(n_experts)}
-    return Job(f"demonstrations/{task}", record, {"env": env, "episodes": 50 if n_experts == 1 else 20}, needs=experts)
-
-
-DEMONSTRATIONS = {
-    "maze": demonstrations("maze", MAZE, MAZE_PPO, 300_000),
-    "pendulum": demonstrations("pendulum", "Pendulum-v1", CLASSIC_PPO, 300_000),
-    "ant": demonstrations("ant", ANT, ANT_PPO, 700_000, n_experts=4),
-    "swimmer": demonstrations("swimmer", "Swimmer-v5", SWIMMER_EXPERT_PPO, 600_000),
-    "halfcheetah": demonstrations("halfcheetah", "HalfCheetah-v5", CHEETAH_EXPERT_PPO, 400_000),
+SEEDS = range(5)
+#: Each task's environment, and its experts' learner and steps.
+EXPERTS = {
+    "maze": (MAZE, MAZE_PPO, 300_000),
+    "pendulum": ("Pendulum-v1", CLASSIC_PPO, 300_000),
+    "ant": (ANT, ANT_PPO, 700_000),
+    "swimmer": ("Swimmer-v5", SWIMMER_EXPERT_PPO, 600_000),
+    "halfcheetah": ("HalfCheetah-v5", CHEETAH_EXPERT_PPO, 400_000),
 }
+CHEAP_EXPERTS = ("maze", "pendulum")
 
 
-#: The learner, the steps and the number of seeds with which each task is imitated.
+def demonstrations(task, seed):
+    """Where experts are cheap, each seed has its own. The ant's come from four, so that no one gait stands out."""
+    own = seed if task in CHEAP_EXPERTS else 0
+    count, episodes = (4, 20) if task == "ant" else (1, 50)
+    experts = {f"expert {i}": true_reward(f"experts/{task}", *EXPERTS[task], 100 + own + i) for i in range(count)}
+    return Job(f"demonstrations/{task}-{own}", record, {"env": EXPERTS[task][0], "episodes": episodes}, own, experts)
+
+
+#: The learner and the steps with which each task is imitated.
 IMITATION = {
-    "maze": (MAZE_PPO, 300_000, 5),
-    "pendulum": (CLASSIC_PPO, 160_000, 5),
-    "ant": (ANT_PPO, 500_000, 3),
-    "swimmer": (SWIMMER_PPO, 200_000, 3),
-    "halfcheetah": (CHEETAH_PPO, 600_000, 3),
+    "maze": (MAZE_PPO, 300_000),
+    "pendulum": (CLASSIC_PPO, 160_000),
+    "ant": (ANT_PPO, 500_000),
+    "swimmer": (SWIMMER_PPO, 200_000),
+    "halfcheetah": (CHEETAH_PPO, 600_000),
 }
 #: The changed environment, and the steps that a new policy gets there.
 TRANSFER = {"maze": (SHIFTED_MAZE, 300_000), "ant": (DISABLED_ANT, 500_000)}
@@ -93,13 +99,11 @@ METHODS = {
     "airl": discriminator("AIRL"),
     "state-only": discriminator("AIRL", inputs=["obs"]),
 }
-# A batch holds 20 whole episodes of the maze, or 10 of Pendulum.
+# A batch holds whole episodes: from 20 of the maze to 2 of Swimmer and HalfCheetah.
 GAN_GCL = {
     "gan-gcl": discriminator("GAN-GCL") | {"batch_size": 2000},
     "gan-gcl-state-only": discriminator("GAN-GCL", inputs=["obs"]) | {"batch_size": 2000},
 }
-#: The seeds of each of its cells that has been run.
-GAN_GCL_SEEDS = {("maze", "gan-gcl"): 3, ("maze", "gan-gcl-state-only"): 3, ("pendulum", "gan-gcl"): 3}
 #: The settings in which a run departs from ``IMITATION`` and ``METHODS``.
 TUNED = {
     # In the maze, imitation is done early. Only the state-only reward needs longer to settle on the goal.
@@ -119,7 +123,7 @@ TUNED = {
 
 
 def imitate(task, method, seed):
-    (learner, steps, _), source = IMITATION[task], DEMONSTRATIONS[task]
+    (learner, steps), source = IMITATION[task], demonstrations(task, seed)
     settings = {
         "env": source.settings["env"],
         "learner": learner,
@@ -139,21 +143,17 @@ def transfer(task, method, seed):
 
 
 def jobs():
-    yield from DEMONSTRATIONS.values()
     for name, inputs in (("state-only", ["obs"]), ("airl", ["obs", "action"])):
-        for seed in range(5):
+        for seed in SEEDS:
             yield Job(f"tabular/{name}-{seed}", learn_and_transfer, {"inputs": inputs, "rounds": 500}, seed)
-    for task, (*_, seeds) in IMITATION.items():
-        yield from (imitate(task, method, seed) for method in METHODS for seed in range(seeds))
+    for task in IMITATION:
+        yield from (imitate(task, method, seed) for method in (*METHODS, "gan-gcl") for seed in SEEDS)
     for task, (env, steps) in TRANSFER.items():
-        learner, _, seeds = IMITATION[task]
-        for seed in range(seeds):
-            yield true_reward(f"{task}/true-reward", env, learner, steps, seed)
-            yield from (transfer(task, method, seed) for method in ("state-only", "airl"))
+        for seed in SEEDS:
+            yield true_reward(f"{task}/true-reward", env, IMITATION[task][0], steps, seed)
+            yield from (transfer(task, method, seed) for method in ("state-only", "airl", *GAN_GCL))
             moved = {"policy": imitate(task, "gail", seed)}
             yield Job(f"{task}/gail-moved-{seed}", move_policy, {"env": env, "episodes": 10}, seed, moved)
-    for (task, method), seeds in GAN_GCL_SEEDS.items():
-        yield from ((transfer if task in TRANSFER else imitate)(task, method, seed) for seed in range(seeds))
     for name, env in {"ours": ANT, "gymnasium": "Ant-v5"}.items():
         for actions, clip in {"clipped": True, "unclipped": False}.items():
             settings = {"env": env, "episodes": 20, "steps": 500, "clip": clip}
