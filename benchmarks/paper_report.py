@@ -58,8 +58,9 @@ def _cells(results, key):
     def values(task, method, runs):
         if method in TRANSFER:
             return _values(runs, key)
-        random = _demonstrated(results, task)["random_return"]
-        return (_values(runs, key) - random) / (_values(runs, "expert_return") - random)
+        data = _demonstrated(results, task)
+        experts = np.array([run.get("expert_return", data["return"]) for run in runs])
+        return (_values(runs, key) - data["random_return"]) / (experts - data["random_return"])
 
     return {name: values(*name.split("/"), runs) for name, runs in cells.items()}
 

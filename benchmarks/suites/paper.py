@@ -58,7 +58,6 @@ def true_reward(name, env, learner, steps, seed):
     return Job(f"{name}-{seed}", train, {"env": env, "learner": learner, "steps": steps}, seed)
 
 
-SEEDS = range(5)
 #: Each task's environment, and its experts' learner and steps.
 EXPERTS = {
     "maze": (MAZE, MAZE_PPO, 300_000),
@@ -142,14 +141,18 @@ def transfer(task, method, seed):
     return Job(f"{task}/{method}-transfer-{seed}", train, settings, seed, {"reward": imitate(task, method, seed)})
 
 
+def _seeds(task):
+    return range(3 if task == "ant" else 5)
+
+
 def jobs():
     for name, inputs in (("state-only", ["obs"]), ("airl", ["obs", "action"])):
-        for seed in SEEDS:
+        for seed in _seeds("tabular"):
             yield Job(f"tabular/{name}-{seed}", learn_and_transfer, {"inputs": inputs, "rounds": 500}, seed)
     for task in IMITATION:
-        yield from (imitate(task, method, seed) for method in (*METHODS, "gan-gcl") for seed in SEEDS)
+        yield from (imitate(task, method, seed) for method in (*METHODS, "gan-gcl") for seed in _seeds(task))
     for task, (env, steps) in TRANSFER.items():
-        for seed in SEEDS:
+        for seed in _seeds(task):
             yield true_reward(f"{task}/true-reward", env, IMITATION[task][0], steps, seed)
             yield from (transfer(task, method, seed) for method in ("state-only", "airl", *GAN_GCL))
             moved = {"policy": imitate(task, "gail", seed)}
