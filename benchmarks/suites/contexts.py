@@ -7,17 +7,17 @@ from benchmarks.runner import Job
 from benchmarks.tables import by_experiment, each, markdown, spread
 from benchmarks.training import train
 
-#: The task, the episodes of each behaviour, and how many of the five seeds also train a policy.
+#: The task, and the episodes of each behaviour.
 MIXES = {
-    "maze-2": ("maze", [15, 15], 0),
-    "maze-4": ("maze", [10, 10, 10, 10], 2),
-    "maze-rare": ("maze", [36, 4], 2),
-    "cheetah": ("cheetah", [10, 10], 2),
-    "cheetah-rare": ("cheetah", [27, 3], 2),
+    "maze-2": ("maze", [15, 15]),
+    "maze-4": ("maze", [10, 10, 10, 10]),
+    "maze-rare": ("maze", [36, 4]),
+    "cheetah": ("cheetah", [10, 10]),
+    "cheetah-rare": ("cheetah", [27, 3]),
 }
 TASKS = {"maze": "Goals in a maze", "cheetah": "HalfCheetah, forwards and backwards"}
-#: The size of the context, and the seeds.
-METHODS, MOVED_GOALS = {"inferred": (2, 3), "plain": (None, 2)}, 4
+#: The size of the context.
+METHODS, MOVED_GOALS = {"inferred": 2, "plain": None}, 4
 #: The steps, and the arguments that replace those of ``prepare_retraining``.
 RETRAINING = {
     "moved": (100_000, {}),
@@ -44,14 +44,12 @@ EXPERTS = {
 
 def jobs():
     for seed in range(5):
-        for name, (task, counts, trained) in MIXES.items():
-            settings = {"task": task, "counts": counts, "steps": 20_000 if seed < trained else 0}
-            settings |= {"episodes": 20 if task == "maze" else 5}
+        for name, (task, counts) in MIXES.items():
+            settings = {"task": task, "counts": counts, "steps": 20_000, "episodes": 20 if task == "maze" else 5}
             needs = EXPERTS if task == "cheetah" else {}
             yield Job(f"contexts/{name}-{seed}", context_runs.separate_behaviours, settings, seed, needs)
-        for name, (size, seeds) in METHODS.items():
-            if seed < seeds:
-                yield from _any_goal(name, size, seed)
+        for name, size in METHODS.items():
+            yield from _any_goal(name, size, seed)
 
 
 def _any_goal(name, size, seed):
@@ -80,15 +78,14 @@ def report(results, figures):
         return [run[key] for run in groups.get(experiment, []) if key in run]
 
     grouping, training, continuous = [], [], []
-    for name, (task, counts, trained) in MIXES.items():
+    for name, (task, counts) in MIXES.items():
         mix, grouped = [TASKS[task], " + ".join(map(str, counts))], np.mean(column(name, "grouped"))
         shares = [f"{share:.0%}" for share in (grouped, np.mean(column(name, "new_grouped")))]
         seconds = f"{np.mean(column(name, 'inference_seconds')):.1f}"
         grouping.append([*mix, each(column(name, "found"), 0), *shares, seconds, _verdict(grouped >= 0.95)])
-        if trained:
-            scores, noiseless = np.array(column(name, "scores")), np.mean(column(name, "against_noiseless"), axis=0)
-            cells = each(scores.mean(0)), each(scores.min(1)), each(noiseless)
-            training.append([*mix, *cells, _verdict(scores.mean(0).min() >= 0.9)])
+        scores, noiseless = np.array(column(name, "scores")), np.mean(column(name, "against_noiseless"), axis=0)
+        cells = each(scores.mean(0)), each(scores.min(1)), each(noiseless)
+        training.append([*mix, *cells, _verdict(scores.mean(0).min() >= 0.9)])
     for label, experiment, key, target in (
         ("One demonstration of an unseen goal", "any-goal", "score", 0.9),
         ("The same, with the encoder as it was before `learn()`", "any-goal", "score_with_first_encoder", None),
