@@ -79,6 +79,13 @@ def test_it_falls_away_from_the_expert_and_ignores_what_does_not_matter(of_state
     assert np.abs(along - beside).max() < 0.1 * (along[9] - along[6])
 
 
+def test_the_guide_counts_for_less_where_a_little_noise_ruins_the_policy(fitted, monkeypatch):
+    monkeypatch.setattr("sb3_adversarial.learners.noisy_play.NOISE", np.array([0, 1, 1, 1, 1, 1]))
+    brittle = warm_started(Line, Line.demonstrations()).fit_reward()
+    steady_cost, brittle_cost = (each(np.zeros(2), [1]) - each(np.zeros(2), [-1]) for each in (fitted, brittle))
+    assert 0 < brittle_cost < steady_cost / 2
+
+
 @pytest.mark.parametrize(("expert_exits", "length"), [(True, 4), (False, 20)])
 def test_a_new_policy_ends_its_episodes_if_the_expert_does(expert_exits, length):
     expert = Demonstrations.record(lambda _: int(expert_exits), Exit(), 10)
