@@ -39,7 +39,9 @@ ROWS = (
     Row("HalfCheetah-v5", "GAIL", 100_000, 200_000, 0.9, 3, "HeavyCheetah"),
 )
 #: Its Gymnasium has neither our LunarLander nor our Ant.
-PEER_SEEDS = dict.fromkeys(rivals.CLASSIC, 3) | {"HalfCheetah-v5": 1, "Hopper-v5": 1}
+PEER_TASKS = (*rivals.CLASSIC, "HalfCheetah-v5", "Hopper-v5")
+#: The seeds below it were used for tuning.
+FIRST_SEED = 3
 
 
 def _short(env):
@@ -83,16 +85,15 @@ def peer_retraining(row, seed):
 
 
 def _seeds(count):
-    """Seed 0 showed faults that the recipe was changed for, so it is not reported."""
-    return range(1, count + 1)
+    return range(FIRST_SEED, FIRST_SEED + count)
 
 
 def columns(row):
-    """Its jobs. The snapshot has one seed, and so has the true reward where no score is measured against it."""
+    """Its jobs. The snapshot and the peer have one seed, and so has the true reward where no score is measured against it."""
     return {
         "fitted": [retraining(row, "states" if row.changed else "fitted", seed) for seed in _seeds(row.seeds)],
-        "snapshot": [] if row.changed else [retraining(row, "snapshot", 1)],
-        "peer": [] if row.changed else [peer_retraining(row, seed) for seed in _seeds(PEER_SEEDS.get(row.env, 0))],
+        "snapshot": [] if row.changed else [retraining(row, "snapshot", FIRST_SEED)],
+        "peer": [peer_retraining(row, FIRST_SEED)] if row.env in PEER_TASKS and not row.changed else [],
         "true": [retraining(row, "true", seed) for seed in _seeds(1 if row.is_classic else row.seeds)],
     }
 
@@ -105,7 +106,7 @@ def jobs():
 def _line(results, row):
     runs = {name: [results[job.name] for job in column] for name, column in columns(row).items()}
     returns = {name: np.array([run["return"] for run in column]) for name, column in runs.items()}
-    expert, random = results[imitation(row, 1).name]["expert_return"], runs["true"][0]["random_return"]
+    expert, random = results[imitation(row, FIRST_SEED).name]["expert_return"], runs["true"][0]["random_return"]
     best = expert if row.is_classic else returns["true"].mean()
     scores = {name: (values - random) / (best - random) for name, values in returns.items()}
     is_met = scores["fitted"].mean() >= row.target and scores["fitted"].min() >= row.target - 0.2
