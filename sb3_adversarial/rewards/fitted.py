@@ -1,5 +1,6 @@
 """The form of a fitted reward. Its peak lies among the expert's states, and it falls away from there."""
 
+import copy
 from typing import Any
 
 import torch as th
@@ -33,6 +34,14 @@ class Peak(nn.Module):
     def forward(self, states: th.Tensor) -> th.Tensor:
         gaps = states - self.target
         return -(gaps.square() @ self.weights.square() + (gaps @ self.relations).square().sum(-1)).log1p()
+
+    def without_relations(self) -> "Peak":
+        """A start for another fit, with the same inputs in the lead. A weight of 0 would have no gradient."""
+        plain = copy.deepcopy(self)
+        weights = (self.weights.square() + self.relations.square().sum(dim=1)).sqrt().detach()
+        plain.weights.data = weights.clamp(min=1 / len(weights))
+        plain.relations.requires_grad_(False).zero_()
+        return plain
 
 
 class FittedNetwork(Discriminator):

@@ -11,12 +11,14 @@ from sb3_adversarial.core.observations import Obs, concatenate, n_rows, passes, 
 from sb3_adversarial.core.quick_fit import QuickFit
 from sb3_adversarial.core.samples import Sample
 from sb3_adversarial.core.tensors import has_fused_adam
-from sb3_adversarial.rewards.fitted import ACTION_WEIGHT, MARGIN, FittedNetwork
+from sb3_adversarial.rewards.fitted import ACTION_WEIGHT, MARGIN, FittedNetwork, Peak
 
 #: Policies are compared by the mean reward of this many steps, in which the phase of a gait averages out.
 _GROUP, _PAIRS = 8, 64
 _LEAST_STEPS, _MOST_STEPS = 200, 1500
-_SPARSITY, _RELATION_COST = 0.02, 2.0
+_SPARSITY, _PLAIN_SPARSITY, _RELATION_COST = 0.01, 0.005, 2.0
+#: A peak without relations that gains this much on a guess, in nats a pair, will do.
+_FAIR_GAIN = 0.15
 _TARGET_QUANTILES = (0.05, 0.95)
 #: A trained policy whose v is below this is not asked for advice.
 _TRUSTED = 0.7
@@ -62,23 +64,31 @@ def fit(
 
 def _fit_value(network: FittedNetwork, states: list[th.Tensor], n_noisy: int, steps: int) -> None:
     """``states`` are the expert's, then the noisy policies', then the past ones'."""
-    peak, ranking = network.peak, _Ranking(states, n_noisy)
-    low, high = states[0].quantile(states[0].new_tensor(_TARGET_QUANTILES), dim=0)
-    peak.target.data.copy_(states[0].median(dim=0).values)
-    optimizer = th.optim.Adam(peak.parameters(), fused=has_fused_adam(low.device))
-    for step in range(steps):
-        cost = peak.weights.abs().sum() + _RELATION_COST * peak.relations.norm(dim=1).sum()
-        optimizer.zero_grad()
-        (ranking.loss(peak) + _SPARSITY * cost).backward()
-        optimizer.param_groups[0]["lr"] = 0.05 * (1 - step / steps)
-        optimizer.step()
-        peak.target.data.clamp_(low, high)
-    if ranking.lead(peak) < _CLEAR_LEAD:
+    ranking, related = _Ranking(states, n_noisy), network.peak
+    related.target.data.copy_(states[0].median(dim=0).values)
+    _fit_peak(related, ranking, states[0], _SPARSITY, steps)
+    # In a relation one input can make up for another, which a new policy exploits. So it has to earn its place.
+    plain = related.without_relations()
+    _fit_peak(plain, ranking, states[0], _PLAIN_SPARSITY, steps // 2)
+    network.peak = plain if ranking.gain(plain) > min(_FAIR_GAIN, ranking.gain(related)) else related
+    if max(ranking.lead(plain), ranking.lead(related)) < _CLEAR_LEAD:
         network.has_relief.fill_(True)
         _descend(network.relief, lambda: ranking.loss(network.height), steps // 2)
     with th.no_grad():
         network.value_scale.fill_(1 / max(ranking.lead(network.height), _CLEAR_LEAD))
         network.value_offset.copy_(1 - network.value_scale * network.height(states[0]).mean())
+
+
+def _fit_peak(peak: Peak, ranking: "_Ranking", expert: th.Tensor, sparsity: float, steps: int) -> None:
+    low, high = expert.quantile(expert.new_tensor(_TARGET_QUANTILES), dim=0)
+    optimizer = th.optim.Adam(peak.parameters(), fused=has_fused_adam(low.device))
+    for step in range(steps):
+        cost = peak.weights.abs().sum() + _RELATION_COST * peak.relations.norm(dim=1).sum()
+        optimizer.zero_grad()
+        (ranking.loss(peak) + sparsity * cost).backward()
+        optimizer.param_groups[0]["lr"] = 0.05 * (1 - step / steps)
+        optimizer.step()
+        peak.target.data.clamp_(low, high)
 
 
 class _Ranking:
@@ -99,6 +109,11 @@ class _Ranking:
         rows = self._firsts[chosen] + (th.rand(_PAIRS, 2, _GROUP, device=chosen.device) * self._sizes[chosen]).long()
         better, worse = height(self._pooled[rows.flatten()]).reshape(rows.shape).mean(dim=2).unbind(1)
         return F.softplus(worse - better).mean()
+
+    @th.no_grad()
+    def gain(self, height: Callable[[th.Tensor], th.Tensor]) -> float:
+        """How far its loss is below a guess's."""
+        return float(np.log(2) - np.mean([self.loss(height).item() for _ in range(30)]))
 
     @th.no_grad()
     def lead(self, height: Callable[[th.Tensor], th.Tensor]) -> float:
