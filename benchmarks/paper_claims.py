@@ -75,7 +75,7 @@ def _claims(tasks, gan_gcl_tasks):
         ),
         (
             "AIRL imitates better than GAN-GCL",
-            f"The gap in score, on {' and '.join(tasks[task] for task in gan_gcl_tasks)} alone",
+            f"The gap in score, over {len(gan_gcl_tasks)} tasks",
             _gap(gan_gcl_tasks, "airl", "gan-gcl"),
             0,
             np.inf,

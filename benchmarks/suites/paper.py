@@ -145,16 +145,20 @@ def _seeds(task):
     return range(3 if task == "ant" else 5)
 
 
+def _run(task, *methods):
+    return [method for method in methods if task != "ant" or method not in GAN_GCL]
+
+
 def jobs():
     for name, inputs in (("state-only", ["obs"]), ("airl", ["obs", "action"])):
         for seed in _seeds("tabular"):
             yield Job(f"tabular/{name}-{seed}", learn_and_transfer, {"inputs": inputs, "rounds": 500}, seed)
     for task in IMITATION:
-        yield from (imitate(task, method, seed) for method in (*METHODS, "gan-gcl") for seed in _seeds(task))
+        yield from (imitate(task, method, seed) for method in _run(task, *METHODS, "gan-gcl") for seed in _seeds(task))
     for task, (env, steps) in TRANSFER.items():
         for seed in _seeds(task):
             yield true_reward(f"{task}/true-reward", env, IMITATION[task][0], steps, seed)
-            yield from (transfer(task, method, seed) for method in ("state-only", "airl", *GAN_GCL))
+            yield from (transfer(task, method, seed) for method in _run(task, "state-only", "airl", *GAN_GCL))
             moved = {"policy": imitate(task, "gail", seed)}
             yield Job(f"{task}/gail-moved-{seed}", move_policy, {"env": env, "episodes": 10}, seed, moved)
     for name, env in {"ours": ANT, "gymnasium": "Ant-v5"}.items():
