@@ -66,7 +66,9 @@ def with_needs(jobs: Iterable[Job]) -> Iterator[Job]:
 
 def shrunk(job: Job) -> Job:
     """The same code path, in a few seconds."""
-    settings = job.settings | {key: min(job.settings[key], most) for key, most in _SMOKE.items() if key in job.settings}
+    settings = job.settings | {
+        key: min(job.settings[key], most) for key, most in _SMOKE.items() if job.settings.get(key)
+    }
     if "learner" in settings:
         on_policy = settings["learner"]["algorithm"] == "PPO"
         early_update = {"n_steps": 32, "batch_size": 32, "n_epochs": 1} if on_policy else {"learning_starts": 32}

@@ -89,7 +89,7 @@ def _seeds(count):
 
 
 def columns(row):
-    """Its jobs. The snapshot and the peer have one seed, and so has the true reward where no score is measured against it."""
+    """Its jobs. The snapshot and the peer have one seed, as has the true reward where no score depends on it."""
     return {
         "fitted": [retraining(row, "states" if row.changed else "fitted", seed) for seed in _seeds(row.seeds)],
         "snapshot": [] if row.changed else [retraining(row, "snapshot", FIRST_SEED)],
