@@ -10,6 +10,7 @@ from benchmarks.training import move_policy, record, train
 
 MAZE, SHIFTED_MAZE = "sb3_adversarial/PointMazeRight-v0", "sb3_adversarial/PointMazeLeft-v0"
 ANT, DISABLED_ANT = "sb3_adversarial/Ant-v0", "sb3_adversarial/DisabledAnt-v0"
+SEEDS = range(5)
 
 MAZE_PPO = {
     "algorithm": "PPO",
@@ -32,6 +33,8 @@ ANT_PPO = {
     "gae_lambda": 0.9,
     "policy_kwargs": {"log_std_init": -0.7},
 }
+# No demonstrations come from it. It shows what this ant can earn with more training and the authors' discount.
+LONG_ANT_PPO = {**ANT_PPO, "gamma": 0.99, "gae_lambda": 0.95, "n_steps": 500, "batch_size": 1000, "n_epochs": 6}
 SWIMMER_EXPERT_PPO = {
     **ANT_PPO,
     "gamma": 0.9999,
@@ -141,26 +144,19 @@ def transfer(task, method, seed):
     return Job(f"{task}/{method}-transfer-{seed}", train, settings, seed, {"reward": imitate(task, method, seed)})
 
 
-def _seeds(task):
-    return range(3 if task == "ant" else 5)
-
-
-def _run(task, *methods):
-    return [method for method in methods if task != "ant" or method not in GAN_GCL]
-
-
 def jobs():
     for name, inputs in (("state-only", ["obs"]), ("airl", ["obs", "action"])):
-        for seed in _seeds("tabular"):
+        for seed in SEEDS:
             yield Job(f"tabular/{name}-{seed}", learn_and_transfer, {"inputs": inputs, "rounds": 500}, seed)
     for task in IMITATION:
-        yield from (imitate(task, method, seed) for method in _run(task, *METHODS, "gan-gcl") for seed in _seeds(task))
+        yield from (imitate(task, method, seed) for method in (*METHODS, "gan-gcl") for seed in SEEDS)
     for task, (env, steps) in TRANSFER.items():
-        for seed in _seeds(task):
+        for seed in SEEDS:
             yield true_reward(f"{task}/true-reward", env, IMITATION[task][0], steps, seed)
-            yield from (transfer(task, method, seed) for method in _run(task, "state-only", "airl", *GAN_GCL))
+            yield from (transfer(task, method, seed) for method in ("state-only", "airl", *GAN_GCL))
             moved = {"policy": imitate(task, "gail", seed)}
             yield Job(f"{task}/gail-moved-{seed}", move_policy, {"env": env, "episodes": 10}, seed, moved)
+    yield true_reward("experts/ant-long", ANT, LONG_ANT_PPO, 6_000_000, 100)
     for name, env in {"ours": ANT, "gymnasium": "Ant-v5"}.items():
         for actions, clip in {"clipped": True, "unclipped": False}.items():
             settings = {"env": env, "episodes": 20, "steps": 500, "clip": clip}
