@@ -33,8 +33,6 @@ ANT_PPO = {
     "gae_lambda": 0.9,
     "policy_kwargs": {"log_std_init": -0.7},
 }
-# No demonstrations come from it. It shows what this ant can earn with more training and the authors' discount.
-LONG_ANT_PPO = {**ANT_PPO, "gamma": 0.99, "gae_lambda": 0.95, "n_steps": 500, "batch_size": 1000, "n_epochs": 6}
 SWIMMER_EXPERT_PPO = {
     **ANT_PPO,
     "gamma": 0.9999,
@@ -84,12 +82,12 @@ def demonstrations(task, seed):
 IMITATION = {
     "maze": (MAZE_PPO, 300_000),
     "pendulum": (CLASSIC_PPO, 160_000),
-    "ant": (ANT_PPO, 500_000),
+    "ant": (ANT_PPO, 400_000),
     "swimmer": (SWIMMER_PPO, 200_000),
     "halfcheetah": (CHEETAH_PPO, 600_000),
 }
 #: The changed environment, and the steps that a new policy gets there.
-TRANSFER = {"maze": (SHIFTED_MAZE, 300_000), "ant": (DISABLED_ANT, 500_000)}
+TRANSFER = {"maze": (SHIFTED_MAZE, 300_000), "ant": (DISABLED_ANT, 250_000)}
 
 
 def discriminator(kind, gradient_steps=20, history=20, **kwargs):
@@ -156,7 +154,6 @@ def jobs():
             yield from (transfer(task, method, seed) for method in ("state-only", "airl", *GAN_GCL))
             moved = {"policy": imitate(task, "gail", seed)}
             yield Job(f"{task}/gail-moved-{seed}", move_policy, {"env": env, "episodes": 10}, seed, moved)
-    yield true_reward("experts/ant-long", ANT, LONG_ANT_PPO, 6_000_000, 100)
     for name, env in {"ours": ANT, "gymnasium": "Ant-v5"}.items():
         for actions, clip in {"clipped": True, "unclipped": False}.items():
             settings = {"env": env, "episodes": 20, "steps": 500, "clip": clip}

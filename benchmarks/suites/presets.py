@@ -29,11 +29,13 @@ class Row(NamedTuple):
 CLASSIC = (*rivals.CLASSIC, "LunarLander-v3")
 ROWS = (
     *(Row("fast", env, 10, 100_000, 0.95, kind) for env in CLASSIC for kind in KINDS),
-    *(Row("fast", env, 10, 300_000) for env in ("HalfCheetah-v5", "Hopper-v5", "Ant-v5", "Swimmer-v5")),
-    *(Row("fast", env, 20, 100_000) for env in ("FetchReach-v4", "Catch")),
+    *(Row("fast", env, 10, 300_000) for env in ("HalfCheetah-v5", "Hopper-v5")),
+    *(Row("fast", env, 10, 300_000, seeds=3) for env in ("Ant-v5", "Swimmer-v5")),
+    Row("fast", "FetchReach-v4", 20, 100_000, seeds=3),
+    Row("fast", "Catch", 20, 100_000, seeds=1),
     *(Row("frugal", env, 3, 50_000) for env in ("HalfCheetah-v5", "Hopper-v5", "Ant-v5")),
     *(Row("frugal", env, 1, 100_000) for env in ("HalfCheetah-v5", "Hopper-v5")),
-    Row("frugal", "Humanoid-v5", 5, 200_000, seeds=3),
+    Row("frugal", "Humanoid-v5", 5, 200_000, seeds=1),
 )
 #: With nothing to clone, a run passes through every level of skill, which is the fair test of the distance.
 FROM_SCRATCH = tuple(Row("fast", env, 10, 100_000, None, seeds=2, actions=False) for env in CLASSIC)
