@@ -27,7 +27,7 @@ def _share(name):
     return statistic
 
 
-def _claims(tasks, gan_gcl_tasks):
+def _claims(tasks):
     """The claim, what is measured, its statistic, and the least and the greatest value at which it holds."""
     step_wise, gan_gcl = ("airl-transfer", "gail-moved"), ("gan-gcl-transfer", "gan-gcl-state-only-transfer")
     lead, share = "Its return, less the better one's", "0 is GAIL's policy, and 1 the true reward"
@@ -59,6 +59,7 @@ def _claims(tasks, gan_gcl_tasks):
         ("Maze: state-only GAN-GCL does not transfer", share, _share("gan-gcl-state-only-transfer"), -np.inf, 0.1),
         ("Maze: nor does state-action GAN-GCL", share, _share("gan-gcl-transfer"), -np.inf, 0.1),
         ("Ant: state-only AIRL beats state-action AIRL and GAIL", lead, _lead("ant", *step_wise), 0, np.inf),
+        ("Ant: it beats both forms of GAN-GCL", lead, _lead("ant", *gan_gcl), 0, np.inf),
         (
             "AIRL imitates as well as GAIL",
             f"The gap in score, over {len(tasks)} tasks",
@@ -75,8 +76,8 @@ def _claims(tasks, gan_gcl_tasks):
         ),
         (
             "AIRL imitates better than GAN-GCL",
-            f"The gap in score, over {len(gan_gcl_tasks)} tasks",
-            _gap(gan_gcl_tasks, "airl", "gan-gcl"),
+            f"The gap in score, over {len(tasks)} tasks",
+            _gap(tasks, "airl", "gan-gcl"),
             0,
             np.inf,
         ),
@@ -85,8 +86,8 @@ def _claims(tasks, gan_gcl_tasks):
 
 def table(bootstrap, paper, tasks):
     """``paper`` maps a cell to the paper's value, and ``tasks`` each task of Table 2 to its title."""
-    gan_gcl_tasks, rows = [task for task in tasks if f"{task}/gan-gcl" in bootstrap.means], []
-    for claim, measure, statistic, low, high in _claims(tasks, gan_gcl_tasks):
+    rows = []
+    for claim, measure, statistic, low, high in _claims(tasks):
         theirs, ours = statistic(dict.fromkeys(bootstrap.means, np.nan) | paper), bootstrap.estimate(statistic)
         bounds = f"≥ {low}" if high == np.inf else f"≤ {high}" if low == -np.inf else f"{low} to {high}"
         digits = 2 if abs(ours[0]) < 5 else 1

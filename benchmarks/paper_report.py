@@ -38,7 +38,6 @@ PAPER = {
     for task, (_, expert, random, values) in IMITATION.items()
     for method, value in zip(METHODS, values, strict=True)
 }
-NOT_RUN = "not run"
 
 
 def _values(runs, key="return"):
@@ -52,14 +51,14 @@ def _demonstrated(results, task):
 
 
 def _cells(results, key):
-    """Each seed's value, in those of ``PAPER``'s cells that have been run."""
+    """Each seed's value, in each of ``PAPER``'s cells."""
     cells = {name: runs for name, runs in by_experiment(results, "").items() if name in PAPER}
 
     def values(task, method, runs):
         if method in TRANSFER:
             return _values(runs, key)
         data = _demonstrated(results, task)
-        experts = np.array([run.get("expert_return", data["return"]) for run in runs])
+        experts = _values(runs, "expert_return")
         return (_values(runs, key) - data["random_return"]) / (experts - data["random_return"])
 
     return {name: values(*name.split("/"), runs) for name, runs in cells.items()}
@@ -83,16 +82,14 @@ def _comparisons(results):
     bootstrap = Bootstrap(sampled | tabular)
 
     def ours(cell, digits=2):
-        if cell not in sampled:
-            return [NOT_RUN, "", ""]
         estimate = bootstrap.estimate(itemgetter(cell))
         return [shown(estimate, digits), each(sampled[cell], digits), spread(deterministic[cell], digits)]
 
     def headline(cell, digits):
-        return f"{spread(sampled[cell], digits) if cell in sampled else NOT_RUN} ({PAPER[cell]})"
+        return f"{spread(sampled[cell], digits)} ({PAPER[cell]})"
 
     def reached(cell):
-        return verdict(bootstrap.estimate(itemgetter(cell)), low=PAPER[cell]) if cell in sampled else ""
+        return verdict(bootstrap.estimate(itemgetter(cell)), low=PAPER[cell])
 
     header = ["Task", "Method", "Paper", "Ours", "Each seed", "Deterministic actions"]
     transfer = [
@@ -158,7 +155,7 @@ def _cost(results):
 def _draw(results, folder):
     def panel(task, names, expert=None):
         runs = by_experiment(results, f"{task}/")
-        return {label: runs[name] for name, label in names.items() if name in runs}, expert
+        return {label: runs[name] for name, label in names.items()}, expert
 
     titles = {"maze": "Maze"} | {task: title for task, (title, *_) in IMITATION.items()}
     panels = {title: panel(task, METHODS, _demonstrated(results, task)["return"]) for task, title in titles.items()}
