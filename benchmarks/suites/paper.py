@@ -87,7 +87,7 @@ IMITATION = {
     "halfcheetah": (CHEETAH_PPO, 600_000),
 }
 #: The changed environment, and the steps that a new policy gets there.
-TRANSFER = {"maze": (SHIFTED_MAZE, 300_000), "ant": (DISABLED_ANT, 250_000)}
+TRANSFER = {"maze": (SHIFTED_MAZE, 300_000), "ant": (DISABLED_ANT, 200_000)}
 
 
 def discriminator(kind, gradient_steps=20, history=20, **kwargs):
