@@ -17,6 +17,14 @@ def published(folder, jobs):
     return {name: result for name, result in found.items() if result}, [name for name in found if not found[name]]
 
 
+def first_seeds(jobs):
+    """Of each experiment, the job with the lowest seed."""
+    found = {}
+    for job in sorted(jobs, key=lambda job: job.seed):
+        found.setdefault(job.name.removesuffix(f"-{job.seed}"), job)
+    return list(found.values())
+
+
 def main(argv=None):
     parser = Parser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("suite", choices=SUITES)
@@ -36,8 +44,7 @@ def main(argv=None):
     suite = importlib.import_module(f"benchmarks.suites.{arguments.suite}")
     jobs, cache, results, figures = list(suite.jobs()), arguments.cache, arguments.results, ROOT / "docs/images"
     if arguments.smoke:
-        first_seed = min(job.seed for job in jobs)
-        jobs = [shrunk(job) for job in jobs if job.seed == first_seed]
+        jobs = [shrunk(job) for job in first_seeds(jobs)]
         cache, results, figures = (cache / "smoke" / name for name in ("runs", "results", "images"))
     if not arguments.report_only:
         if not (chosen := [job for job in jobs if any(text in job.name for text in arguments.only)]):

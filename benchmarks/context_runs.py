@@ -169,14 +169,14 @@ def any_goal(run, demonstrations, context_size, steps, episodes, moved_goals):
     }
 
 
-def moved_wall(run, steps, goals, model_kwargs):
+def moved_wall(run, steps, goals):
     """One fresh policy for all ``goals``, each known from one demonstration."""
     goals, folder = _goals_beyond_the_wall(run.seed, goals), run.inputs["reward"]
     make, contexts = _to_goal(barrier="right").make_env, None
     if (folder / "encoder.zip").exists():
         contexts = ContextEncoder.load(folder / "encoder.zip").predict(_shown(goals, run.seed))
     env = make if contexts is None else lambda: ContextWrapper(make(), contexts)
-    model = prepare_retraining(env, folder / "reward.zip", seed=run.seed, model_kwargs=model_kwargs)
+    model = prepare_retraining(env, folder / "reward.zip", seed=run.seed)
     model.learn(steps)
     chosen = [None] * len(goals) if contexts is None else contexts
     return {"steps": model.num_timesteps, "score": _on_goals(model, goals, contexts, chosen, "right", 5)}

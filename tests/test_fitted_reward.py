@@ -18,7 +18,8 @@ from sb3_adversarial import (
     behavior_clone,
     prepare_retraining,
 )
-from sb3_adversarial.rewards.fitted import Peak
+from sb3_adversarial.rewards.fitted import FittedNetwork, Peak
+from sb3_adversarial.rewards.fitting import _fit_value
 from tests.tasks import (
     Exit,
     Hook,
@@ -77,6 +78,20 @@ def test_it_falls_away_from_the_expert_and_ignores_what_does_not_matter(of_state
     along, beside = (of_states(np.c_[positions, np.full(19, noise)]) for noise in (-1, 1))
     assert positions[along.argmax()] == 3 and (np.diff(along[:10]) > 0).all() and (np.diff(along[9:]) < 0).all()
     assert np.abs(along - beside).max() < 0.1 * (along[9] - along[6])
+
+
+def test_the_peak_follows_a_goal_along_both_axes():
+    """Each state is a position and a goal. A worse policy strays further from its goal, and less so along y."""
+
+    def states(stray):
+        goal = th.randn(2000, 2)
+        return th.cat([goal + th.tensor([0.2 + stray, 0.2 + stray / 2]) * th.randn(2000, 2), goal], dim=1)
+
+    th.manual_seed(0)
+    network = FittedNetwork(spaces.Box(-9, 9, (4,)), spaces.Box(-1, 1, (2,)), gamma=0.9, inputs=["obs"])
+    _fit_value(network, [states(stray) for stray in (0, 0, 0.08, 0.15, 0.3, 0.45, 0.7)], n_noisy=6, steps=600)
+    off_in_x, off_in_y, at_another_goal = network.peak(th.tensor([[1.0, 0, 0, 0], [0, 1, 0, 0], [1, 1, 1, 1]]))
+    assert off_in_x < off_in_y < at_another_goal - 1
 
 
 def test_the_guide_counts_for_less_where_a_little_noise_ruins_the_policy(fitted, monkeypatch):

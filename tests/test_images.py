@@ -140,8 +140,8 @@ def write_large(path, kind, frames, actions):
 
 @pytest.mark.parametrize("kind", ["own", "savez", "savez_compressed", "folder", "hdf5", "groups", "zarr"])
 def test_large_frames_are_never_all_in_memory(tmp_path, monkeypatch, kind):
-    rows = np.arange(2000)
-    frames = np.zeros((2000, 64, 64, 3), np.uint8)
+    rows = np.arange(4000)
+    frames = np.zeros((4000, 64, 64, 3), np.uint8)
     frames[:, 0, 0, 0], frames[:, 1, 0, 0] = rows // 256, rows % 256
     write_large(tmp_path / "large", kind, frames, rows % 2)
     in_memory = fingerprint(load(tmp_path / "large"))
@@ -158,8 +158,8 @@ def test_large_frames_are_never_all_in_memory(tmp_path, monkeypatch, kind):
         tracemalloc.stop()
     np.testing.assert_array_equal(batch.obs, frames[[50, 1284]])
     assert fingerprint(loaded) == in_memory
-    # NumPy writes a file through a buffer of 16 MiB.
-    assert peak < 2**24 + frames.nbytes / 5
+    # NumPy writes through a buffer of 16 MiB, and Python's table of interned names may grow by nearly as much.
+    assert peak < 2**25 < 0.7 * frames.nbytes
 
 
 def test_a_wider_dtype_that_comes_after_the_move_to_disk(monkeypatch):

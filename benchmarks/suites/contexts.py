@@ -18,11 +18,8 @@ MIXES = {
 TASKS = {"maze": "Goals in a maze", "cheetah": "HalfCheetah, forwards and backwards"}
 #: The size of the context.
 METHODS, MOVED_GOALS = {"inferred": 2, "plain": None}, 4
-#: The steps, and the arguments that replace those of ``prepare_retraining``.
-RETRAINING = {
-    "moved": (100_000, {}),
-    "moved-sde": (150_000, {"use_sde": True, "sde_sample_freq": 16, "policy_kwargs": {"log_std_init": -1.0}}),
-}
+#: The reward was debugged on the seeds below it.
+FIRST_UNSEEN_SEED = 5
 _EXPERT_PPO = {
     "algorithm": "PPO",
     "n_envs": 16,
@@ -49,7 +46,7 @@ def jobs():
             needs = EXPERTS if task == "cheetah" else {}
             yield Job(f"contexts/{name}-{seed}", context_runs.separate_behaviours, settings, seed, needs)
         for name, size in METHODS.items():
-            yield from _any_goal(name, size, seed)
+            yield from _any_goal(name, size, FIRST_UNSEEN_SEED + seed)
 
 
 def _any_goal(name, size, seed):
@@ -61,10 +58,8 @@ def _any_goal(name, size, seed):
         "moved_goals": MOVED_GOALS,
     }
     yield (learned := Job(f"contexts/any-goal-{name}-{seed}", context_runs.any_goal, settings, seed))
-    for kind, (steps, model_kwargs) in RETRAINING.items():
-        if size or model_kwargs:
-            settings = {"steps": steps, "goals": MOVED_GOALS, "model_kwargs": model_kwargs}
-            yield Job(f"contexts/{kind}-{name}-{seed}", context_runs.moved_wall, settings, seed, {"reward": learned})
+    settings = {"steps": 100_000, "goals": MOVED_GOALS}
+    yield Job(f"contexts/moved-{name}-{seed}", context_runs.moved_wall, settings, seed, {"reward": learned})
 
 
 def _verdict(is_met):
@@ -91,7 +86,6 @@ def report(results, figures):
         ("The same, with the encoder as it was before `learn()`", "any-goal", "score_with_first_encoder", None),
         ("Wall moved: the old policy", "any-goal", "moved_score", None),
         ("Wall moved: retrained on the reward, 100k steps", "moved", "score", 0.8),
-        ("Wall moved: retrained with `use_sde`, 150k steps", "moved-sde", "score", 0.8),
     ):
         ours, plain = (column(f"{experiment}-{method}", key) for method in METHODS)
         verdict = f"{target}: {_verdict(np.mean(ours) >= target)}" if target else ""

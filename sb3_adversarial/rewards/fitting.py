@@ -1,5 +1,6 @@
 """Fits a reward under which the expert beats every policy of a run, and a policy beats its noisier self."""
 
+import copy
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -19,6 +20,7 @@ _LEAST_STEPS, _MOST_STEPS = 200, 1500
 _SPARSITY, _PLAIN_SPARSITY, _RELATION_COST = 0.01, 0.005, 2.0
 #: A peak without relations that gains this much on a guess, in nats a pair, will do.
 _FAIR_GAIN = 0.15
+_MANY_INPUTS = 32
 _TARGET_QUANTILES = (0.05, 0.95)
 #: A trained policy whose v is below this is not asked for advice.
 _TRUSTED = 0.7
@@ -66,11 +68,16 @@ def _fit_value(network: FittedNetwork, states: list[th.Tensor], n_noisy: int, st
     """``states`` are the expert's, then the noisy policies', then the past ones'."""
     ranking, related = _Ranking(states, n_noisy), network.peak
     related.target.data.copy_(states[0].median(dim=0).values)
+    unfitted = copy.deepcopy(related)
     _fit_peak(related, ranking, states[0], _SPARSITY, steps)
     # In a relation one input can make up for another, which a new policy exploits. So it has to earn its place.
     plain = related.without_relations()
     _fit_peak(plain, ranking, states[0], _PLAIN_SPARSITY, steps // 2)
     network.peak = plain if ranking.gain(plain) > min(_FAIR_GAIN, ranking.gain(related)) else related
+    if network.peak is related and (size := states[0].shape[1]) < _MANY_INPUTS:
+        # With few inputs to choose from, a full lasso only loses the weaker relations, such as a goal's second axis.
+        network.peak = related = unfitted
+        _fit_peak(related, ranking, states[0], _SPARSITY * size / _MANY_INPUTS, steps)
     if max(ranking.lead(plain), ranking.lead(related)) < _CLEAR_LEAD:
         network.has_relief.fill_(True)
         _descend(network.relief, lambda: ranking.loss(network.height), steps // 2)
