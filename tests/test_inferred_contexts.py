@@ -145,6 +145,19 @@ def test_one_demonstration_tells_an_unseen_goal(continuous):
     np.testing.assert_allclose(GOALS[nearest], unseen, atol=0.4)
 
 
+def test_a_context_of_two_numbers_tells_both_axes_of_a_goal():
+    """With these seeds, one number readily winds through the whole maze, and the other says nothing."""
+    env, rng, goals = gym.make("sb3_adversarial/GoalMaze-v0"), np.random.default_rng(700_000), {}
+
+    def act(_):
+        goals[env.unwrapped.goal] = None
+        return np.clip(env.unwrapped.expert_action() + 0.2 * rng.normal(size=2), -1, 1)
+
+    found = Demonstrations.record(act, env, 100, seed=700_000)
+    contexts = np.column_stack([infer_contexts(found, seed=6, context_size=2).predict(found), np.ones(100)])
+    assert (np.sqrt(np.linalg.lstsq(contexts, list(goals), rcond=None)[1] / 100) < 0.1).all()
+
+
 def test_a_belief_narrows_as_evidence_arrives_in_any_order(continuous):
     encoder, steps = ContextEncoder.load(continuous[0]), continuous[1].select(5).transitions()
     prior, late, whole = encoder.belief(), encoder.belief(steps.take(slice(7, None))), encoder.belief(steps)

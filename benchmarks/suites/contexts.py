@@ -18,8 +18,8 @@ MIXES = {
 TASKS = {"maze": "Goals in a maze", "cheetah": "HalfCheetah, forwards and backwards"}
 #: The size of the context.
 METHODS, MOVED_GOALS = {"inferred": 2, "plain": None}, 4
-#: The reward was debugged on the seeds below it.
-FIRST_UNSEEN_SEED = 5
+#: The encoder and the reward were debugged on the seeds below it.
+FIRST_UNSEEN_SEED = 10
 _EXPERT_PPO = {
     "algorithm": "PPO",
     "n_envs": 16,

@@ -98,5 +98,7 @@ def fit_factors(episodes: Sequence[Steps], context_size: int, rng: np.random.Gen
         # The negative log likelihood, at the noise that fits best.
         misfit = _TARGETS / 2 * ((errors**2).mean((0, 1)) + 1e-2).log().sum()
         divergence = (mean**2 + 1 / precision + precision.log() - 1).sum(1).mean() / 2
-        step(misfit + min(0.05 + 2 * done, 1) * divergence, 5e-3 * (1 - done))
+        # At first every number has to vary. Else one can wind through the whole task, and leave the others unused.
+        unevenness = ((mean.T.cov() - th.eye(context_size)) ** 2).sum()
+        step(misfit + min(0.05 + 2 * done, 1) * divergence + max(10 - 30 * done, 0) * unevenness, 5e-3 * (1 - done))
     return factors
