@@ -142,23 +142,16 @@ def transfer(task, method, seed):
     return Job(f"{task}/{method}-transfer-{seed}", train, settings, seed, {"reward": imitate(task, method, seed)})
 
 
-def _seeds(task, method):
-    """GAN-GCL on the ant is the dearest run."""
-    return SEEDS[:3] if task == "ant" and method in GAN_GCL else SEEDS
-
-
 def jobs():
     for name, inputs in (("state-only", ["obs"]), ("airl", ["obs", "action"])):
         for seed in SEEDS:
             yield Job(f"tabular/{name}-{seed}", learn_and_transfer, {"inputs": inputs, "rounds": 500}, seed)
     for task in IMITATION:
-        for method in (*METHODS, "gan-gcl"):
-            yield from (imitate(task, method, seed) for seed in _seeds(task, method))
+        yield from (imitate(task, method, seed) for method in (*METHODS, "gan-gcl") for seed in SEEDS)
     for task, (env, steps) in TRANSFER.items():
-        for method in ("state-only", "airl", *GAN_GCL):
-            yield from (transfer(task, method, seed) for seed in _seeds(task, method))
         for seed in SEEDS:
             yield true_reward(f"{task}/true-reward", env, IMITATION[task][0], steps, seed)
+            yield from (transfer(task, method, seed) for method in ("state-only", "airl", *GAN_GCL))
             moved = {"policy": imitate(task, "gail", seed)}
             yield Job(f"{task}/gail-moved-{seed}", move_policy, {"env": env, "episodes": 10}, seed, moved)
     for name, env in {"ours": ANT, "gymnasium": "Ant-v5"}.items():
