@@ -41,8 +41,10 @@ smoke: $(DEV)
 
 CONSTRAINTS ?= constraints.txt
 
+# The pip that comes with Python 3.10 gets lost in resolving the extras.
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q 'pip>=23.1'
 
 $(CORE): setup.cfg $(CONSTRAINTS) | $(BIN)/python
 	$(BIN)/pip install -q -c $(CONSTRAINTS) -e .
