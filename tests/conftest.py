@@ -4,11 +4,18 @@ from pathlib import Path
 import pytest
 import torch as th
 from hypothesis import settings
+from stable_baselines3.common.utils import set_random_seed
 
 th.set_num_threads(1)
 os.environ["OMP_NUM_THREADS"] = "1"
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def seeded_global_generators():
+    """Otherwise a test's draws depend on which tests its worker happened to run before."""
+    set_random_seed(0)
 
 
 @pytest.fixture

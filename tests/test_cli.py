@@ -3,23 +3,18 @@
 import json
 import re
 import shutil
-import signal
-import subprocess
-import sys
-import time
 from pathlib import Path
 
 import numpy as np
 import pytest
-import torch as th
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
 
-from sb3_adversarial import Demonstrations, LearnedReward, latest_checkpoint
+from sb3_adversarial import Demonstrations, LearnedReward
 from sb3_adversarial.cli.main import main
 from sb3_adversarial.training.run_folder import RunFolder
-from tests.tasks import DISCRETE_ONLY, OFF_POLICY, ON_POLICY, Match, balance, random_demonstrations, tiny_model, weights
+from tests.tasks import DISCRETE_ONLY, OFF_POLICY, ON_POLICY, Match, balance, random_demonstrations, tiny_model
 
 SMALL = (
     "--preset",
@@ -205,22 +200,3 @@ def test_a_mistake_gets_one_line_and_leaves_no_run_behind(cli, expert, finished,
 @pytest.mark.parametrize("command", ["", "train --steps 0", "train --algo ARS", "inspect x --hint y"])
 def test_wrong_usage_gets_one_line(cli, command):
     assert len(cli(*command.split(), status=2).splitlines()) == 1
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
-def test_ctrl_c_saves_and_resume_goes_on(cli, expert):
-    arguments = ["train", "--env", "CartPole-v1", "--demos", expert, "--out", "run", "--steps", 10**8, *SMALL]
-    command = [sys.executable, "-m", "sb3_adversarial", *map(str, arguments), "--save-freq", "1e8"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        log = Path("run/logs/001/progress.csv")
-        while process.poll() is None and not (log.exists() and log.stat().st_size):
-            time.sleep(0.05)
-        process.send_signal(signal.SIGINT)
-        assert "--resume run" in process.communicate()[1]
-    assert process.returncode == 130
-    stopped = PPO.load(latest_checkpoint("run/checkpoints") / "model.zip", device="cpu")
-    cli("train", "--resume", "run", "--steps", stopped.num_timesteps + 128)
-    final, rounds = PPO.load("run/model.zip", device="cpu"), RunFolder(Path("run")).log()["discriminator/rounds"]
-    assert final.num_timesteps == stopped.num_timesteps + 128
-    assert not th.equal(weights(final.policy), weights(stopped.policy))
-    assert rounds.tolist() == list(range(1, stopped.num_timesteps // 64 + 3))

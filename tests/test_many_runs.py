@@ -4,6 +4,7 @@ import csv
 import os
 import shlex
 import signal
+import subprocess
 import sys
 import warnings
 from functools import partial
@@ -87,6 +88,19 @@ def test_a_killed_worker_goes_on_from_its_checkpoint(cli, executor):
     assert "killed" in text and "Trained for 32 steps" in text
     assert starts("out/seed-0") == [1, 3]  # Killed in round 3, after the checkpoint of round 2.
     assert RunFolder(Path("out/seed-0")).log()["discriminator/rounds"].tolist() == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("step", [17, 24], ids=["first step of a rollout", "last step of a rollout"])
+def test_ctrl_c_saves_and_resume_goes_on_with_a_new_rollout(cli, step):
+    flags = ["--steps", "1e8", "--save-freq", "1e8", "--env-arg", "trouble=SIGINT", "--env-arg", f"at={step}"]
+    process = subprocess.run([sys.executable, "-m", "sb3_adversarial", *TRAIN, *flags], capture_output=True, text=True)
+    assert process.returncode == 130 and "--resume out" in process.stderr
+    run = RunFolder(Path("out"))
+    stopped = PPO.load(run.checkpoint_to_resume() / "model.zip", device="cpu")
+    assert stopped.num_timesteps == step and run.log()["discriminator/rounds"].tolist() == [1, 2]
+    cli("train", "--resume", "out", "--steps", step + 16)
+    assert run.finished_steps() == step + 16 and not th.equal(policy("out"), weights(stopped.policy))
+    assert run.log()["discriminator/rounds"].tolist() == [1, 2, 3, 4]
 
 
 def test_ctrl_c_at_a_terminal_saves_every_run(cli):
