@@ -87,7 +87,6 @@ def test_the_peak_follows_a_goal_along_both_axes():
         goal = th.randn(2000, 2)
         return th.cat([goal + th.tensor([0.2 + stray, 0.2 + stray / 2]) * th.randn(2000, 2), goal], dim=1)
 
-    th.manual_seed(0)
     network = FittedNetwork(spaces.Box(-9, 9, (4,)), spaces.Box(-1, 1, (2,)), gamma=0.9, inputs=["obs"])
     _fit_value(network, [states(stray) for stray in (0, 0, 0.08, 0.15, 0.3, 0.45, 0.7)], n_noisy=6, steps=600)
     off_in_x, off_in_y, at_another_goal = network.peak(th.tensor([[1.0, 0, 0, 0], [0, 1, 0, 0], [1, 1, 1, 1]]))

@@ -58,7 +58,6 @@ def test_wasserstein_loss_and_penalty(slope, penalty):
 
 
 def test_the_wasserstein_critic_finds_the_distance_between_the_sides():
-    th.manual_seed(0)
     rng = np.random.default_rng(0)
     sides = [Transitions(rng.normal(mean, 1, (30_000, 1)), None, None, np.zeros(30_000, bool)) for mean in (2, 0)]
     critic = Wasserstein(*SPACES, 0.5, inputs=["obs"], normalize_inputs=False, gradient_penalty=50)
