@@ -9,7 +9,7 @@ from pathlib import Path
 
 from stable_baselines3 import PPO
 
-from sb3_adversarial import Demonstrations, TrainDiscriminatorCallback
+from sb3_adversarial import Demonstrations, TrainDiscriminatorCallback, infer_contexts
 from sb3_adversarial.cli.main import main
 from sb3_adversarial.core.archive import FORMAT_VERSIONS
 
@@ -40,6 +40,11 @@ save("callback", callback, rewards | {"rounds": callback.metrics["rounds"]})
 fitted = callback.fit_reward()
 values = {"rewards": fitted(steps.obs, steps.actions), "terminations": fitted.termination_reward(0.9, steps.obs)}
 save("reward", fitted, {name: each.tolist() for name, each in values.items()}, "fitted")
+
+both_ways = Demonstrations.join([expert, Demonstrations.record(lambda _: 0, "CartPole-v1", 2, seed=2)])
+for name, option in {"encoder": {"n_contexts": 2}, "continuous-encoder": {"context_size": 2}}.items():
+    encoder = infer_contexts(both_ways, seed=0, **option)
+    save("encoder", encoder, {"contexts": encoder.predict(expert).tolist(), "n_contexts": encoder.n_contexts}, name)
 
 with tempfile.TemporaryDirectory() as run:
     small = "--n-envs 1 --steps 16 --model-arg n_steps=16 --model-arg batch_size=16 --normalize"

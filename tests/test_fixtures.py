@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from sb3_adversarial import Demonstrations, LearnedReward, TrainDiscriminatorCallback
+from sb3_adversarial import ContextEncoder, Demonstrations, LearnedReward, TrainDiscriminatorCallback
 from sb3_adversarial.cli.main import main
 from sb3_adversarial.core.archive import FORMAT_VERSIONS
 from tests.tasks import tiny_model
@@ -17,8 +17,8 @@ FOLDER = Path(__file__).parent / "fixtures"
 EXPERT = FOLDER / "demonstrations-v1.zip"
 
 
-def every_version(kind):
-    paths = [FOLDER / f"{kind}-v{version}.zip" for version in range(1, FORMAT_VERSIONS[kind] + 1)]
+def every_version(kind, prefix=""):
+    paths = [FOLDER / f"{prefix}{kind}-v{version}.zip" for version in range(1, FORMAT_VERSIONS[kind] + 1)]
     cases = [pytest.param(path, json.loads(path.with_suffix(".json").read_text()), id=path.stem) for path in paths]
     return pytest.mark.parametrize(("path", "facts"), cases)
 
@@ -54,6 +54,20 @@ def test_callback(path, facts):
     tiny_model("PPO", gym.make("CartPole-v1")).learn(8, callback)
     assert callback.metrics["rounds"] == facts["rounds"] + 1
     assert callback.fit_reward().inputs == ("obs", "action")
+
+
+@every_version("encoder")
+def test_encoder(path, facts):
+    encoder = ContextEncoder.load(path)
+    assert encoder.n_contexts == facts["n_contexts"] == 2
+    assert encoder.predict(EXPERT).tolist() == facts["contexts"]
+    pushing_left = Demonstrations.record(lambda _: 0, "CartPole-v1", 1, seed=2)
+    assert encoder.predict(pushing_left).tolist() == [1 - facts["contexts"][0]]
+
+
+@every_version("encoder", "continuous-")
+def test_continuous_encoder(path, facts):
+    np.testing.assert_allclose(ContextEncoder.load(path).predict(EXPERT), facts["contexts"], atol=1e-4)
 
 
 @pytest.mark.parametrize("name", ["settings-v1.json", "settings-v2.json"])
