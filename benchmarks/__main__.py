@@ -6,7 +6,7 @@ from pathlib import Path
 from benchmarks.runner import ROOT, read_result, run_jobs, shrunk, with_needs
 from benchmarks.tables import fill_in
 from sb3_adversarial.cli.parser import Parser
-from sb3_adversarial.integrations.executor import EXECUTORS
+from sb3_adversarial.runs.executor import EXECUTORS
 
 SUITES = ("presets", "rewards", "contexts", "cost", "ablation", "loading", "simulator", "paper")
 

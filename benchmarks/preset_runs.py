@@ -12,8 +12,8 @@ from benchmarks.scripted import SCRIPTED
 from benchmarks.suites.common import BETTER_HOPPER, ENV_OPTIONS, EXPERT_DATA
 from benchmarks.training import load_demonstrations
 from sb3_adversarial import Demonstrations, prepare
-from sb3_adversarial.learners.models import vectorize
-from sb3_adversarial.reporting.evaluation import random_return
+from sb3_adversarial.report.comparison import random_return
+from sb3_adversarial.sb3.models import vectorize
 
 
 def _heavy_cheetah():

@@ -18,7 +18,7 @@ import torch as th
 from tqdm import tqdm
 
 from sb3_adversarial.core.archive import atomic_write
-from sb3_adversarial.integrations.executor import Executor, Task, describe
+from sb3_adversarial.runs.executor import Executor, Task, describe
 
 ROOT = Path(__file__).parent.parent
 _SMOKE = {"steps": 64, "evaluate_every": 32, "episodes": 1, "rounds": 20, "repeats": 1}

@@ -10,7 +10,7 @@ import sb3_adversarial.envs  # noqa: F401
 from benchmarks.learner import EVALUATION_SEED, Progress, final_returns, make_env, model_arguments
 from benchmarks.timing import alternate
 from sb3_adversarial import Demonstrations, TrainDiscriminatorCallback, VecLearnedReward
-from sb3_adversarial.learners import models
+from sb3_adversarial.sb3 import models
 
 
 def make_model(vec_env, seed, **learner):

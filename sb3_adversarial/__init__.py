@@ -1,11 +1,15 @@
 """Adversarial imitation learning as one Stable-Baselines3 callback."""
 
+from sb3_adversarial.adversarial.callback import TrainDiscriminatorCallback
+from sb3_adversarial.adversarial.checkpoints import latest_checkpoint
+from sb3_adversarial.aliases import register_moved_modules
+from sb3_adversarial.cloning.behavior_cloning import behavior_clone
+from sb3_adversarial.contexts.callback import TrainEncoderCallback
 from sb3_adversarial.contexts.encoders import ContextEncoder, infer_contexts
 from sb3_adversarial.contexts.wrapper import ContextWrapper
 from sb3_adversarial.core.transitions import Transitions
 from sb3_adversarial.core.version import __version__
 from sb3_adversarial.data.demonstrations import Demonstrations
-from sb3_adversarial.data.human import record_human
 from sb3_adversarial.discriminators.airl import AIRL
 from sb3_adversarial.discriminators.amp import AMP
 from sb3_adversarial.discriminators.base import Discriminator
@@ -16,17 +20,16 @@ from sb3_adversarial.discriminators.inputs import Batch
 from sb3_adversarial.discriminators.pugail import PUGAIL
 from sb3_adversarial.discriminators.vail import VAIL
 from sb3_adversarial.discriminators.wasserstein import Wasserstein
-from sb3_adversarial.integrations.onnx import export_onnx
-from sb3_adversarial.integrations.runs import train
-from sb3_adversarial.learners.cloning import behavior_clone
+from sb3_adversarial.export.onnx import export_onnx
+from sb3_adversarial.presets.prepare import prepare
+from sb3_adversarial.presets.retraining import prepare_retraining
+from sb3_adversarial.recording.human import record_human
 from sb3_adversarial.rewards.distances import epic_distance, reward_correlation, starc_distance
 from sb3_adversarial.rewards.learned import LearnedReward
 from sb3_adversarial.rewards.wrappers import LearnedRewardWrapper, VecLearnedReward
-from sb3_adversarial.training.callback import TrainDiscriminatorCallback
-from sb3_adversarial.training.checkpoints import latest_checkpoint
-from sb3_adversarial.training.encoder_callback import TrainEncoderCallback
-from sb3_adversarial.training.prepare import prepare
-from sb3_adversarial.training.retraining import prepare_retraining
+from sb3_adversarial.runs.launch import train
+
+register_moved_modules()
 
 __all__ = [
     "AIRL",

@@ -1,14 +1,14 @@
 """The report's figures, as functions that return a matplotlib ``Figure``. They need the ``plot`` extra."""
 
-from sb3_adversarial.reporting.dimensions import dimension_gaps
-from sb3_adversarial.reporting.plots import (
+from sb3_adversarial.report.dimensions import dimension_gaps
+from sb3_adversarial.report.plots import (
     plot_dimension_gaps,
     plot_discriminator,
     plot_episodes,
     plot_histograms,
     plot_returns,
 )
-from sb3_adversarial.reporting.reward_views import (
+from sb3_adversarial.report.reward_views import (
     plot_reward_along_episodes,
     plot_reward_dependence,
     plot_reward_map,

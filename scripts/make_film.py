@@ -12,9 +12,9 @@ from gymnasium.envs.box2d.lunar_lander import heuristic
 from PIL import Image, ImageDraw, ImageFont
 
 from sb3_adversarial import Demonstrations, prepare
-from sb3_adversarial.learners.models import make_env
-from sb3_adversarial.reporting import film
-from sb3_adversarial.training.evaluation import Trial
+from sb3_adversarial.evaluation.scores import Trial
+from sb3_adversarial.report import film
+from sb3_adversarial.sb3.models import make_env
 
 ENV, RECORDINGS, STEPS = "LunarLander-v3", 10, 50_000
 PATH = Path(__file__).parent.parent / "docs/images/lander.gif"

@@ -32,6 +32,6 @@ def brief_reward_fits(request):
     """Every ``train`` fits a reward. Only the modules that say FITS_REWARDS look at how good it is."""
     with pytest.MonkeyPatch.context() as patch:
         if not getattr(request.module, "FITS_REWARDS", False):
-            patch.setattr("sb3_adversarial.rewards.fitting._MOST_STEPS", 6)
-            patch.setattr("sb3_adversarial.training.reward_fit._MOST_PLAY", 64)
+            patch.setattr("sb3_adversarial.rewards.fitting.fit._MOST_STEPS", 6)
+            patch.setattr("sb3_adversarial.rewards.fitting.sources._MOST_PLAY", 64)
         yield

@@ -14,9 +14,9 @@ from stable_baselines3 import PPO
 
 from benchmarks.runner import ROOT, Job
 from benchmarks.tables import by_experiment, each, markdown
-from sb3_adversarial.integrations.runs import train
-from sb3_adversarial.learners.models import VEC_ENVS
-from sb3_adversarial.training.run_folder import RunFolder
+from sb3_adversarial.runs.folder import RunFolder
+from sb3_adversarial.runs.launch import train
+from sb3_adversarial.sb3.models import VEC_ENVS
 
 MILLISECONDS = (0, 2, 20)
 SEEDS = 3

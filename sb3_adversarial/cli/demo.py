@@ -6,14 +6,14 @@ from importlib.resources import as_file, files
 import torch as th
 from stable_baselines3 import PPO
 
+from sb3_adversarial.adversarial.callback import TrainDiscriminatorCallback
 from sb3_adversarial.cli.parser import Parser
 from sb3_adversarial.data.demonstrations import Demonstrations
-from sb3_adversarial.learners.models import make_env
-from sb3_adversarial.reporting.evaluation import mean_return
-from sb3_adversarial.training.callback import TrainDiscriminatorCallback
-from sb3_adversarial.training.evaluation import Trial
-from sb3_adversarial.training.folder_training import QUICK_PPO
-from sb3_adversarial.training.progress import TrainingProgress
+from sb3_adversarial.evaluation.scores import Trial
+from sb3_adversarial.report.comparison import mean_return
+from sb3_adversarial.runs.progress import TrainingProgress
+from sb3_adversarial.runs.training import QUICK_PPO
+from sb3_adversarial.sb3.models import make_env
 
 _ENV, _STEPS = "CartPole-v1", 61_440
 

@@ -10,11 +10,11 @@ from pathlib import Path
 from sb3_adversarial.cli.parser import Parser, trial_of
 from sb3_adversarial.cli.playing import named_env, named_model, named_run
 from sb3_adversarial.data.demonstrations import Demonstrations
-from sb3_adversarial.learners.models import make_env
-from sb3_adversarial.reporting import film
-from sb3_adversarial.reporting.evaluation import compare
-from sb3_adversarial.training.run_contexts import RunContexts
-from sb3_adversarial.training.run_folder import RunFolder
+from sb3_adversarial.report import film
+from sb3_adversarial.report.comparison import compare
+from sb3_adversarial.runs.contexts import RunContexts
+from sb3_adversarial.runs.folder import RunFolder
+from sb3_adversarial.sb3.models import make_env
 
 _FILM, _FILMED_EPISODES = "policy.mp4", 3
 

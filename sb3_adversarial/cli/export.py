@@ -5,8 +5,8 @@ from contextlib import closing
 from pathlib import Path
 
 from sb3_adversarial.cli.parser import Parser
-from sb3_adversarial.integrations.onnx import export_onnx
-from sb3_adversarial.training.run_folder import FITTED_REWARD, RunFolder
+from sb3_adversarial.export.onnx import export_onnx
+from sb3_adversarial.runs.folder import FITTED_REWARD, RunFolder
 
 
 def add_arguments(parser: Parser) -> None:

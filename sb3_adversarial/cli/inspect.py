@@ -6,7 +6,7 @@ from sb3_adversarial.cli.parser import HINT, Parser, positive
 from sb3_adversarial.contexts.encoders import infer_contexts
 from sb3_adversarial.contexts.summary import describe_behaviours
 from sb3_adversarial.data.demonstrations import Demonstrations, examine
-from sb3_adversarial.learners.models import make_env
+from sb3_adversarial.sb3.models import make_env
 
 
 def add_arguments(parser: Parser) -> None:

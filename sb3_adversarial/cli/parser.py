@@ -6,8 +6,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from sb3_adversarial.learners.models import ALGORITHMS
-from sb3_adversarial.training.evaluation import Trial
+from sb3_adversarial.evaluation.scores import Trial
+from sb3_adversarial.sb3.models import ALGORITHMS
 
 HINT = "a hint for Demonstrations.load, such as episode_length=200"
 

@@ -7,10 +7,10 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_adversarial.data.demonstrations import Demonstrations
-from sb3_adversarial.learners.models import make_env
-from sb3_adversarial.learners.saving import load_model
-from sb3_adversarial.reporting.several_runs import seed_runs
-from sb3_adversarial.training.run_folder import RunFolder
+from sb3_adversarial.report.several_runs import seed_runs
+from sb3_adversarial.runs.folder import RunFolder
+from sb3_adversarial.sb3.models import make_env
+from sb3_adversarial.sb3.saving import load_model
 
 
 def named_run(arguments: argparse.Namespace) -> RunFolder | None:

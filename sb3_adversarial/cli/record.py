@@ -6,10 +6,10 @@ from pathlib import Path
 
 from sb3_adversarial.cli.parser import Parser, positive
 from sb3_adversarial.cli.playing import play
-from sb3_adversarial.data.controls import COMMANDS
 from sb3_adversarial.data.demonstrations import Demonstrations
-from sb3_adversarial.data.human import make_watchable, record_human
-from sb3_adversarial.learners.models import ALGORITHMS
+from sb3_adversarial.recording.controls import COMMANDS
+from sb3_adversarial.recording.human import make_watchable, record_human
+from sb3_adversarial.sb3.models import ALGORITHMS
 
 _MODEL_EPISODES = 20
 _FOR_A_MODEL, _FOR_A_PERSON = ("model", "algo", "vecnormalize", "stochastic"), ("key", "speed", "append")

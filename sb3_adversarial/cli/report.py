@@ -6,10 +6,10 @@ import sys
 from pathlib import Path
 
 from sb3_adversarial.cli.parser import Parser, trial_of
-from sb3_adversarial.reporting.page import SIGNATURE
-from sb3_adversarial.reporting.report import Contents, write_report
-from sb3_adversarial.reporting.several_runs import common_folder, seed_runs, write_several
-from sb3_adversarial.training.run_folder import RunFolder
+from sb3_adversarial.report.one_run import Contents, write_report
+from sb3_adversarial.report.page import SIGNATURE
+from sb3_adversarial.report.several_runs import common_folder, seed_runs, write_several
+from sb3_adversarial.runs.folder import RunFolder
 
 
 def _names(text: str) -> list[str]:

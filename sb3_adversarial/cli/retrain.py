@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 
 from sb3_adversarial.cli.parser import Parser, positive
-from sb3_adversarial.training.folder_retraining import DEFAULT_STEPS, REWARDS, retrain
-from sb3_adversarial.training.run_folder import RunFolder
+from sb3_adversarial.runs.folder import RunFolder
+from sb3_adversarial.runs.retraining import DEFAULT_STEPS, REWARDS, retrain
 
 
 def add_arguments(parser: Parser) -> None:

@@ -4,13 +4,13 @@ from argparse import BooleanOptionalAction, Namespace
 from pathlib import Path
 
 from sb3_adversarial.cli.parser import HINT, Parser, positive
-from sb3_adversarial.integrations.executor import EXECUTORS
-from sb3_adversarial.integrations.runs import train
-from sb3_adversarial.learners.models import ALGORITHMS, VEC_ENVS
-from sb3_adversarial.learners.presets import PRESETS
-from sb3_adversarial.training.configuration import OPTIONS
-from sb3_adversarial.training.run_contexts import AUTO
-from sb3_adversarial.training.run_folder import DEFAULTS, NO_PRESET
+from sb3_adversarial.presets.ppo import PRESETS
+from sb3_adversarial.runs.configuration import OPTIONS
+from sb3_adversarial.runs.contexts import AUTO
+from sb3_adversarial.runs.executor import EXECUTORS
+from sb3_adversarial.runs.folder import DEFAULTS, NO_PRESET
+from sb3_adversarial.runs.launch import train
+from sb3_adversarial.sb3.models import ALGORITHMS, VEC_ENVS
 
 
 def _count(text: str) -> str | int:

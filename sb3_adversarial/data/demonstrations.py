@@ -14,7 +14,7 @@ from sb3_adversarial.core.archive import PathLike
 from sb3_adversarial.core.observations import leaves, map_obs, take
 from sb3_adversarial.core.transitions import Transitions
 from sb3_adversarial.core.vec_envs import as_vec_env
-from sb3_adversarial.data import continuity, recording, storage
+from sb3_adversarial.data import continuity, storage
 from sb3_adversarial.data.episodes import NAMED_COLUMNS, Episodes, as_contexts, infer_terminations, join_episodes
 from sb3_adversarial.data.expert import ExpertData
 from sb3_adversarial.data.loading import Loaded, read_source
@@ -112,8 +112,11 @@ class Demonstrations:
         :param deterministic: Whether a model takes its most likely action, or samples one.
         :param vecnormalize: For a loaded model: the VecNormalize that it was trained under, or its file.
         """
+        # Late, because recording/ is built on this package.
+        from sb3_adversarial.recording.policy import record
+
         n_episodes = options.integer("n_episodes", n_episodes, 1)
-        episodes = recording.record(policy, env, n_episodes, seed, deterministic, progress_bar, vecnormalize)
+        episodes = record(policy, env, n_episodes, seed, deterministic, progress_bar, vecnormalize)
         return cls(episodes, "recording")
 
     @classmethod

@@ -1,0 +1,1 @@
+"""The callback: a round's steps, the policy's negatives, and checkpoints."""

@@ -1,0 +1,46 @@
+"""Follows the policy's distance from the demonstrations, keeps the nearest model, and says when to stop."""
+
+from pathlib import Path
+
+from sb3_adversarial.adversarial.negatives import Negatives
+from sb3_adversarial.adversarial.sampler import Sides
+from sb3_adversarial.adversarial.settings import Settings
+from sb3_adversarial.adversarial.state import Adversary
+from sb3_adversarial.core.observations import spread_rows
+from sb3_adversarial.evaluation.distance import SAMPLE_SIZE, StateDistance
+from sb3_adversarial.sb3.learners.base import Learner
+from sb3_adversarial.sb3.normalization import save_for_raw_observations
+
+_ROUNDS_TO_STOP = 3
+# A longer window would describe the policies of long ago.
+_LONGEST_HORIZON = 1000
+
+
+class Nearness:
+    def __init__(self, settings: Settings, adversary: Adversary, sides: Sides, learner: Learner):
+        self._settings, self._adversary, self._sides, self._model = settings, adversary, sides, learner.model
+        horizon = min(int(sides.expert.episodes.lengths.max()), _LONGEST_HORIZON)
+        space = adversary.trainer.discriminator.selector.space
+        expert = sides.observations(sides.expert, sides.expert_rows[spread_rows(len(sides.expert_rows), SAMPLE_SIZE)])
+        self._distance = StateDistance(expert, space, sides.expert.termination_rate, horizon)
+        # The environments start together, so a shorter stretch would show only one phase of an episode.
+        self._window = horizon * learner.model.n_envs
+        self._rounds_near = 0
+
+    @property
+    def is_near_enough(self) -> bool:
+        return self._rounds_near >= _ROUNDS_TO_STOP
+
+    def measure(self, negatives: Negatives) -> dict[str, float]:
+        """Call before the policy update, while the model is the one that took the newest steps."""
+        steps, settings, adversary = negatives.steps, self._settings, self._adversary
+        count = min(max(self._window, steps.n_newest), len(steps))
+        obs = self._sides.observations(steps, len(steps) - 1 - spread_rows(count, SAMPLE_SIZE))
+        distance = self._distance(obs, steps.termination_rate(count))
+        is_near = settings.stop_distance is not None and distance < settings.stop_distance
+        self._rounds_near = self._rounds_near + 1 if is_near else 0
+        if settings.best_model_path and (adversary.least_distance is None or distance < adversary.least_distance):
+            path = Path(settings.best_model_path).expanduser()
+            save_for_raw_observations(self._model, path, path.with_suffix("") / "vecnormalize.pkl")
+            adversary.least_distance = distance
+        return {"distance": distance}

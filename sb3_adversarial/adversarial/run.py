@@ -1,0 +1,189 @@
+"""The state of one ``learn()``, and the steps that a round is made of."""
+
+import numpy as np
+import torch as th
+
+from sb3_adversarial.adversarial.distance_monitor import Nearness
+from sb3_adversarial.adversarial.expert_checks import NORMALIZED_DEMONSTRATIONS, looks_normalized
+from sb3_adversarial.adversarial.negatives import Negatives
+from sb3_adversarial.adversarial.sampler import Sides
+from sb3_adversarial.adversarial.settings import (
+    OFF_POLICY_GRADIENT_STEPS,
+    OFF_POLICY_TRAIN_FREQ,
+    ON_POLICY_GRADIENT_STEPS,
+)
+from sb3_adversarial.adversarial.state import Adversary, CallbackState
+from sb3_adversarial.adversarial.team import Team
+from sb3_adversarial.adversarial.warm_start import WarmStart
+from sb3_adversarial.core import options
+from sb3_adversarial.core.spaces import same_layout
+from sb3_adversarial.core.tensors import own_torch_random
+from sb3_adversarial.core.transitions import Transitions, TransitionSource
+from sb3_adversarial.discriminators.absorbing import termination_reward
+from sb3_adversarial.discriminators.blueprint import Blueprint
+from sb3_adversarial.discriminators.trainer import DiscriminatorTrainer
+from sb3_adversarial.sb3.learners.base import Learner, UpdateTerm
+
+_SATURATED_ACCURACY, _SATURATED_ROUNDS = 0.995, 20
+
+
+class Run:
+    """A set-up that its constructor refuses leaves ``state`` without a new discriminator.
+
+    :param previous: The same callback's last run.
+    """
+
+    def __init__(self, state: CallbackState, team: Team, previous: "Run | None"):
+        self._state, self._team, self.learner = state, team, team.learner
+        self.settings = settings = state.settings
+        if settings.verbose and previous is None:
+            print(state.demonstrations.summary())
+        self.adversary = adversary = _adversary_for(state, self.learner)
+        self.discriminator = adversary.trainer.discriminator
+        self.sides = Sides(self.discriminator, state.demonstrations, self.learner, settings)
+        self._train_freq = settings.train_freq or OFF_POLICY_TRAIN_FREQ
+        per_round = max(self._train_freq, self.learner.model.n_envs)
+        window = None if settings.history is None else (settings.history + 1) * per_round
+        self.negatives = Negatives(adversary.history, self.sides.needs.next_obs, per_round, window)
+        self.nearness = Nearness(settings, adversary, self.sides, self.learner)
+        self._warm_start = WarmStart(settings, adversary, self.sides.expert, self.learner)
+        if settings.save_path is not None:
+            state.checkpoints.require_writable(settings.save_path)
+        team.join(state, self.sides.needs)
+        is_same_model = previous is not None and previous.learner.model is self.learner.model
+        state.meet(self.learner.n_updates, self.learner.model.num_timesteps, is_same_model)
+        state.started, self._leads = adversary, len(team.members) == 1
+        self._previous_learner = previous.learner if previous else None
+        self.in_rollout = self.finished = self.is_broken_off = False
+        self._looks_normalized: bool | None = None
+        for message in self.sides.expert.warnings:
+            adversary.warn_once(message, message)
+
+    def start_rollout(self) -> None:
+        self._require_own_episodes()
+        if self._leads:
+            self.learner.start_rollout(self._previous_learner)
+        self._previous_learner, self.in_rollout = None, True
+        self._team.note_updates()
+        save_freq, last_saved = self.settings.save_freq, self._state.checkpoints.steps_at_last_save
+        if save_freq and self.adversary.steps_seen // save_freq > last_saved // save_freq:
+            self._team.write_checkpoint(self._state)
+
+    def record_step(self, step: dict[str, object]) -> None:
+        self._require_own_episodes()
+        if self._leads:
+            self.learner.record_step(step)
+        self.adversary.steps_seen += self.learner.model.n_envs
+        self._state.n_calls += 1
+
+    def finish(self) -> None:
+        if not self.finished:  # RL Zoo may end a run twice.
+            self.finished, self.in_rollout = True, False
+            self._team.finish()
+            self._team.write_checkpoint(self._state)
+
+    @property
+    def round_is_due(self) -> bool:
+        adversary = self.adversary
+        has_waited = adversary.steps_seen - adversary.steps_at_last_round >= self._train_freq
+        return not self.learner.off_policy or has_waited or (adversary.rounds == 0 and self.learner.will_update)
+
+    def train_discriminator(self) -> dict[str, float]:
+        settings, adversary, sides, negatives = self.settings, self.adversary, self.sides, self.negatives
+        default_steps = OFF_POLICY_GRADIENT_STEPS if self.learner.off_policy else ON_POLICY_GRADIENT_STEPS
+        steps, learning_rate = settings.gradient_steps or default_steps, self._scheduled(settings.learning_rate)
+        # All of the round's rows are read at once, so that log π and the preprocessing run once.
+        length, n_segments = sides.segment_length, settings.batch_size // sides.segment_length
+        expert = sides.draw_expert(adversary.rng, steps * n_segments, length)
+        rows = negatives.draw_rows(adversary.rng, steps, n_segments, length)
+        policy = sides.read(negatives.steps, rows, self.discriminator.needs_log_prob)
+        rates = (sides.expert.termination_rate, negatives.termination_rate) if settings.absorbing else None
+        with own_torch_random(adversary.rng, adversary.trainer.device):
+            metrics = adversary.trainer.train(expert, policy, steps, learning_rate, rates)
+        adversary.rounds, adversary.steps_at_last_round = adversary.rounds + 1, adversary.steps_seen
+        metrics |= self._warm_start.weigh_evidence(metrics)
+        self._warn_of_trouble(metrics, policy_terminates=bool(rates and rates[1]))
+        return metrics | {"reward_scale": self._scale, "learning_rate": learning_rate, "rounds": adversary.rounds}
+
+    def relabel(self) -> None:
+        settings, negatives = self.settings, self.negatives
+        term = UpdateTerm(
+            np.zeros(0) if self.learner.off_policy else self._rewards(negatives.steps, negatives.newest_rows()),
+            lambda batch: self._rewards(batch, np.arange(len(batch))),
+            self._scheduled(settings.env_reward_weight),
+            self.adversary.steps_seen <= settings.warmup_steps,
+            self._expert_rows,
+            self._warm_start.actor_loss,
+            self._warm_start.actor_speed,
+        )
+        self._team.relabel(settings.name, term)
+
+    def _require_own_episodes(self) -> None:
+        if self.is_broken_off:
+            raise ValueError("fit_reward() has played in the environment during learn(). Fit later, or pass steps=0.")
+
+    @th.no_grad()
+    def _rewards(self, source: TransitionSource, rows: np.ndarray) -> np.ndarray:
+        discriminator, preprocessor = self.discriminator, self.discriminator.preprocessor
+        steps = self.sides.read(source, rows, discriminator.pays_log_prob)
+        rewards = discriminator.policy_reward(preprocessor.extract(preprocessor.prepare(steps))).cpu().numpy()
+        if self.settings.absorbing and steps.terminated.any():
+            rewards = rewards + steps.terminated * termination_reward(
+                discriminator.absorbing_reward(), discriminator.gamma
+            )
+        return self._scheduled(self.settings.reward_weight) / self._scale * rewards
+
+    def _expert_rows(self, batch_size: int) -> Transitions | None:
+        count = round(options.number("expert_share", self._scheduled(self.settings.expert_share), 0, 1) * batch_size)
+        return self.sides.draw_for_replay(self.adversary.rng, count) if count else None
+
+    @property
+    def _scale(self) -> float:
+        return self.adversary.trainer.reward_scale if self.settings.normalize_reward else 1.0
+
+    def _scheduled(self, schedule: options.Schedule) -> float:
+        return options.schedule_value(schedule, self.learner.progress_remaining)
+
+    def _warn_of_trouble(self, metrics: dict[str, float], policy_terminates: bool) -> None:
+        adversary = self.adversary
+        if self._looks_normalized is None:
+            self._looks_normalized = looks_normalized(self.sides.expert, self.learner.audit.starts)
+            if self._looks_normalized:
+                adversary.warn_once("normalized", NORMALIZED_DEMONSTRATIONS)
+        if policy_terminates and not self.sides.expert.episodes.marked:
+            adversary.warn_once(
+                "unmarked",
+                "The policy terminates episodes, but the demonstrations do not say where theirs end, so ending is "
+                "treated as something that the expert never does. If it does, mark the ends.",
+            )
+        saturated = min(metrics.get("expert_accuracy", 0), metrics.get("policy_accuracy", 0)) >= _SATURATED_ACCURACY
+        adversary.saturated_rounds = adversary.saturated_rounds + 1 if saturated else 0
+        if adversary.saturated_rounds >= _SATURATED_ROUNDS:
+            adversary.warn_once(
+                "saturated",
+                f"{self.settings.name!r} has been saturated for {_SATURATED_ROUNDS} rounds: it tells expert from "
+                "policy almost perfectly. If the return is not rising, check that the demonstrations are raw and from "
+                "this environment, then raise gradient_penalty, or lower learning_rate or gradient_steps.",
+            )
+
+
+def _adversary_for(state: CallbackState, learner: Learner) -> Adversary:
+    """A new one, or the one that has trained so far, on the model's device."""
+    settings, model, adversary = state.settings, learner.model, state.started
+    found = (learner.coordinates.observation_space, model.action_space)
+    if adversary is None:
+        kind, given = settings.discriminator, settings.discriminator_kwargs
+        kwargs = kind.default_kwargs(given, state.demonstrations.has_actions, learner.off_policy) | given
+        seed = model.seed if settings.seed is None else settings.seed
+        return Adversary.create(Blueprint(kind, kwargs, *found, float(model.gamma)), settings, seed, model.device)
+    learned_in = (adversary.blueprint.observation_space, adversary.blueprint.action_space)
+    if not all(map(same_layout, learned_in, found)):
+        raise ValueError(f"This callback has trained on the spaces {learned_in}, not {found}. Make a new one.")
+    if adversary.blueprint.gamma != model.gamma:
+        raise ValueError(
+            f"This callback has trained with gamma={adversary.blueprint.gamma}, but the model has {model.gamma}. "
+            "Use the same, or make a new callback."
+        )
+    if (trainer := adversary.trainer).device != model.device:
+        adversary.trainer = DiscriminatorTrainer(trainer.discriminator, model.device, trainer.to_data())
+    return adversary

@@ -1,0 +1,127 @@
+"""Reads the expert's steps and the policy's in the same way, having checked that they and the discriminator fit."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from sb3_adversarial.adversarial.expert_checks import MOVING_NORMALIZATION, expert_ends, has_moving_normalization
+from sb3_adversarial.adversarial.segments import segment_rows
+from sb3_adversarial.adversarial.settings import Settings
+from sb3_adversarial.contexts.checks import require_same_contexts
+from sb3_adversarial.core.observations import Obs, map_obs, rows_equal
+from sb3_adversarial.core.transitions import Transitions, TransitionSource
+from sb3_adversarial.data.demonstrations import Demonstrations, expert_data
+from sb3_adversarial.discriminators.base import Discriminator
+from sb3_adversarial.sb3.density import PolicyDensity, has_density, require_valid_masks
+from sb3_adversarial.sb3.learners.base import Learner, Needs
+
+
+class Sides:
+    """Lasts for one ``learn()``. A set-up that cannot work is refused by its constructor."""
+
+    def __init__(
+        self, discriminator: Discriminator, demonstrations: Demonstrations, learner: Learner, settings: Settings
+    ):
+        self._discriminator = discriminator
+        model, kind = learner.model, type(discriminator).__name__
+        if settings.absorbing and model.gamma >= 1:
+            raise ValueError("With gamma=1 the absorbing state has no return. Use gamma < 1, or absorbing=False.")
+        if settings.train_freq is not None and not learner.off_policy:
+            raise ValueError("train_freq is for off-policy learners. Remove it: here a round follows each rollout.")
+        if discriminator.needs_log_prob and not has_density(model.policy):
+            raise ValueError(
+                f"{kind} needs the density of the policy's actions, and {type(model).__name__} has none. Use GAIL."
+            )
+        if not demonstrations.has_actions and discriminator.needs_log_prob:
+            raise ValueError(
+                f"{kind} cannot work without actions: its logit holds log π(a|s), the policy's probability of the "
+                "expert's action. Use GAIL or AMP, which learn from states alone."
+            )
+        if not demonstrations.has_actions and "action" in discriminator.inputs:
+            raise ValueError("inputs holds 'action', but the demonstrations have no actions. Use ['obs', 'next_obs'].")
+
+        self.expert = expert_data(demonstrations, model.get_env(), discriminator.selector.space)
+        episodes = self.expert.episodes
+        self.needs = Needs(
+            next_obs="next_obs" in discriminator.preprocessor.used,
+            terminal_obs="next_obs" in discriminator.inputs,
+            terminations=settings.absorbing or discriminator.is_shaped,
+            expert_batches=settings.expert_share != 0,
+            frozen_actor=settings.warmup_steps > 0,
+            expert_ends=expert_ends(self.expert),
+        )
+        require_same_contexts(model.get_env(), self.expert)
+        if has_moving_normalization(model.get_env()):
+            self.expert.warnings.append(MOVING_NORMALIZATION)
+        if self.needs.next_obs:
+            episodes.require_marked(f"{kind}, which reads next observations,")
+        self.expert.with_next_obs = self.needs.next_obs or self.needs.expert_batches
+        if self.expert.is_partial and discriminator.needs_log_prob:
+            raise ValueError(f"{kind} needs whole observations for log π(a|s), not only features. Use GAIL or AMP.")
+        self.expert_rows = self.expert.usable_rows(self.needs.next_obs, self.needs.terminal_obs)
+        if self.needs.expert_batches:
+            self._replay_rows = self._rows_for_replay(settings)
+        self._require_visible_contexts()
+        self.segment_length = self._choose_segment_length(settings.batch_size)
+        if discriminator.needs_log_prob:
+            self._density = PolicyDensity(model.policy, learner.coordinates, episodes.action_masks is not None)
+            if self._density.use_masks:
+                require_valid_masks(episodes, model.action_space)
+
+    def draw_expert(self, rng: np.random.Generator, count: int, length: int = 1) -> Transitions:
+        """``count`` segments of ``length`` steps, end to end."""
+        chosen = rng.choice(len(self.expert_rows), count)
+        if length > 1:
+            chosen = segment_rows(self.expert.episode_ids[self.expert_rows], chosen, length)
+        return self.read(self.expert, self.expert_rows[chosen], self._discriminator.needs_log_prob)
+
+    def draw_for_replay(self, rng: np.random.Generator, count: int) -> Transitions:
+        return self.expert.take(rng.choice(self._replay_rows, count))
+
+    def read(self, source: TransitionSource, rows: np.ndarray, with_log_probs: bool) -> Transitions:
+        """Rows of either side, as the discriminator's trainer takes them."""
+        transitions = source.take(rows)
+        if with_log_probs:
+            transitions = replace(transitions, log_probs=self._density(source, rows, transitions))
+        if not self.needs.next_obs:
+            transitions = replace(transitions, next_obs=None)
+        is_selected = source is self.expert and self.expert.is_partial
+        return transitions if is_selected else self._discriminator.preprocessor.select(transitions)
+
+    def observations(self, source: TransitionSource, rows: np.ndarray) -> Obs:
+        """As the discriminator sees them."""
+        obs = source.take(rows).obs
+        return obs if source is self.expert and self.expert.is_partial else self._discriminator.selector(obs)
+
+    def _choose_segment_length(self, batch_size: int) -> int:
+        lengths = np.bincount(self.expert.episode_ids[self.expert_rows])
+        length = self._discriminator.choose_segment_length(min(int(np.median(lengths[lengths > 0])), batch_size))
+        if length > batch_size:
+            raise ValueError(
+                f"A segment of {length} steps does not fit in batch_size={batch_size}, which counts steps. Raise "
+                "batch_size to a multiple of it, or lower segment_length."
+            )
+        return length
+
+    def _rows_for_replay(self, settings: Settings) -> np.ndarray:
+        episodes = self.expert.episodes
+        if episodes.actions is None or self.expert.is_partial:
+            raise ValueError(
+                "expert_share needs demonstrations with actions and whole observations. Remove it, or add those."
+            )
+        if episodes.rewards is None and settings.env_reward_weight != 0:
+            raise ValueError(
+                "expert_share with env_reward_weight needs demonstrations that hold the environment's rewards."
+            )
+        episodes.require_marked("expert_share")
+        return self.expert.usable_rows(needs_next_obs=True, needs_terminal_obs=self.needs.terminal_obs)
+
+    def _require_visible_contexts(self) -> None:
+        if self.expert.context_code is None or self.expert.is_partial:
+            return
+        code, selector = self.expert.context_code, self._discriminator.selector
+        obs = self.expert.take(self.expert_rows[:1]).obs
+        changed = map_obs(lambda part: part.astype(float), obs)
+        (changed[:, -code.size :] if code.flat else changed["context"])[...] += 1
+        if rows_equal(selector(map_obs(lambda part: part.astype(float), obs)), selector(changed)).all():
+            raise ValueError("features or obs_keys hide the context from the discriminator. Include it in them.")

@@ -1,0 +1,207 @@
+"""Behaviour cloning of an SB3 model's own policy, as a warm start."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch as th
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.policies import BasePolicy
+from tqdm import tqdm
+
+from sb3_adversarial.cloning.loss import CloningLoss
+from sb3_adversarial.core import options
+from sb3_adversarial.core.coordinates import Coordinates
+from sb3_adversarial.core.errors import NotFiniteError
+from sb3_adversarial.core.observations import spread_rows
+from sb3_adversarial.core.quick_fit import QuickFit
+from sb3_adversarial.core.tensors import own_torch_random
+from sb3_adversarial.data.demonstrations import Demonstrations, expert_data
+from sb3_adversarial.data.expert import ExpertData
+from sb3_adversarial.sb3.learners import learner_class
+from sb3_adversarial.sb3.normalization import adopt_statistics, standardized_actor
+
+_DEFAULT_EPOCHS, _MOST_VALIDATION_ROWS = 20, 2048
+_ENOUGH_EPISODES_TO_HOLD_OUT = 10
+_TARGET_NETWORKS = {"actor": "actor_target", "q_net": "q_net_target", "quantile_net": "quantile_net_target"}
+
+
+def behavior_clone(
+    model: BaseAlgorithm,
+    demonstrations: object,
+    *,
+    epochs: int | None = None,
+    batch_size: int | None = None,
+    learning_rate: float = 1e-2,
+    validation_fraction: float | None = None,
+    patience: int | None = None,
+    seed: int | None = None,
+    progress_bar: bool = False,
+) -> dict[str, list[float]]:
+    """Fit ``model.policy`` to the demonstrations' actions, and give a continuous one noise to match its error.
+
+    A VecNormalize that is still training first takes its observation statistics from the demonstrations. By default a
+    tenth of the steps is held out to measure that error, and joins the rest for the last quarter of the fit.
+
+    :param demonstrations: A ``Demonstrations``, or anything that ``Demonstrations.load`` takes.
+    :param epochs: Passes over the data. By default 200 to 8,000 gradient steps, by its size, counted as 20 epochs.
+    :param batch_size: 256 by default, or 64 with images.
+    :param validation_fraction: Hold this share out for good, stop early, and keep the epoch that did best on it.
+    :param patience: The same, stopping after this many epochs without a better validation loss. Otherwise 10.
+    :param seed: The model's by default.
+    :return: "train_loss" and "validation_loss" for each epoch.
+    """
+    learning_rate = options.number("learning_rate", learning_rate, 0)
+    stops_early = validation_fraction is not None or patience is not None
+    fraction = options.number(
+        "validation_fraction", 0.1 if validation_fraction is None else validation_fraction, 0, 0.9
+    )
+    patience = options.integer("patience", 10 if patience is None else patience, 1)
+    expert, loss = _prepare(model, demonstrations)
+    size = loss.batch_size if batch_size is None else options.integer("batch_size", batch_size, 1)
+    rng, policy = np.random.default_rng(model.seed if seed is None else seed), model.policy
+    held_out = _held_out(expert, loss, rng, fraction, stops_early)
+    validation = np.flatnonzero(held_out)
+    if len(validation) > _MOST_VALIDATION_ROWS and not loss.is_recurrent:
+        validation = validation[spread_rows(len(validation), _MOST_VALIDATION_ROWS)]
+    if epochs is None:
+        epochs, steps = _DEFAULT_EPOCHS, _default_steps(len(loss.rows)) // _DEFAULT_EPOCHS
+    else:
+        epochs, steps = options.integer("epochs", epochs, 1), max((len(loss.rows) - held_out.sum()) // size, 1)
+    fit = _Fit(loss, held_out, validation, epochs, steps, size, learning_rate, patience if stops_early else None)
+    # Muon fits an exact expert more closely, and overfits a noisy one. The held-out steps tell which this is.
+    optimizers = (False, True) if loss.fits_means and not loss.has_images and len(validation) else (False,)
+    needs_units = model.get_vec_normalize_env() is None and not loss.has_images
+    units = standardized_actor(model, loss.observations(loss.draw(rng, 2048))) if needs_units else nullcontext()
+    bar = tqdm(desc="Cloning", total=epochs * len(optimizers), unit="epoch", disable=not progress_bar)
+    with own_torch_random(rng, model.device), _syncing_targets(policy), units, _fitting(policy) as kept, bar:
+        start, results = dict(kept), []
+        for with_muon in optimizers:
+            policy.load_state_dict(start)
+            results.append(fit.run(policy, with_muon, rng, bar))
+            _, history, weights = min(results, key=lambda result: result[0])
+            kept |= weights
+    return history
+
+
+@dataclass
+class _Fit:
+    """One fit from the policy's present weights.
+
+    :param held_out: A flag a step. ``validation`` are those of them that are scored.
+    :param patience: ``None`` runs every epoch, and the last quarter of them on the held-out steps too.
+    """
+
+    loss: CloningLoss
+    held_out: np.ndarray
+    validation: np.ndarray
+    epochs: int
+    steps: int
+    batch_size: int
+    learning_rate: float
+    patience: int | None
+
+    def run(
+        self, policy: BasePolicy, with_muon: bool, rng: np.random.Generator, bar: tqdm
+    ) -> tuple[float, dict[str, list[float]], dict[str, th.Tensor]]:
+        """The least loss on steps that it had not trained on, the history, and the weights to keep."""
+        history: dict[str, list[float]] = {"train_loss": [], "validation_loss": []}
+        loss, optimizer, least, kept, kept_epoch = self.loss, None, math.inf, _copy_weights(policy), 0
+        for epoch in range(self.epochs):
+            policy.set_training_mode(True)
+            holds_out, losses = self.patience is not None or epoch < 0.75 * self.epochs, []
+            for step in range(epoch * self.steps, (epoch + 1) * self.steps):
+                rows = loss.draw(rng, self.batch_size)
+                while holds_out and not len(rows := rows[~self.held_out[rows]]):
+                    rows = loss.draw(rng, self.batch_size)
+                losses.append(_backward(loss.fit_loss(rows)))
+                optimizer = optimizer or QuickFit(policy, with_muon)
+                optimizer.step(self.learning_rate * (1 - step / (self.epochs * self.steps)))
+            policy.set_training_mode(False)
+            history["train_loss"].append(float(np.mean(losses)))
+            if holds_out and loss.fits_means:
+                loss.set_noise(self.validation if len(self.validation) else loss.draw(rng, self.batch_size))
+            if len(self.validation):
+                with th.no_grad():
+                    history["validation_loss"].append(loss.fit_loss(self.validation).item())
+                least = min(least, history["validation_loss"][-1]) if holds_out else least
+            if self.patience is None or not len(self.validation) or np.argmin(history["validation_loss"]) == epoch:
+                kept, kept_epoch = _copy_weights(policy), epoch
+            bar.set_postfix({name: values[-1] for name, values in history.items() if values}, refresh=False)
+            bar.update()
+            if epoch - kept_epoch >= (self.patience or math.inf):
+                break
+        return least, history, kept
+
+
+def _prepare(model: BaseAlgorithm, demonstrations: object) -> tuple[ExpertData, CloningLoss]:
+    learner_class(model)
+    if (env := model.get_env()) is None:
+        raise ValueError("Cloning needs the model's environment, to see how it is wrapped. Call model.set_env first.")
+    expert, coordinates = expert_data(Demonstrations.load(demonstrations), env), Coordinates(env)
+    loss = CloningLoss(model, expert, coordinates)
+    expert.warn()
+    if coordinates.normalizer is not None and coordinates.normalizer.training:
+        adopt_statistics(coordinates, expert)
+        # It was normalised by the old statistics; SB3 resets the environment when there is none.
+        model._last_obs = None
+    return expert, loss
+
+
+def _default_steps(n_rows: int) -> int:
+    return min(max(2 * n_rows, 200), max(2000, min(n_rows // 10, 8000)))
+
+
+def _held_out(
+    expert: ExpertData, loss: CloningLoss, rng: np.random.Generator, fraction: float, stops_early: bool
+) -> np.ndarray:
+    """A flag a step. For stopping, whole episodes where there are enough, since neighbouring steps are much alike."""
+    episodes = expert.episode_ids[loss.rows]
+    enough = 2 if loss.is_recurrent else _ENOUGH_EPISODES_TO_HOLD_OUT if stops_early else math.inf
+    units = episodes if len(np.unique(episodes)) >= enough else loss.rows
+    distinct, flags = rng.permutation(np.unique(units)), np.zeros(len(expert.episode_ids), bool)
+    flags[loss.rows] = np.isin(units, distinct[: min(math.ceil(fraction * len(distinct)), len(distinct) - 1)])
+    return flags
+
+
+@contextmanager
+def _fitting(policy: Any) -> Iterator[dict[str, th.Tensor]]:
+    """However the fit ends, the policy is left with the weights that are in the yielded dict by then."""
+    was_training, best = policy.training, _copy_weights(policy)
+    # CrossQ's batch norm averages over a hundred steps, and would lag behind so short a fit.
+    momenta = {layer: layer.momentum for layer in policy.modules() if getattr(layer, "momentum", None)}
+    policy.zero_grad()
+    try:
+        for layer, momentum in momenta.items():
+            layer.momentum = max(momentum, 0.2)
+        yield best
+    finally:
+        for layer, momentum in momenta.items():
+            layer.momentum = momentum
+        policy.load_state_dict(best)
+        policy.zero_grad()
+        policy.set_training_mode(was_training)
+
+
+@contextmanager
+def _syncing_targets(policy: Any) -> Iterator[None]:
+    try:
+        yield
+    finally:
+        for online, target in _TARGET_NETWORKS.items():
+            if hasattr(policy, target):
+                getattr(policy, target).load_state_dict(getattr(policy, online).state_dict())
+
+
+def _backward(loss: th.Tensor) -> float:
+    if not math.isfinite(value := loss.item()):
+        raise NotFiniteError("The cloning loss is not finite; the policy has not been harmed. Lower learning_rate.")
+    loss.backward()
+    return value
+
+
+def _copy_weights(policy: th.nn.Module) -> dict[str, th.Tensor]:
+    return {name: tensor.clone() for name, tensor in policy.state_dict().items()}

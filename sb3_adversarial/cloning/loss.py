@@ -1,0 +1,116 @@
+"""How far an SB3 policy's actions are from the expert's."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch as th
+from gymnasium import spaces
+from torch import nn
+from torch.nn import functional as F
+
+from sb3_adversarial.core.coordinates import Coordinates
+from sb3_adversarial.core.observations import TensorObs
+from sb3_adversarial.core.spaces import has_images
+from sb3_adversarial.data.expert import ExpertData
+from sb3_adversarial.sb3.checks.support import require_counting_from_zero, require_torch_policy
+from sb3_adversarial.sb3.density import PolicyDensity, has_density, is_recurrent, require_valid_masks
+
+_NOISE_PER_SQUARED_ERROR, _NOISE_RANGE = 4.0, (0.05, 0.3)
+# The noise that the cloning term assumes of an off-policy actor, whose own may be anything or nothing.
+_OFF_POLICY_NOISE = 0.1
+
+
+class CloningLoss:
+    """Continuous actions are measured in halves of their range, or in the expert's deviations if they have none."""
+
+    def __init__(self, model: Any, expert: ExpertData, coordinates: Coordinates):
+        self._policy, self._expert, episodes = model.policy, expert, expert.episodes
+        require_torch_policy(model, "Cloning", "Use one of SB3's own algorithms.")
+        require_counting_from_zero(model.observation_space, model.action_space)
+        if episodes.actions is None or expert.is_partial:
+            raise ValueError(
+                "Cloning needs actions and whole observations, and these demonstrations lack them. Use GAIL or AMP "
+                "without it."
+            )
+        self.is_recurrent = is_recurrent(self._policy)
+        if self.is_recurrent:
+            episodes.require_marked("Cloning a recurrent policy")
+        self._density = PolicyDensity(self._policy, coordinates, episodes.action_masks is not None)
+        if self._density.use_masks:
+            require_valid_masks(episodes, model.action_space)
+        self.rows = expert.usable_rows(needs_next_obs=False, needs_terminal_obs=False)
+        self.has_images = has_images(coordinates.observation_space)
+        self.batch_size = 64 if self.has_images else 256
+        self.fits_means = isinstance(model.action_space, spaces.Box) and not self.is_recurrent
+        if self.fits_means:
+            low, high = model.action_space.low.ravel(), model.action_space.high.ravel()
+            spread = episodes.actions[self.rows[:100_000]].reshape(-1, len(low)).std(axis=0) + 1e-6
+            unit = np.where(np.isfinite(high - low) & (high > low), (high - low) / 2, spread)
+            self._low, self._high, self._unit = (
+                th.tensor(x, dtype=th.float32, device=model.device) for x in (low, high, unit)
+            )
+        # The first steps of an episode are few, and every later one depends on them.
+        early = 1 / (self.rows - episodes.first_steps[expert.episode_ids[self.rows]] + 10.0)
+        self._cumulative = np.cumsum(early / early.sum() + 1 / len(early) if episodes.marked else np.ones(len(early)))
+
+    def draw(self, rng: np.random.Generator, size: int) -> np.ndarray:
+        """Half of the rows favour the starts of episodes. A recurrent policy gets neighbours, which replay together."""
+        if self.is_recurrent:
+            return np.roll(self.rows, -rng.integers(len(self.rows)))[:size]
+        return self.rows[np.searchsorted(self._cumulative, rng.random(size) * self._cumulative[-1])]
+
+    def observations(self, rows: np.ndarray) -> TensorObs:
+        return self._density.tensors(self._expert.take(rows).obs)
+
+    def fit_loss(self, rows: np.ndarray) -> th.Tensor:
+        """Near the absolute error, which a few wild actions cannot dominate; or the negative log likelihood."""
+        if not self.fits_means:
+            return self._negative_log_likelihood(rows)
+        errors = self._errors(rows)
+        return F.smooth_l1_loss(errors, th.zeros_like(errors), beta=0.1)
+
+    def term(self, rows: np.ndarray) -> th.Tensor:
+        """The negative log likelihood, up to a constant. It leaves a continuous policy's noise alone."""
+        if not self.fits_means:
+            return self._negative_log_likelihood(rows)
+        log_std = getattr(self._policy, "log_std", None)
+        has_plain_noise = log_std is not None and log_std.ndim == 1
+        noise = log_std.detach().exp() / self._unit if log_std is not None and has_plain_noise else _OFF_POLICY_NOISE
+        return (self._errors(rows) / noise).square().sum(dim=1).mean() / 2
+
+    @th.no_grad()
+    def set_noise(self, rows: np.ndarray) -> None:
+        """Training sees sampled actions, so a clone that is exact on ``rows`` gets little noise."""
+        noise = (_NOISE_PER_SQUARED_ERROR * self._errors(rows).square().mean(dim=0)).clamp(*_NOISE_RANGE)
+        actor = getattr(self._policy, "actor", self._policy)
+        log_std = getattr(actor, "log_std", None)
+        log_noise = (noise if self._policy.squash_output else noise * self._unit).log()
+        if isinstance(log_std, nn.Linear):
+            log_std.weight.zero_()
+            log_std.bias.copy_(log_noise)
+        elif log_std is not None and log_std.ndim == 1:
+            log_std.copy_(log_noise)
+        elif log_std is not None:  # gSDE sums the noise of each feature.
+            log_std.fill_(log_noise.mean() - math.log(len(log_std)) / 2)
+
+    def _errors(self, rows: np.ndarray) -> th.Tensor:
+        batch = self._expert.take(rows)
+        predicted = self._policy._predict(self._density.tensors(batch.obs), deterministic=True).flatten(1)
+        low, high, unit = self._low, self._high, self._unit
+        actions = th.tensor(batch.actions, dtype=th.float32, device=unit.device).flatten(1).clamp(low, high)
+        if self._policy.squash_output:
+            return predicted - ((actions - low) / unit - 1)
+        # SB3 clips, so overshooting a bound that the expert is at or near costs nothing.
+        beyond = (predicted > high) & (actions > high - 0.1 * unit) | (predicted < low) & (actions < low + 0.1 * unit)
+        return (predicted - actions).masked_fill(beyond, 0) / unit
+
+    def _negative_log_likelihood(self, rows: np.ndarray) -> th.Tensor:
+        if self.is_recurrent:
+            return -self._density.replayed_log_prob(self._expert, rows).mean()
+        policy, batch = self._policy, self._expert.take(rows)
+        if has_density(policy):
+            return -self._density.log_prob(batch).mean()
+        obs = self._density.tensors(batch.obs)
+        values = policy.q_net(obs) if hasattr(policy, "q_net") else policy.quantile_net(obs).mean(dim=1)
+        return F.cross_entropy(values, th.tensor(batch.actions, device=policy.device))

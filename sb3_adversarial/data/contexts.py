@@ -1,3 +1,0 @@
-"""A released import path."""
-
-from sb3_adversarial.contexts.wrapper import ContextWrapper as ContextWrapper

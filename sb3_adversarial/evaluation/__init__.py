@@ -1,0 +1,1 @@
+"""Playing episodes, scores, the distance from the demonstrations, and intervals."""

@@ -1,0 +1,1 @@
+"""Policies and rewards as ONNX files."""

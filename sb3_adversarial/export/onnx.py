@@ -1,0 +1,175 @@
+"""Policies and rewards as ONNX files, which run without torch or SB3."""
+
+import copy
+import io
+import json
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch as th
+from gymnasium import spaces
+from stable_baselines3.common.base_class import BaseAlgorithm
+from torch import nn
+
+from sb3_adversarial.core.archive import PathLike, atomic_write
+from sb3_adversarial.core.extras import import_extra
+from sb3_adversarial.core.observations import Nested, leaves, map_obs, stack
+from sb3_adversarial.core.vec_envs import env_attribute
+from sb3_adversarial.core.version import __version__
+from sb3_adversarial.export.reward import RawReward
+from sb3_adversarial.rewards.learned import LearnedReward
+from sb3_adversarial.sb3.raw_policy import RawPolicy
+
+_FORMAT, _OPSET = 1, 17
+# They differ, so that a graph which has taken its batch size or its input for a constant fails the check.
+_TRACED_ROWS, _CHECKED_ROWS = 3, 16
+# Far above rounding, even for random inputs hundreds of deviations out, and far below the error of a wrong graph.
+_TOLERANCE = 1e-3
+
+
+@dataclass
+class _Function:
+    """What a file is to compute. ``module`` and ``reference`` take ``inputs`` by name, as tensors and as arrays."""
+
+    name: str
+    module: nn.Module
+    reference: Callable[..., list[np.ndarray]]
+    inputs: Mapping[str, spaces.Space]
+    outputs: Mapping[str, spaces.Space]
+    metadata: dict[str, object]
+    device: th.device
+
+
+def export_onnx(source: BaseAlgorithm | LearnedReward, path: PathLike) -> str:
+    """Write a policy or a reward as one ONNX file for batches of raw values, and return its inputs and outputs as text.
+
+    It is written only once onnxruntime has given the same answers as PyTorch.
+
+    :param source: An SB3 model, which brings its VecNormalize along, or a ``LearnedReward``.
+    """
+    if isinstance(source, LearnedReward):
+        return _write(_reward(source), path)
+    if not isinstance(source, BaseAlgorithm):
+        raise ValueError(f"export_onnx takes an SB3 model or a LearnedReward, not {source!r:.200}.")
+    was_training = source.policy.training
+    try:
+        return _write(_policy(source), path)
+    finally:
+        source.policy.set_training_mode(was_training)
+
+
+def _policy(model: BaseAlgorithm) -> _Function:
+    policy, env = RawPolicy(model), model.get_env()
+    inputs, outputs = {"obs": policy.observation_space, **policy.other_inputs}, {"action": policy.action_space}
+    outputs |= {"next_state": inputs["state"]} if "state" in inputs else {}
+    labels = getattr(None if env is None else env_attribute(env, "context_code"), "labels", None)
+    metadata: dict[str, object] = {} if labels is None else {"contexts": labels}
+    return _Function("policy", policy, policy.predict, inputs, outputs, metadata, model.device)
+
+
+def _reward(reward: LearnedReward) -> _Function:
+    def reference(**given: Nested) -> list[np.ndarray]:
+        return [reward(**given), reward.termination_reward(obs=given.get("obs"))][: len(outputs)]
+
+    module = RawReward(reward)
+    names = ["reward", "termination_reward"] if module.judges_endings else ["reward"]
+    outputs = dict.fromkeys(names, spaces.Box(-np.inf, np.inf, ()))
+    metadata: dict[str, object] = {"gamma": reward.gamma, "termination_reward": reward.termination_reward()}
+    return _Function("reward", module, reference, module.inputs, outputs, metadata, th.device("cpu"))
+
+
+def _write(function: _Function, path: PathLike) -> str:
+    onnx, runtime = (import_extra(module, "onnx", "Exporting") for module in ("onnx", "onnxruntime"))
+    try:
+        graph = onnx.load_from_string(_traced(function))
+        for output, space in zip(graph.graph.output, function.outputs.values(), strict=True):
+            kind = output.type.tensor_type.elem_type  # The exporter leaves some of an output's sizes unknown.
+            output.type.CopyFrom(onnx.helper.make_tensor_type_proto(kind, ["batch", *map(int, space.shape or ())]))
+        graph.producer_name, graph.producer_version, graph.model_version = "sb3_adversarial", __version__, _FORMAT
+        onnx.helper.set_model_props(graph, {key: json.dumps(value) for key, value in function.metadata.items()})
+        content = graph.SerializeToString()
+        settings = runtime.SessionOptions()
+        settings.intra_op_num_threads = 1
+        session = runtime.InferenceSession(content, settings, providers=["CPUExecutionProvider"])
+        _require_agreement(function, session)
+    except MemoryError:
+        raise
+    except Exception as error:  # The user's own code runs in here, and onnxruntime's errors have no common base.
+        raise ValueError(
+            f"This {function.name} cannot be exported ({type(error).__name__}: {str(error)[:300]}). Code of your own "
+            "in it, such as a features function, must also work on torch tensors, with no NumPy call and no branch "
+            "on their values. A list of columns does."
+        ) from error
+    with atomic_write(path) as file:
+        file.write(content)
+    return f"{_described(session.get_inputs())} -> {_described(session.get_outputs())}"
+
+
+def _described(values: list[Any]) -> str:
+    return ", ".join(f"{value.name} {value.type[7:-1]}[{', '.join(map(str, value.shape))}]" for value in values)
+
+
+def _flat(values: Mapping[str, Nested]) -> dict[str, Any]:
+    """A Dict's parts are inputs of their own, named as in ``obs.camera``."""
+    return {f"{name}.{key}" if key else name: part for name in values for key, part in leaves(values[name]).items()}
+
+
+class _Positional(nn.Module):
+    """The exporter passes a flat list of tensors."""
+
+    def __init__(self, function: _Function):
+        super().__init__()
+        self.module, self.inputs = function.module, function.inputs
+
+    def forward(self, *tensors: th.Tensor) -> tuple[th.Tensor, ...]:
+        parts = iter(tensors)
+        return tuple(self.module(**{name: map_obs(lambda _: next(parts), x) for name, x in self.inputs.items()}))
+
+
+def _traced(function: _Function) -> bytes:
+    example, file = _flat(_samples(function, _TRACED_ROWS)), io.BytesIO()
+    with warnings.catch_warnings(), th.no_grad():
+        # They tell of branches and constants that may be wrong, as in SB3's own checks. The comparison settles that.
+        warnings.simplefilter("ignore")
+        th.onnx.export(
+            _Positional(function).eval(),
+            tuple(th.as_tensor(part, device=function.device) for part in example.values()),
+            file,  # type: ignore[arg-type]
+            input_names=list(example),
+            output_names=list(function.outputs),
+            dynamic_axes={name: {0: "batch"} for name in (*example, *function.outputs)},
+            opset_version=_OPSET,
+            dynamo=False,  # The newer exporter cannot follow torch.distributions' checks, and takes seconds.
+        )
+    return file.getvalue()
+
+
+def _samples(function: _Function, count: int) -> dict[str, Nested]:
+    rng = np.random.default_rng(count)
+
+    def sample(space: Any) -> np.ndarray:
+        if isinstance(space, spaces.Box) and np.dtype(space.dtype).kind == "f":
+            # Bounds may be infinite, or as good as infinite, so only the part nearest to zero is drawn from.
+            middle = np.clip(0.0, space.low, space.high)
+            low, high = np.maximum(space.low, middle - 1), np.minimum(space.high, middle + 1)
+            return rng.uniform(low, high, (count, *space.shape)).astype(space.dtype)
+        space = copy.deepcopy(space)
+        space.seed(int(rng.integers(2**31)))
+        return stack([space.sample() for _ in range(count)])
+
+    return {name: map_obs(sample, space) for name, space in function.inputs.items()}
+
+
+def _require_agreement(function: _Function, session: Any) -> None:
+    samples = _samples(function, _CHECKED_ROWS)
+    flat = _flat(samples)
+    found = session.run(None, {value.name: flat[value.name] for value in session.get_inputs()})
+    with np.errstate(all="ignore"):
+        expected = function.reference(**samples)
+    for name, ours, theirs in zip(function.outputs, found, expected, strict=True):
+        theirs = theirs.astype(ours.dtype)
+        if ours.shape != theirs.shape or not np.allclose(ours, theirs, _TOLERANCE, _TOLERANCE, equal_nan=True):
+            raise ValueError(f"onnxruntime and PyTorch disagree on {name}")

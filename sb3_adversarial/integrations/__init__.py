@@ -1,1 +1,0 @@
-"""Other tools: ONNX, and engines that run many jobs."""

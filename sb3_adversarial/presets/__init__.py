@@ -1,0 +1,1 @@
+"""``prepare`` and ``prepare_retraining``, and the presets that build their models."""

@@ -1,0 +1,1 @@
+"""Recording demonstrations, from a policy or from a person."""

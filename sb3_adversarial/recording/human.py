@@ -1,0 +1,184 @@
+"""Demonstrations played by a person, from a keyboard or a gamepad."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from sb3_adversarial.core import options
+from sb3_adversarial.core.archive import PathLike
+from sb3_adversarial.core.observations import Obs, leaves, map_obs, stack
+from sb3_adversarial.core.spaces import is_channels_last, is_image, require_supported
+from sb3_adversarial.data.demonstrations import Demonstrations
+from sb3_adversarial.data.episodes import one_episode
+from sb3_adversarial.recording.controls import COMMANDS, NO_KEY, Controls, default_keys
+from sb3_adversarial.recording.growing_file import GrowingFile
+from sb3_adversarial.recording.window import CLOSED, Window
+
+_WAITING_FPS, _DEFAULT_FPS = 30, 30
+_SPEED_STEP, _SLOWEST = 2**0.5, 1 / 64
+
+
+def record_human(
+    env: gym.Env | str,
+    path: PathLike,
+    n_episodes: int | None = None,
+    seed: int | None = None,
+    *,
+    keys: Mapping[str, Any] | None = None,
+    speed: float = 1.0,
+    append: bool = False,
+) -> Demonstrations | None:
+    """Play in a window, and save after each episode. Returns all that the file holds; ``None`` if there is none.
+
+    :param env: An id, or an environment made with ``render_mode="rgb_array"``.
+    :param n_episodes: How many to keep. By default it goes on until the window is closed.
+    :param keys: An action or a command for each key, as in ``{"left": 1, "left+up": 4, "none": 0, "x": "discard"}``.
+    :param speed: 0.5 is half speed. At 0, the environment waits for a key at every step.
+    :param append: Add to ``path`` if it exists.
+    """
+    wanted = np.inf if n_episodes is None else options.integer("n_episodes", n_episodes, 1)
+    speed = options.number("speed", speed, 0)
+    with ExitStack() as cleanup:
+        env = cleanup.enter_context(make_watchable(env, {})) if isinstance(env, str) else env
+        if not isinstance(env, gym.Env):
+            raise ValueError(f"env must be one Gymnasium environment or its id, not {env!r}.")
+        require_supported(env.observation_space, env.action_space)
+        screen, file = _Screen(env), GrowingFile(path, env, append)
+        cleanup.callback((window := Window()).close)
+        controls = Controls(env.action_space, _with_defaults(keys or {}, env), window.known_name)
+        print(controls, flush=True)
+        _Sitting(env, screen, window, controls, file, speed).play(file.n_episodes + wanted, seed)
+    return file.content
+
+
+def make_watchable(env_id: str, kwargs: Mapping[str, Any]) -> gym.Env:
+    """With ``render_mode="rgb_array"``, if the environment has that."""
+    try:
+        env = gym.make(env_id, **kwargs)
+        if env.render_mode is not None or "rgb_array" not in env.metadata.get("render_modes", ()):
+            return env
+        env.close()
+        return gym.make(env_id, **{**kwargs, "render_mode": "rgb_array"})
+    except TypeError as error:
+        raise ValueError(f"{env_id} does not take these arguments: {error}") from error
+
+
+def _with_defaults(keys: Mapping[str, Any], env: gym.Env) -> dict[str, Any]:
+    """One key with an action replaces all that have one by default."""
+    if any(key != NO_KEY and not (isinstance(x, str) and x in COMMANDS) for key, x in keys.items()):
+        return dict(keys)
+    own = env.get_wrapper_attr("get_keys_to_action")() if env.has_wrapper_attr("get_keys_to_action") else {}
+    return default_keys(env.action_space, own) | dict(keys)
+
+
+class _Screen:
+    """What the person sees: the environment's rendering, or else an image that it observes."""
+
+    def __init__(self, env: gym.Env):
+        self._env = env
+        self._images = {key: part for key, part in leaves(env.observation_space).items() if is_image(part)}
+        if env.render_mode != "rgb_array" and (env.render_mode is not None or not self._images):
+            raise ValueError(
+                f"There is nothing to show: the environment's render_mode is {env.render_mode!r}. It must list "
+                "'rgb_array' in metadata['render_modes'], and be made with render_mode='rgb_array'."
+            )
+
+    def frame(self, obs: Obs) -> np.ndarray:
+        if self._env.render_mode == "rgb_array":
+            return np.asarray(self._env.render())
+        key, space = next(iter(self._images.items()))
+        image = leaves(obs)[key] if is_channels_last(space) else np.moveaxis(leaves(obs)[key], 0, -1)
+        return image if image.shape[-1] == 3 else image[..., -1:].repeat(3, -1)
+
+
+class _Attempt:
+    """The episode that is being played."""
+
+    def __init__(self, env: gym.Env, seed: int | None):
+        self._env, self._has_masks = env, env.has_wrapper_attr("action_masks")
+        self.observations, self.terminated, self.is_over = [self._kept(env.reset(seed=seed)[0])], False, False
+        self.rewards: list[float] = []
+        self._actions: list[np.ndarray] = []
+        self._masks: list[np.ndarray] = []
+
+    def step(self, action: np.ndarray) -> None:
+        if self._has_masks:
+            self._masks.append(np.array(self._env.get_wrapper_attr("action_masks")()))
+        obs, reward, self.terminated, truncated, _ = self._env.step(action.copy() if action.ndim else action.item())
+        self.observations.append(self._kept(obs))
+        self._actions.append(action)
+        self.rewards.append(float(reward))
+        self.is_over = self.terminated or truncated
+
+    def demonstration(self) -> Demonstrations:
+        columns = {"actions": stack(self._actions), "rewards": np.array(self.rewards, np.float32)}
+        columns |= {"action_masks": stack(self._masks)} if self._has_masks else {}
+        episode = one_episode(stack(self.observations), bool(self.terminated), **columns)
+        return Demonstrations(episode.checked(), "recording")
+
+    def _kept(self, obs: Obs) -> Obs:
+        """A copy, because an environment may update one array in place."""
+        return map_obs(lambda space, part: np.array(part, space.dtype), self._env.observation_space, obs)
+
+
+class _Sitting:
+    def __init__(
+        self, env: gym.Env, screen: _Screen, window: Window, controls: Controls, file: GrowingFile, speed: float
+    ):
+        self._env, self._screen, self._window, self._controls, self._file = env, screen, window, controls, file
+        self._speed, self._fps = speed, env.metadata.get("render_fps") or _DEFAULT_FPS
+        self._can_undo, self._news = False, ""
+
+    def play(self, n_episodes: float, seed: int | None) -> None:
+        while self._file.n_episodes < n_episodes:
+            attempt, seed = _Attempt(self._env, seed), None
+            if (ending := self._play_out(attempt)) == "quit":
+                if attempt.rewards:
+                    self._tell("The unfinished episode was not saved.")
+                return
+            self._can_undo = ending == "finish"
+            if self._can_undo:
+                self._file.add(attempt.demonstration())
+                length, total = len(attempt.rewards), sum(attempt.rewards)
+                self._tell(f"Saved episode {self._file.n_episodes}: {length} steps, return {total:.1f}.")
+            else:
+                self._tell("Discarded.")
+
+    def _play_out(self, attempt: _Attempt) -> str:
+        """Returns the command that ended it, which is "finish" if the environment did."""
+        is_running, frame = False, self._screen.frame(attempt.observations[-1])
+        while not attempt.is_over:
+            pace = self._fps * self._speed if is_running and self._speed else _WAITING_FPS
+            self._window.show(frame, self._status(attempt, is_running), pace)
+            pressed, held = self._window.read()
+            for command in ("quit" if name == CLOSED else self._controls.commands.get(name) for name in pressed):
+                if command == "start":
+                    is_running = not is_running
+                elif command in ("slower", "faster") and self._speed:
+                    self._speed = max(self._speed * _SPEED_STEP ** (1 if command == "faster" else -1), _SLOWEST)
+                elif command == "discard" and self._can_undo and not attempt.rewards:
+                    # An episode that goes wrong often ends before the key can be pressed.
+                    self._tell(f"Discarded episode {self._file.n_episodes}.")
+                    self._file.undo()
+                    self._can_undo = False
+                elif command == "quit" or (command in ("discard", "finish") and attempt.rewards):
+                    return command
+            if is_running and (self._speed or any(map(self._controls.is_action_key, pressed))):
+                attempt.step(self._controls.action(held))
+                frame = self._screen.frame(attempt.observations[-1])
+        return "finish"
+
+    def _status(self, attempt: _Attempt, is_running: bool) -> str:
+        if is_running:
+            progress = f"step {len(attempt.rewards)}, return {sum(attempt.rewards):.1f}, speed {self._speed:.2g}"
+            return f"Episode {self._file.n_episodes + 1}: {progress}"
+        keys = {command: name.title() for name, command in reversed(self._controls.commands.items())}
+        news = "Paused." if attempt.rewards else self._news
+        return f"{news} {keys['start']} plays, {keys['discard']} discards.".strip()
+
+    def _tell(self, news: str) -> None:
+        self._news = news
+        print(news, flush=True)

@@ -1,0 +1,211 @@
+"""One HTML page that says whether a run is working, and what to try next."""
+
+import io
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from stable_baselines3.common.base_class import BaseAlgorithm
+
+from sb3_adversarial.core.extras import import_extra
+from sb3_adversarial.data.demonstrations import Demonstrations
+from sb3_adversarial.evaluation.scores import Trial, Yardstick
+from sb3_adversarial.report import film, page, plots, reward_views
+from sb3_adversarial.report.comparison import Comparison, cells, compare
+from sb3_adversarial.report.diagnosis import diagnose
+from sb3_adversarial.report.dimensions import dimension_gaps
+from sb3_adversarial.report.figures import draw_curve, new_figure
+from sb3_adversarial.rewards.learned import LearnedReward
+from sb3_adversarial.runs.folder import CALLBACK_NAME, FITTED_REWARD, RunFolder
+
+_DIMENSIONS, _FILM_STEPS, _FILM_FRAMES = 4, 1000, 120
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What the user may choose of a report."""
+
+    trial: Trial
+    with_clone: bool = True
+    with_film: bool = True
+    dims: Sequence[int] | None = None
+    obs_names: Sequence[str] | None = None
+    action_names: Sequence[str] | None = None
+
+
+def title_of(run: RunFolder) -> str:
+    method = "A fresh policy on a learned reward," if is_retrained(run) else run.settings["discriminator"]
+    return f"{method} {'in' if is_retrained(run) else 'on'} {run.settings['env']}"
+
+
+def is_retrained(run: RunFolder) -> bool:
+    return run.settings.get("retrained_from") is not None
+
+
+def write_report(run: RunFolder, path: Path, contents: Contents) -> tuple[str, Comparison]:
+    """Returns the verdict, and the evaluation behind it."""
+    import_extra("matplotlib", "plot", "The report")
+    trial, log, demonstrations = contents.trial, run.log(), run.demonstrations()
+    with closing(run.make_env(trial.n_envs(run))) as env:
+        model, yardstick, (reward, about_reward) = run.model(env), Yardstick(demonstrations, env, run), _reward(run)
+        # Demonstrations of a part of the observation cannot be set beside the policy's episodes.
+        expert = (
+            None if yardstick.is_partial else yardstick.expert.with_names(contents.obs_names, contents.action_names)
+        )
+        if expert is not None and contents.dims is not None:
+            reward_views.map_dimensions(reward, expert, contents.dims)  # Before the wait, if they are wrong.
+        comparison, policy = compare(model, env, trial, demonstrations, run, contents.with_clone)
+    policy = policy.with_names(contents.obs_names, contents.action_names)
+    table, gaps = comparison.table, {} if expert is None else dimension_gaps(expert, policy)
+    verdict, advice = diagnose(
+        log,
+        table["policy"]["score"].mean,
+        gaps,
+        by_distance=comparison.scored_by == "distance",
+        lowest_score=table["policy"]["score"].low,
+        clone_score=table["clone"]["score"].mean if "clone" in table else math.nan,
+        is_retrained=is_retrained(run),
+    )
+    parts = [
+        page.verdict(verdict, [*_remarks(run, comparison), *yardstick.warnings]),
+        page.figures_table(cells(table)),
+        page.paragraph(
+            f"The policy after {model.num_timesteps:,} steps, over {trial}, with 95% intervals of the mean. The "
+            "expert's row is from the demonstrations, and its distance is what chance alone would leave."
+        ),
+        _film(run, model, yardstick.expert, policy, trial) if contents.with_film else "",
+        _training(log, comparison, model.num_timesteps),
+        _differences(expert, policy, list(gaps)[:_DIMENSIONS]) if expert is not None and gaps else "",
+        *_reward_sections(reward, about_reward, expert, policy, contents.dims),
+        page.settings(run.settings),
+        page.next_steps(advice),
+    ]
+    page.write(path, title_of(run), parts)
+    return verdict, comparison
+
+
+def _remarks(run: RunFolder, comparison: Comparison) -> list[str]:
+    remarks = []
+    if is_retrained(run):
+        remarks.append(
+            f"It learned from the reward of {run.settings['retrained_from']} alone. The expert's figures are from "
+            "that run's environment, so if the dynamics differ here, a score of 1 may be out of reach."
+        )
+    if comparison.scored_by == "distance":
+        remarks.append(
+            "No reward sets the expert above random play, so the score comes from the distance between the states "
+            "that are visited and the demonstrations'."
+        )
+    return remarks
+
+
+def _reward(run: RunFolder) -> tuple[LearnedReward, str]:
+    if is_retrained(run):
+        return run.reward(), "This is reward.zip, the reward that the policy was trained on."
+    if (run.path / FITTED_REWARD).exists():
+        return run.fitted_reward(), f"This is {FITTED_REWARD}, the reward that was fitted for training a new policy."
+    return run.reward(), "This is the discriminator's latest reward."
+
+
+def _film(run: RunFolder, model: BaseAlgorithm, expert: Demonstrations, policy: Demonstrations, trial: Trial) -> str:
+    longest = min(max(expert.episode_lengths[0], policy.episode_lengths[0]), _FILM_STEPS)
+    try:
+        with film.Camera(run.settings["env"], run.settings["env_arg"], prefers_observations=True) as camera:
+            steps = range(0, longest, max(math.ceil(longest / _FILM_FRAMES), math.ceil(camera.fps / film.GIF_FPS)))
+            ours: list[Any] = []
+            film.film_policy(model, camera, replace(trial, episodes=1), lambda f: ours.append(film.gif_image(f)), steps)
+            theirs = [film.gif_image(frame) for frame in film.expert_frames(expert, camera, steps)]
+    except film.NoFramesError as error:
+        return page.section("Film", f"There is none. {error}")
+    figures = []
+    for name, images in (("expert", theirs), ("policy", ours)):
+        if images:  # The shorter waits on its last frame, so that the two stay in step.
+            film.write_gif(
+                gif := io.BytesIO(), images + images[-1:] * (len(steps) - len(images)), camera.fps / steps.step
+            )
+            figures.append(page.image(gif.getvalue(), "gif", f"The {name}'s first episode", name))
+    missing = "" if theirs else " The expert's has no images, and this environment could not be made to repeat it."
+    return page.section("Film", f"The first episode of each, up to {_FILM_STEPS:,} steps.{missing}", figures, "pair")
+
+
+def _training(log: Mapping[str, np.ndarray], comparison: Comparison, steps: int) -> str:
+    figures, table = [], comparison.table
+    if comparison.has_reward:
+        levels = (table[name]["return"].mean for name in ("expert", "random"))
+        (axes,) = (figure := plots.plot_returns(log, *levels)).axes
+        mean, low, _ = table["policy"]["return"]
+        axes.errorbar(steps, mean, np.nan_to_num(mean - low), fmt="o", color="black", capsize=3, label="evaluation")
+        axes.legend()
+        caption = (
+            "The true return. The curve averages the last 100 training episodes, with sampled actions, so it lags."
+        )
+        figures.append(page.picture(figure, "Return", caption))
+    if f"{CALLBACK_NAME}/distance" in log:
+        figure, (axes,) = new_figure()
+        draw_curve(axes, log, f"{CALLBACK_NAME}/distance", color="black")
+        axes.set(ylabel="distance", ylim=(0, None))
+        caption = "How far the training episodes' states are from the demonstrations'. It needs no reward."
+        figures.append(page.picture(figure, "Distance", caption))
+    if f"{CALLBACK_NAME}/loss" in log:
+        for draw, name, caption in (
+            (plots.draw_accuracy, "accuracy", "In a healthy run it sinks towards chance as the policy catches up."),
+            (plots.draw_loss, "loss", "It rises as the two sides become harder to tell apart."),
+        ):
+            figure, (axes,) = new_figure()
+            draw(axes, log, CALLBACK_NAME)
+            figures.append(page.picture(figure, f"Discriminator's {name}", f"The discriminator's {name}. {caption}"))
+    return page.section("Training", "", figures) if figures else ""
+
+
+def _differences(expert: Demonstrations, policy: Demonstrations, names: Sequence[str]) -> str:
+    guide = "Under about 0.25, a dimension is hard to tell from the expert's."
+    gaps = page.section(
+        "Where the policy differs", guide, [page.picture(plots.plot_dimension_gaps(expert, policy), "Gaps")]
+    )
+    figures = [
+        page.picture(plot(expert, policy, [name]), f"{name} {meaning}")
+        for name in names
+        for plot, meaning in ((plots.plot_histograms, "as a histogram"), (plots.plot_episodes, "along episodes"))
+    ]
+    guide = "Those that differ most: over all steps, and along the first three episodes."
+    return gaps + page.section("Dimension by dimension", guide, figures)
+
+
+def _reward_sections(
+    reward: LearnedReward, about: str, expert: Demonstrations | None, policy: Demonstrations, dims: Sequence[int] | None
+) -> list[str]:
+    sides: tuple[Demonstrations, Demonstrations | None] = (policy, None) if expert is None else (expert, policy)
+    dependence = reward_views.reward_dependence(reward, *sides)
+    figures = [
+        page.picture(
+            reward_views.dependence_figure(dependence),
+            "What the reward depends on",
+            "How much it changes when one input is taken from another step, in its own standard deviations.",
+        ),
+        page.picture(
+            reward_views.plot_reward_along_episodes(reward, expert, policy),
+            "The reward along an episode",
+            "The first episode. A cross is a termination.",
+        ),
+    ]
+    if expert is not None:
+        caption = "The two overlap once the policy behaves like the expert. Until then the expert should be ahead."
+        figures.append(page.picture(reward_views.plot_rewards(reward, expert, policy), "Rewards of all steps", caption))
+        if len(dims := dims or reward_views.mappable(reward, expert, dependence)) == 2:
+            caption = "Lighter is better. Other inputs come from expert steps. Far from the dots, it is a guess."
+            figures.append(page.picture(reward_views.plot_reward_map(reward, expert, policy, dims), "Map", caption))
+    slices = [
+        page.picture(reward_views.plot_reward_slices(reward, *sides, names=[name]), f"The reward along {name}")
+        for name in reward_views.sliceable(reward, sides[0], dependence)
+    ]
+    guide = "One input is varied, and the others come from recorded steps. Grey is the middle half of those steps" + (
+        "." if expert is None else ", and the tinted band holds 90% of the expert's values."
+    )
+    return [
+        page.section("The learned reward", about, figures),
+        page.section("Slices of the reward", guide, slices) * bool(slices),
+    ]

@@ -1,0 +1,103 @@
+"""Figures of a run's log, and of how the policy differs from the expert."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from sb3_adversarial.core import options
+from sb3_adversarial.data.demonstrations import Demonstrations
+from sb3_adversarial.report.dimensions import Dimension, dimension_gaps, episode, sample, shared_dimensions
+from sb3_adversarial.report.figures import EXPERT, POLICY, SIDES, bar_figure, draw_curve, new_figure, plain
+
+_PANELS, _EPISODES, _BINS = 6, 3, 30
+
+
+def plot_returns(log: Mapping[str, Any], expert_return: float | None = None, random_return: float | None = None) -> Any:
+    """The true return of the training episodes.
+
+    :param log: SB3's ``progress.csv`` by column, such as a pandas DataFrame.
+    """
+    figure, (axes,) = new_figure()
+    draw_curve(axes, log, "rollout/ep_rew_mean", color=POLICY, label="in training")
+    for label, level, color in (("expert", expert_return, EXPERT), ("random", random_return, "grey")):
+        if level is not None and np.isfinite(level):
+            axes.axhline(level, color=color, linestyle="--", label=label)
+    axes.set_ylabel("true return")
+    if axes.lines:
+        axes.legend()
+    return figure
+
+
+def plot_discriminator(log: Mapping[str, Any], name: str = "discriminator") -> Any:
+    """The loss and the accuracy on each side, for the callback called ``name``."""
+    figure, (loss, accuracy) = new_figure(2)
+    draw_loss(loss, log, name)
+    draw_accuracy(accuracy, log, name)
+    return figure
+
+
+def draw_loss(axes: Any, log: Mapping[str, Any], name: str) -> None:
+    draw_curve(axes, log, f"{name}/loss", color="black")
+    axes.set(ylabel="loss", ylim=(0, None))
+
+
+def draw_accuracy(axes: Any, log: Mapping[str, Any], name: str) -> None:
+    for side, color in SIDES.items():
+        draw_curve(axes, log, f"{name}/{side}_accuracy", color=color, label=f"on the {side}")
+    axes.axhline(0.5, color="grey", linestyle="--", label="chance")
+    axes.set(ylabel="accuracy", ylim=(-0.02, 1.02))
+    axes.legend()
+
+
+def plot_dimension_gaps(expert: Demonstrations, policy: Demonstrations, n_dimensions: int = 10) -> Any:
+    """The dimensions in which the policy differs most from the expert."""
+    return bar_figure(dimension_gaps(expert, policy), "gap, in standard deviations", n_dimensions)
+
+
+def _panels(
+    expert: Demonstrations, policy: Demonstrations, names: Sequence[str] | None
+) -> tuple[Any, list[tuple[Any, str, Dimension]]]:
+    known = shared_dimensions(expert, policy)
+    if not (names := list(dimension_gaps(expert, policy))[:_PANELS] if names is None else names):
+        raise ValueError("There is no dimension to plot. Images have none.")
+    options.require_known("dimension", names, known)
+    figure, panels = new_figure(len(names), 2.4)
+    return figure, [(axes, name, known[name]) for axes, name in zip(panels, names, strict=True)]
+
+
+def plot_histograms(expert: Demonstrations, policy: Demonstrations, names: Sequence[str] | None = None) -> Any:
+    """Both sides' values, in a panel for each dimension.
+
+    :param names: Keys of ``dimension_gaps``; by default its first six.
+    """
+    (figure, panels), sides = _panels(expert, policy, names), (sample(expert), sample(policy))
+    for axes, name, dimension in panels:
+        values = [dimension.of(side) for side in sides]
+        both = np.concatenate(values)
+        if (both % 1 == 0).all() and np.ptp(both) <= _BINS:
+            bins = np.arange(both.min() - 0.5, both.max() + 1)
+            axes.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
+        else:
+            bins = np.histogram_bin_edges(both, _BINS)
+        for side, (label, color) in zip(values, SIDES.items(), strict=True):
+            axes.stairs(np.histogram(side, bins)[0] / len(side), bins, fill=True, alpha=0.55, color=color, label=label)
+        axes.set(xlabel=plain(name), ylabel="share of steps")
+    panels[0][0].legend()
+    return figure
+
+
+def plot_episodes(expert: Demonstrations, policy: Demonstrations, names: Sequence[str] | None = None) -> Any:
+    """Both sides' first three episodes, step by step, in a panel for each dimension.
+
+    :param names: Keys of ``dimension_gaps``; by default its first six.
+    """
+    figure, panels = _panels(expert, policy, names)
+    for side, (label, color) in zip((expert, policy), SIDES.items(), strict=True):
+        for number in range(min(side.n_episodes, _EPISODES)):
+            steps = episode(side, number)
+            for axes, name, dimension in panels:
+                axes.plot(dimension.of(steps), color=color, linewidth=1, alpha=0.8, label=None if number else label)
+                axes.set(xlabel="step of the episode", ylabel=plain(name, 24))
+    panels[0][0].legend()
+    return figure

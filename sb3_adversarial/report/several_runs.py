@@ -1,0 +1,158 @@
+"""One HTML page on several runs. Those that differ only in their seed are summed up, with intervals over runs."""
+
+import json
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sb3_adversarial.core.extras import import_extra
+from sb3_adversarial.evaluation.intervals import Estimate
+from sb3_adversarial.report import page
+from sb3_adversarial.report.comparison import Comparison, cells, compare, over_runs, text_table
+from sb3_adversarial.report.diagnosis import GOOD_SCORE
+from sb3_adversarial.report.figures import logged, new_figure, plain
+from sb3_adversarial.report.one_run import Contents, is_retrained, title_of
+from sb3_adversarial.runs.folder import CALLBACK_NAME, RunFolder
+
+#: Runs may differ in these and still be repeats of one experiment.
+_INCIDENTAL = ("seed", "version", "save_freq", "vec_env", "threads", "retrained_from")
+_FEW_RUNS = 5
+
+
+class Result(NamedTuple):
+    run: RunFolder
+    steps: int
+    comparison: Comparison
+
+    @property
+    def score(self) -> float:
+        return self.comparison.table["policy"]["score"].mean
+
+
+def seed_runs(path: Path) -> list[Path]:
+    """Those that ``train --seeds`` put into a folder."""
+    return sorted((run for run in path.glob("seed-*") if run.is_dir()), key=lambda run: (len(run.name), run.name))
+
+
+def common_folder(paths: Sequence[Path]) -> Path:
+    return Path(os.path.commonpath([os.path.abspath(path) for path in paths]))
+
+
+def _evaluate(path: Path, contents: Contents) -> Result:
+    run, trial = RunFolder(path), contents.trial
+    with closing(run.make_env(trial.n_envs(run))) as env:
+        model = run.model(env)
+        return Result(
+            run, model.num_timesteps, compare(model, env, trial, run.demonstrations(), run, contents.with_clone)[0]
+        )
+
+
+def _experiment(run: RunFolder) -> dict[str, Any]:
+    return {name: value for name, value in run.settings.items() if name not in _INCIDENTAL} | {
+        "retrained": is_retrained(run) or None
+    }
+
+
+def _grouped(results: Sequence[Result]) -> tuple[dict[str, list[Result]], dict[str, Any]]:
+    """By the settings in which they differ; and the settings that all share."""
+    experiments = [_experiment(result.run) for result in results]
+    names = dict.fromkeys(name for experiment in experiments for name in experiment)
+    varied = [name for name in names if len({json.dumps(e.get(name), sort_keys=True) for e in experiments}) > 1]
+    groups: dict[str, list[Result]] = {}
+    for result, experiment in zip(results, experiments, strict=True):
+        label = ", ".join(f"{name} {page.setting_text(experiment.get(name))}" for name in varied)
+        groups.setdefault(label or "all runs", []).append(result)
+    return groups, {name: value for name, value in experiments[0].items() if name not in varied}
+
+
+def _curves(groups: Mapping[str, Sequence[Result]], key: str, meaning: str) -> str:
+    figure, (axes,) = new_figure()
+    for number, (label, results) in enumerate(groups.items()):
+        curves = [curve for result in results if len((curve := logged(result.run.log(), key))[0])]
+        if not curves:
+            continue
+        for curve in curves:
+            axes.plot(*curve, color=f"C{number}", linewidth=0.6, alpha=0.5)
+        first, last = max(steps[0] for steps, _ in curves), min(steps[-1] for steps, _ in curves)
+        steps = np.linspace(first, last, 100 if first <= last else 0)
+        columns = np.transpose([np.interp(steps, *curve) for curve in curves])
+        mean, low, high = np.reshape([Estimate.of(column) for column in columns], (-1, 3)).T
+        axes.plot(steps, mean, color=f"C{number}", linewidth=2, label=plain(label))
+        axes.fill_between(steps, low, high, color=f"C{number}", alpha=0.15, linewidth=0)
+    if not axes.lines:
+        return ""
+    axes.set(xlabel="environment steps", ylabel=meaning)
+    axes.locator_params(axis="x", nbins=4)
+    if len(groups) > 1:
+        axes.legend(fontsize="small")
+    return page.picture(figure, meaning)
+
+
+def _verdict(results: Sequence[Result]) -> str:
+    score = over_runs([result.comparison for result in results])["policy"]["score"]
+    if not score.is_known:
+        return "The normalised score is unknown."
+    good = sum(result.score >= GOOD_SCORE for result in results)
+    by_distance = any(result.comparison.scored_by == "distance" for result in results)
+    measure = score.text(".2f") + ", by distance" * by_distance
+    return f"The normalised score is {measure}. Runs that reach {GOOD_SCORE}: {good} of {len(results)}."
+
+
+def _advice(groups: Mapping[str, Sequence[Result]]) -> list[str]:
+    results, advice = [result for group in groups.values() for result in group], []
+    if poor := [result for result in results if not result.score >= GOOD_SCORE]:
+        worst = min(poor, key=lambda result: np.nan_to_num(result.score))
+        advice.append(f"Run report on {worst.run.path} alone, which did worst, to see why.")
+    if min(map(len, groups.values())) < _FEW_RUNS:
+        advice.append(f"Under {_FEW_RUNS} runs with the same settings, an interval is wide. Train more seeds.")
+    if len(groups) > 1:
+        advice.append("Where two settings' intervals overlap widely, these runs do not show which is better.")
+    if not poor:
+        advice.append(
+            "Every run works. If you deploy the best, measure it again with another --seed: it was lucky too."
+        )
+    return advice
+
+
+def write_several(paths: Sequence[Path], path: Path, contents: Contents) -> tuple[str, dict[str, Any]]:
+    """Returns the findings as text, and as data."""
+    import_extra("matplotlib", "plot", "The report")
+    results, remarks = [], []
+    for run_path in paths:
+        try:
+            results.append(_evaluate(run_path, contents))
+        except FileNotFoundError as error:  # It may still be training.
+            remarks.append(f"{run_path} is left out. {error}")
+            warnings.warn(remarks[-1], stacklevel=2)
+    if not results:
+        raise FileNotFoundError("None of these runs has a model yet.")
+    (groups, shared), root = _grouped(results), common_folder(paths)
+    how = f"Each run played {contents.trial}. Brackets hold 95% intervals of the mean over runs."
+    parts, lines, data = [], [how], []
+    for label, group in groups.items():
+        table, verdict = over_runs([result.comparison for result in group]), _verdict(group)
+        each = {os.path.relpath(result.run.path, root): result.comparison.table["policy"] for result in group}
+        steps = ["steps", *(f"{result.steps:,}" for result in group)]
+        parts += [
+            page.section(label) * (len(groups) > 1),
+            page.verdict(verdict, remarks),
+            page.figures_table(cells(table)),
+        ]
+        parts.append(page.paragraph(f"{how} In the next table, they hold those over one run's episodes."))
+        parts.append(page.figures_table([[*row, last] for row, last in zip(cells(each), steps, strict=True)]))
+        lines += ["", f"{label}: {verdict}" if len(groups) > 1 else verdict, text_table(table)]
+        summary = {name: {key: value.to_data() for key, value in row.items()} for name, row in table.items()}
+        data.append({"label": label, **summary, "runs": {str(r.run.path): r.comparison.to_data() for r in group}})
+    is_paid = any(result.comparison.has_reward for result in results)
+    figures = [_curves(groups, "rollout/ep_rew_mean", "true return")] if is_paid else []
+    figures.append(_curves(groups, f"{CALLBACK_NAME}/distance", "distance"))
+    guide = "Training episodes, with sampled actions: each run, their mean, and its 95% interval."
+    parts += [page.section("Training", guide, figures), page.settings(shared), page.next_steps(_advice(groups))]
+    titles = {title_of(result.run) for result in results}
+    page.write(path, f"{len(results)} runs" + (f": {titles.pop()}" if len(titles) == 1 else ""), parts)
+    return "\n".join(lines), {"version": 1, "groups": data}

@@ -1,0 +1,1 @@
+"""Fits a reward that can train a new policy."""

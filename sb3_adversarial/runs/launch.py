@@ -1,0 +1,106 @@
+"""``train``: one run or several seeds, in this process, side by side or on a cluster."""
+
+import os
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from sb3_adversarial.core.archive import PathLike
+from sb3_adversarial.runs.engines import Outcome
+from sb3_adversarial.runs.executor import Executor, Task, describe
+from sb3_adversarial.runs import training as folder_training
+from sb3_adversarial.runs import guards as run_guards
+from sb3_adversarial.runs import sets as run_sets
+from sb3_adversarial.runs.configuration import LAUNCH, chosen_options
+from sb3_adversarial.runs.folder import JOB, RunFolder
+from sb3_adversarial.runs.stopping import resume_command
+
+
+def train(config: PathLike | None = None, **options: Any) -> list[Path]:
+    """Do what ``sb3-adversarial train`` does, and return the run folders. Ctrl-C saves, and ``resume=`` goes on.
+
+    With ``seeds``, call it under ``if __name__ == "__main__":``, because it starts processes.
+
+    :param config: A YAML file of options.
+    :param options: The command's flags, such as ``seeds=5`` or ``model_arg={"gamma": 0.97}``. They override the file.
+    """
+    given = chosen_options(Path(config).expanduser() if config else None, options)
+    launch = {name: given.pop(name, default) for name, default in LAUNCH.items()}
+    executor = Executor(launch["executor"], launch["jobs"], launch["executor_arg"])
+    out, seeds = launch["out"] and Path(launch["out"]).expanduser(), launch["seeds"]
+    resumed = launch["resume"] and _resumed_folder(launch["resume"], out)
+    if not (seeds or launch["executor"] != "local" or (resumed and run_sets.members(resumed))):
+        if resumed:
+            folder_training.resume(resumed, given)
+            return [resumed]
+        if (launch["jobs"] or 1) > 1:
+            raise ValueError("--jobs says how many seeds train at a time. Add --seeds N, or leave it out.")
+        return [folder_training.train(out, given)]
+    if resumed:
+        runs = run_sets.reopen(resumed, given, seeds)
+        _carry_out([run for run in runs if not run_sets.has_stopped_near(run, given)], executor, resumed, launch)
+        return [run.path for run in runs]
+    settings = folder_training.complete_settings(given)
+    out = out or folder_training.free_path(settings)
+    is_new, runs = not out.exists(), run_sets.create(out, settings, seeds)
+    try:
+        _carry_out(runs, executor, out, launch)
+    except (ValueError, ImportError):
+        run_guards.clear_if_untrained(out, [run.path for run in runs])
+        if is_new:
+            with suppress(OSError):  # It goes only if it is empty.
+                out.rmdir()
+        raise
+    return [run.path for run in runs]
+
+
+def _resumed_folder(resume: str | bool, out: Path | None) -> Path:
+    folder = Path(resume).expanduser() if isinstance(resume, str) else out
+    if folder is None:
+        raise ValueError("Say which run to go on with: --resume RUN.")
+    if out and out.resolve() != folder.resolve():
+        raise ValueError("A run goes on in its own folder. Leave out --out, or copy the run there and resume the copy.")
+    return folder
+
+
+def _carry_out(runs: list[RunFolder], executor: Executor, out: Path, launch: Mapping[str, Any]) -> None:
+    """A job is always a resumption, so that an engine may start it any number of times."""
+    tasks = {os.fspath(run.path): Task(partial(folder_training.resume, run.path, {}), run.path / JOB) for run in runs}
+    go_on = f"Go on with: {resume_command(out, launch)}"
+    try:
+        with _Progress(runs) as progress:
+            failures = executor.run(tasks, progress.show)
+    except KeyboardInterrupt:
+        raise KeyboardInterrupt(f"Each run has its last checkpoint. {go_on}") from None
+    if len(failures) == len(runs) > 0 and all(outcome.refused for outcome in failures.values()):
+        raise ValueError(" ".join(dict.fromkeys(str(outcome.error) for outcome in failures.values())))
+    for run in runs:
+        if os.fspath(run.path) not in failures:
+            print(f"Trained for {run.finished_steps()} steps. The model and the reward are in {run.path}")
+    if failures:
+        raise ChildProcessError(f"{len(failures)} of {len(runs)} runs failed. {describe(failures, tasks)} {go_on}")
+
+
+class _Progress(tqdm):
+    """The steps of all runs, read from their logs, because a cluster's jobs share only the disk with us."""
+
+    def __init__(self, runs: list[RunFolder]):
+        self._runs, self._next_look, self._n_ended = runs, 0.0, 0
+        total = sum(run.settings["steps"] for run in runs)
+        super().__init__(desc="Training", total=total, initial=self._steps(), unit="step", smoothing=0, miniters=1)
+
+    def _steps(self) -> int:
+        return sum(min(run.logged_steps(), run.settings["steps"]) for run in self._runs)
+
+    def show(self, ended: Mapping[str, Outcome]) -> None:
+        if time.monotonic() > self._next_look or len(ended) > self._n_ended:
+            self._next_look, self._n_ended = time.monotonic() + 2, len(ended)
+            n_failed = sum(outcome.error is not None for outcome in ended.values())
+            done = f"{len(ended) - n_failed} of {len(self._runs)} runs done"
+            self.set_postfix_str(f"{done}, {n_failed} failed" if n_failed else done, refresh=False)
+            self.update(self._steps() - self.n)

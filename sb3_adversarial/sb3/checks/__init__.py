@@ -1,0 +1,1 @@
+"""Checks that a model and its environment behave as the callback assumes."""

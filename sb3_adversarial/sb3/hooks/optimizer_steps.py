@@ -1,0 +1,53 @@
+"""Changes the gradient steps of one policy update, with no subclass of the algorithm."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch as th
+
+from sb3_adversarial.sb3.checks.support import require_torch_policy
+from sb3_adversarial.sb3.hooks.frozen_actor import actor_names
+
+# A clone needs a learning rate at which an on-policy critic, which shares the optimiser, would never catch up.
+_CRITIC_SPEED = 6.0
+
+
+class StepHooks:
+    """Hooks on the actor's optimiser.
+
+    :param losses: Their gradients are added before each step, after SB3 has clipped its own.
+    :param actor_speed: The share of each step that the actor takes. ``None`` leaves the steps as they are.
+    """
+
+    def __init__(self, model: Any, losses: list[Callable[[], th.Tensor]], actor_speed: float | None):
+        self._model, self._losses, self._attached_at = model, losses, (model.start_time, model.num_timesteps)
+        require_torch_policy(model, "protect_clone", "Remove it.")
+        optimizer = getattr(model.policy, "actor", model.policy).optimizer
+        self._speeds: dict[th.Tensor, float] = {}
+        if actor_speed is not None:
+            stepped = {parameter for group in optimizer.param_groups for parameter in group["params"]}
+            named = {name: parameter for name, parameter in model.policy.named_parameters() if parameter in stepped}
+            actor = actor_names(model.policy, named)
+            self._speeds = {
+                parameter: actor_speed if name in actor else _CRITIC_SPEED for name, parameter in named.items()
+            }
+        self._before: dict[th.Tensor, th.Tensor] = {}
+        self._handles = [optimizer.register_step_pre_hook(self._start), optimizer.register_step_post_hook(self._finish)]
+
+    def remove(self) -> None:
+        for handle in self._handles:
+            handle.remove()
+
+    def _start(self, *_: object) -> None:
+        # An exception may have left the hooks behind, and then the step belongs to another learn().
+        if (self._model.start_time, self._model.num_timesteps) == self._attached_at:
+            with th.enable_grad():
+                for loss in self._losses:
+                    loss().backward()
+            self._before = {parameter: parameter.detach().clone() for parameter in self._speeds}
+
+    @th.no_grad()
+    def _finish(self, *_: object) -> None:
+        while self._before:
+            parameter, before = self._before.popitem()
+            parameter.lerp_(before, 1 - self._speeds[parameter])
