@@ -14,7 +14,7 @@ from benchmarks.learner import EVALUATION_SEED
 from benchmarks.preset_runs import expert_and_random, maker, true_return
 from benchmarks.training import load_demonstrations
 from sb3_adversarial import Demonstrations, prepare, prepare_retraining
-from sb3_adversarial.presets.ppo import N_RETRAINING_ENVS, retraining_arguments
+from sb3_adversarial.presets.ppo import FAST, retraining_kwargs
 from sb3_adversarial.report.comparison import random_return
 from sb3_adversarial.sb3.models import make_model, vectorize
 from sb3_adversarial.sb3.normalization import with_running_statistics
@@ -71,8 +71,8 @@ class _PeerReward(VecEnvWrapper):
 
 def _learn(env, steps, seed, wrap=lambda vec_env: vec_env, judges_actions=False):
     """By default on the true reward, with the learner that ``prepare_retraining`` gives a reward of states."""
-    vec_env = wrap(vectorize(maker(env), N_RETRAINING_ENVS, seed))
-    kwargs = retraining_arguments(vec_env.observation_space, vec_env.num_envs, judges_actions, can_fail=True)
+    vec_env = wrap(vectorize(maker(env), FAST.n_retraining_envs, seed))
+    kwargs = retraining_kwargs(vec_env, judges_actions, can_fail=True)
     return make_model("PPO", with_running_statistics(vec_env, kwargs["gamma"]), seed, kwargs).learn(steps)
 
 

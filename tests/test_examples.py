@@ -22,7 +22,7 @@ def run(tmp_path, monkeypatch, capsys):
         budgets, learn = iter(steps), PPO.learn
         monkeypatch.setattr(PPO, "learn", lambda self, _, **kwargs: learn(self, next(budgets), **kwargs))
         clone = partial(behavior_clone, epochs=cloning_epochs)
-        monkeypatch.setattr("sb3_adversarial.presets.prepare.behavior_clone", clone)
+        monkeypatch.setattr("sb3_adversarial.presets.base.behavior_clone", clone)
         monkeypatch.setattr("sys.argv", [name])
         runpy.run_path(str(EXAMPLES / name))
         return {who: float(value) for who, value in re.findall(r"(.+) return: (.+)", capsys.readouterr().out)}

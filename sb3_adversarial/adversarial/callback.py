@@ -15,6 +15,7 @@ from sb3_adversarial.adversarial.state import CallbackState
 from sb3_adversarial.adversarial.team import Team
 from sb3_adversarial.core.archive import PathLike
 from sb3_adversarial.core.options import Schedule
+from sb3_adversarial.data.demonstrations import DemonstrationSource
 from sb3_adversarial.discriminators.base import Discriminator
 from sb3_adversarial.rewards.fitting.sources import fit_reward
 from sb3_adversarial.rewards.learned import LearnedReward
@@ -62,7 +63,7 @@ class TrainDiscriminatorCallback(BaseCallback):
     def __init__(
         self,
         discriminator: str | type[Discriminator],
-        demonstrations: object,
+        demonstrations: DemonstrationSource,
         *,
         discriminator_kwargs: Mapping[str, Any] | None = None,
         learning_rate: Schedule = 1e-3,
@@ -102,13 +103,14 @@ class TrainDiscriminatorCallback(BaseCallback):
         if self._run is None or not self._run.in_rollout:
             raise ValueError(_NESTED)
         self._run.record_step(self.locals)
-        return not self._run.nearness.is_near_enough
+        return not self._run.distance_monitor.is_near_enough
 
     def _on_rollout_end(self) -> None:
-        run, started = self._current, time.perf_counter()
+        run = self._current
+        started = time.perf_counter()
         run.in_rollout = False
         run.negatives.add(run.learner.take_rollout())
-        metrics = run.train_discriminator() | run.nearness.measure(run.negatives) if run.round_is_due else None
+        metrics = run.train_discriminator() | run.distance_monitor.measure(run.negatives) if run.round_is_due else None
         run.relabel()
         if metrics is not None:
             run.adversary.reservoir.add(run.negatives)
@@ -157,7 +159,7 @@ class TrainDiscriminatorCallback(BaseCallback):
 
     @classmethod
     def load(
-        cls, path: PathLike, demonstrations: object, custom_objects: Mapping[str, Any] | None = None
+        cls, path: PathLike, demonstrations: DemonstrationSource, custom_objects: Mapping[str, Any] | None = None
     ) -> "TrainDiscriminatorCallback":
         """A callback that trains on as the saved one would, on the device of whichever model it is given to.
 
@@ -165,7 +167,8 @@ class TrainDiscriminatorCallback(BaseCallback):
         """
         state = load_callback(path, demonstrations, custom_objects or {})
         callback = cls(demonstrations=demonstrations, **vars(state.settings))
-        callback._state, callback.n_calls = state, state.n_calls
+        callback._state = state
+        callback.n_calls = state.n_calls
         return callback
 
     def _log(self, metrics: dict[str, float]) -> None:

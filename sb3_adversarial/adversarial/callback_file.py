@@ -14,8 +14,7 @@ from sb3_adversarial.adversarial.settings import Settings
 from sb3_adversarial.adversarial.state import Adversary, CallbackState, own_rng
 from sb3_adversarial.core.archive import PathLike, read_archive, write_archive
 from sb3_adversarial.core.files import real_path
-from sb3_adversarial.data.demonstrations import fingerprint
-from sb3_adversarial.discriminators.blueprint import Blueprint, BlueprintData, saved_class, saved_kwargs
+from sb3_adversarial.data.demonstrations import DemonstrationSource, fingerprint
 from sb3_adversarial.discriminators.catalog import option_defaults
 from sb3_adversarial.discriminators.code_names import (
     code_to_names,
@@ -23,6 +22,7 @@ from sb3_adversarial.discriminators.code_names import (
     naming_load_errors,
     require_replaceable,
 )
+from sb3_adversarial.discriminators.spec import DiscriminatorSpec, SpecData, saved_class, saved_kwargs
 from sb3_adversarial.discriminators.trainer import DiscriminatorTrainer, TrainerData
 
 _ARGUMENTS = (
@@ -42,7 +42,7 @@ _NOT_IN_FORMAT_1: dict[str, Any] = {
 
 
 class _AdversaryData(TypedDict):
-    blueprint: BlueprintData
+    blueprint: SpecData  # The key is part of the format.
     trainer: TrainerData
     history: HistoryData
     reservoir: ReservoirData  # Not in format 1.
@@ -73,11 +73,14 @@ def save_callback(path: PathLike, state: CallbackState) -> None:
     write_archive(path, "callback", content)
 
 
-def load_callback(path: PathLike, demonstrations: object, custom_objects: Mapping[str, Any]) -> CallbackState:
+def load_callback(
+    path: PathLike, demonstrations: DemonstrationSource, custom_objects: Mapping[str, Any]
+) -> CallbackState:
     content: _CallbackFile = read_archive(path, "callback")
     with naming_load_errors(path):
         saved = _NOT_IN_FORMAT_1 | content["arguments"]
-        kind, kwargs = saved_class(saved.pop("discriminator"), custom_objects), saved.pop("discriminator_kwargs")
+        kind = saved_class(saved.pop("discriminator"), custom_objects)
+        kwargs = saved.pop("discriminator_kwargs")
         known = {"discriminator": kind, "gamma": None, "discriminator_kwargs": option_defaults(kind) | kwargs}
         require_replaceable(custom_objects, dict.fromkeys(_ARGUMENTS) | known)
         settings = Settings(kind, saved_kwargs(kind, kwargs, custom_objects), **names_to_code(saved, custom_objects))
@@ -122,7 +125,7 @@ def _writer(path: Path, data: dict[str, Any]) -> CheckpointWriter:
 
 def _adversary_data(adversary: Adversary) -> _AdversaryData:
     return {
-        "blueprint": adversary.blueprint.to_data(),
+        "blueprint": adversary.spec.to_data(),
         "trainer": adversary.trainer.to_data(),
         "history": adversary.history.to_data(),
         "reservoir": adversary.reservoir.to_data(),
@@ -132,13 +135,14 @@ def _adversary_data(adversary: Adversary) -> _AdversaryData:
 
 
 def _adversary(data: _AdversaryData, settings: Settings, custom_objects: Mapping[str, Any]) -> Adversary:
-    blueprint = Blueprint.from_data(data["blueprint"], custom_objects)
-    trainer = DiscriminatorTrainer(blueprint.restore(data["trainer"]["weights"]), th.device("cpu"), data["trainer"])
-    history, rng = RolloutHistory(settings.past_rollouts), own_rng(settings.seed, settings.name)
+    spec = DiscriminatorSpec.from_data(data["blueprint"], custom_objects)
+    trainer = DiscriminatorTrainer(spec.restore(data["trainer"]["weights"]), th.device("cpu"), data["trainer"])
+    history = RolloutHistory(settings.past_rollouts)
+    rng = own_rng(settings.seed, settings.name)
     history.restore(data["history"])
     if "seed" not in custom_objects:
         rng.bit_generator.state = data["rng"]
     counters = [data["counters"][name] for name in _COUNTERS] + [*map(data["counters"].get, _COUNTERS_SINCE_FORMAT_2)]
-    adversary = Adversary(blueprint, trainer, history, rng, *counters)
+    adversary = Adversary(spec, trainer, history, rng, *counters)
     adversary.reservoir = Reservoir.from_data(data.get("reservoir"))
     return adversary

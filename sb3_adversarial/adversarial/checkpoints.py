@@ -78,7 +78,8 @@ class CheckpointWriter:
         """The set is built in a hidden folder, and one rename makes it appear."""
         save_path = files.real_path(save_path)
         save_path.mkdir(parents=True, exist_ok=True)
-        earlier, self.folder = self.written if self.folder == save_path else [], save_path
+        earlier = self.written if self.folder == save_path else []
+        self.folder = save_path
         with files.locked(save_path, wait=True):
             for leftover in save_path.glob(f"{_PARTIAL}*"):
                 shutil.rmtree(leftover, ignore_errors=True)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from sb3_adversarial.adversarial.negatives import Negatives
-from sb3_adversarial.adversarial.sampler import Sides
+from sb3_adversarial.adversarial.sampler import TransitionSampler
 from sb3_adversarial.adversarial.settings import Settings
 from sb3_adversarial.adversarial.state import Adversary
 from sb3_adversarial.core.observations import spread_rows
@@ -16,13 +16,18 @@ _ROUNDS_TO_STOP = 3
 _LONGEST_HORIZON = 1000
 
 
-class Nearness:
-    def __init__(self, settings: Settings, adversary: Adversary, sides: Sides, learner: Learner):
-        self._settings, self._adversary, self._sides, self._model = settings, adversary, sides, learner.model
-        horizon = min(int(sides.expert.episodes.lengths.max()), _LONGEST_HORIZON)
+class DistanceMonitor:
+    def __init__(self, settings: Settings, adversary: Adversary, sampler: TransitionSampler, learner: Learner):
+        self._settings = settings
+        self._adversary = adversary
+        self._sampler = sampler
+        self._model = learner.model
+        horizon = min(int(sampler.expert.episodes.lengths.max()), _LONGEST_HORIZON)
         space = adversary.trainer.discriminator.selector.space
-        expert = sides.observations(sides.expert, sides.expert_rows[spread_rows(len(sides.expert_rows), SAMPLE_SIZE)])
-        self._distance = StateDistance(expert, space, sides.expert.termination_rate, horizon)
+        expert = sampler.observations(
+            sampler.expert, sampler.expert_rows[spread_rows(len(sampler.expert_rows), SAMPLE_SIZE)]
+        )
+        self._distance = StateDistance(expert, space, sampler.expert.termination_rate, horizon)
         # The environments start together, so a shorter stretch would show only one phase of an episode.
         self._window = horizon * learner.model.n_envs
         self._rounds_near = 0
@@ -33,9 +38,11 @@ class Nearness:
 
     def measure(self, negatives: Negatives) -> dict[str, float]:
         """Call before the policy update, while the model is the one that took the newest steps."""
-        steps, settings, adversary = negatives.steps, self._settings, self._adversary
+        steps = negatives.steps
+        settings = self._settings
+        adversary = self._adversary
         count = min(max(self._window, steps.n_newest), len(steps))
-        obs = self._sides.observations(steps, len(steps) - 1 - spread_rows(count, SAMPLE_SIZE))
+        obs = self._sampler.observations(steps, len(steps) - 1 - spread_rows(count, SAMPLE_SIZE))
         distance = self._distance(obs, steps.termination_rate(count))
         is_near = settings.stop_distance is not None and distance < settings.stop_distance
         self._rounds_near = self._rounds_near + 1 if is_near else 0

@@ -9,7 +9,9 @@ from sb3_adversarial.core.vec_envs import env_attribute
 from sb3_adversarial.data.expert import ExpertData
 from sb3_adversarial.sb3.checks.step_audit import KEPT_STARTS, ExpertEnds
 
-_ENOUGH_STARTS, _MOST_STARTS, _SAMPLE = 6, 256, 10_000
+_ENOUGH_STARTS = 6
+_MOST_STARTS = 256
+_SAMPLE = 10_000
 MOVING_NORMALIZATION = (
     "The environment is wrapped in Gymnasium's NormalizeObservation, whose statistics keep moving, so its observations "
     "are in other units than the demonstrations'. Remove it, and use VecNormalize with raw demonstrations."
@@ -21,7 +23,8 @@ NORMALIZED_DEMONSTRATIONS = (
 
 
 def expert_ends(expert: ExpertData) -> ExpertEnds:
-    episodes, is_continuous = expert.episodes, never_repeats(expert.episodes.observations)
+    episodes = expert.episodes
+    is_continuous = never_repeats(expert.episodes.observations)
     if not episodes.marked:
         return ExpertEnds(set(), 0, is_continuous)
     longest = int(episodes.lengths.max())

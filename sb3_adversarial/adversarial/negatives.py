@@ -29,7 +29,8 @@ class RolloutHistory:
     """
 
     def __init__(self, n_past: int):
-        self.n_past, self.n_newest = n_past, 0
+        self.n_past = n_past
+        self.n_newest = 0
         self._columns: dict[str, Nested] = {}
         self._capacity = self._size = self._end = 0
         self._running_ids = np.zeros(0, np.int64)
@@ -59,7 +60,8 @@ class RolloutHistory:
         return segment_rows(self.episode_ids, rows, length)
 
     def termination_rate(self, n_last: int) -> float:
-        flags, start = self._columns["terminated"], self._end - n_last
+        flags = self._columns["terminated"]
+        start = self._end - n_last
         wrapped = np.count_nonzero(flags[start:]) if start < 0 else 0
         return (np.count_nonzero(flags[max(start, 0) : self._end]) + wrapped) / n_last
 
@@ -71,7 +73,8 @@ class RolloutHistory:
         return {"columns": self._chronological(), "running_ids": self._running_ids, "next_id": self._next_id}
 
     def restore(self, state: HistoryData) -> None:
-        self._running_ids, self._next_id = state["running_ids"], state["next_id"]
+        self._running_ids = state["running_ids"]
+        self._next_id = state["next_id"]
         if state["columns"]:
             self._allocate(state["columns"], len(state["columns"]["terminated"]))
             self._append(state["columns"])
@@ -88,14 +91,17 @@ class RolloutHistory:
             return np.empty((capacity, *part.shape[1:]), part.dtype)
 
         self._columns = {name: map_obs(empty, column) for name, column in like.items()}
-        self._capacity, self._size, self._end = capacity, 0, 0
+        self._capacity = capacity
+        self._size = 0
+        self._end = 0
 
     def _append(self, columns: dict[str, Obs]) -> None:
         count = len(columns["terminated"])
         positions = (self._end + np.arange(count)) % self._capacity
         for name, column in columns.items():
             put(self._columns[name], positions, column)
-        self._end, self._size = (self._end + count) % self._capacity, min(self._size + count, self._capacity)
+        self._end = (self._end + count) % self._capacity
+        self._size = min(self._size + count, self._capacity)
 
     def _number_episodes(self, episode_starts: np.ndarray) -> np.ndarray:
         starts = episode_starts.astype(bool)
@@ -103,7 +109,8 @@ class RolloutHistory:
             starts[0], self._running_ids = True, np.zeros(starts.shape[1], np.int64)
         new_ids = np.where(starts, self._next_id + np.cumsum(starts).reshape(starts.shape), self._running_ids)
         ids = np.maximum.accumulate(new_ids, axis=0)
-        self._running_ids, self._next_id = ids[-1], self._next_id + int(starts.sum())
+        self._running_ids = ids[-1]
+        self._next_id = self._next_id + int(starts.sum())
         return ids.ravel()
 
 
@@ -114,7 +121,10 @@ class Negatives:
     """
 
     def __init__(self, history: RolloutHistory, with_next_obs: bool, n_newest: int, window: int | None):
-        self._history, self._with_next_obs, self._n_newest, self._window = history, with_next_obs, n_newest, window
+        self._history = history
+        self._with_next_obs = with_next_obs
+        self._n_newest = n_newest
+        self._window = window
         self.steps: RolloutHistory | ReplayWindow = history
 
     def add(self, new: Rollout | ReplayReader) -> None:

@@ -7,7 +7,8 @@ from sb3_adversarial.adversarial.negatives import Negatives
 from sb3_adversarial.core.observations import n_rows, spread_rows, take
 from sb3_adversarial.core.samples import Sample, affordable_rows
 
-_ROWS, _MOST_SAMPLES = 128, 64
+_ROWS = 128
+_MOST_SAMPLES = 64
 
 
 class ReservoirData(TypedDict):
@@ -33,7 +34,8 @@ class Reservoir:
         rate = negatives.steps.termination_rate(len(newest))
         self.samples.append(Sample(steps.obs, take(steps.obs, steps.terminated.astype(bool)), float(rate)))
         if len(self.samples) > min(_MOST_SAMPLES, affordable_rows(steps.obs) // n_rows(steps.obs)):
-            self.samples, self.interval = self.samples[::2], 2 * self.interval
+            self.samples = self.samples[::2]
+            self.interval = 2 * self.interval
 
     def to_data(self) -> ReservoirData:
         samples: list[dict[str, Any]] = [

@@ -3,10 +3,10 @@
 import numpy as np
 import torch as th
 
-from sb3_adversarial.adversarial.distance_monitor import Nearness
+from sb3_adversarial.adversarial.distance_monitor import DistanceMonitor
 from sb3_adversarial.adversarial.expert_checks import NORMALIZED_DEMONSTRATIONS, looks_normalized
 from sb3_adversarial.adversarial.negatives import Negatives
-from sb3_adversarial.adversarial.sampler import Sides
+from sb3_adversarial.adversarial.sampler import TransitionSampler
 from sb3_adversarial.adversarial.settings import (
     OFF_POLICY_GRADIENT_STEPS,
     OFF_POLICY_TRAIN_FREQ,
@@ -20,11 +20,12 @@ from sb3_adversarial.core.spaces import same_layout
 from sb3_adversarial.core.tensors import own_torch_random
 from sb3_adversarial.core.transitions import Transitions, TransitionSource
 from sb3_adversarial.discriminators.absorbing import termination_reward
-from sb3_adversarial.discriminators.blueprint import Blueprint
+from sb3_adversarial.discriminators.spec import DiscriminatorSpec
 from sb3_adversarial.discriminators.trainer import DiscriminatorTrainer
 from sb3_adversarial.sb3.learners.base import Learner, UpdateTerm
 
-_SATURATED_ACCURACY, _SATURATED_ROUNDS = 0.995, 20
+_SATURATED_ACCURACY = 0.995
+_SATURATED_ROUNDS = 20
 
 
 class Run:
@@ -34,38 +35,43 @@ class Run:
     """
 
     def __init__(self, state: CallbackState, team: Team, previous: "Run | None"):
-        self._state, self._team, self.learner = state, team, team.learner
+        self._state = state
+        self._team = team
+        self.learner = team.learner
         self.settings = settings = state.settings
         if settings.verbose and previous is None:
             print(state.demonstrations.summary())
         self.adversary = adversary = _adversary_for(state, self.learner)
         self.discriminator = adversary.trainer.discriminator
-        self.sides = Sides(self.discriminator, state.demonstrations, self.learner, settings)
+        self.sampler = TransitionSampler(self.discriminator, state.demonstrations, self.learner, settings)
         self._train_freq = settings.train_freq or OFF_POLICY_TRAIN_FREQ
         per_round = max(self._train_freq, self.learner.model.n_envs)
         window = None if settings.history is None else (settings.history + 1) * per_round
-        self.negatives = Negatives(adversary.history, self.sides.needs.next_obs, per_round, window)
-        self.nearness = Nearness(settings, adversary, self.sides, self.learner)
-        self._warm_start = WarmStart(settings, adversary, self.sides.expert, self.learner)
+        self.negatives = Negatives(adversary.history, self.sampler.needs.next_obs, per_round, window)
+        self.distance_monitor = DistanceMonitor(settings, adversary, self.sampler, self.learner)
+        self._warm_start = WarmStart(settings, adversary, self.sampler.expert, self.learner)
         if settings.save_path is not None:
             state.checkpoints.require_writable(settings.save_path)
-        team.join(state, self.sides.needs)
+        team.join(state, self.sampler.needs)
         is_same_model = previous is not None and previous.learner.model is self.learner.model
         state.meet(self.learner.n_updates, self.learner.model.num_timesteps, is_same_model)
-        state.started, self._leads = adversary, len(team.members) == 1
+        state.started = adversary
+        self._leads = len(team.members) == 1
         self._previous_learner = previous.learner if previous else None
         self.in_rollout = self.finished = self.is_broken_off = False
         self._looks_normalized: bool | None = None
-        for message in self.sides.expert.warnings:
+        for message in self.sampler.expert.warnings:
             adversary.warn_once(message, message)
 
     def start_rollout(self) -> None:
         self._require_own_episodes()
         if self._leads:
             self.learner.start_rollout(self._previous_learner)
-        self._previous_learner, self.in_rollout = None, True
+        self._previous_learner = None
+        self.in_rollout = True
         self._team.note_updates()
-        save_freq, last_saved = self.settings.save_freq, self._state.checkpoints.steps_at_last_save
+        save_freq = self.settings.save_freq
+        last_saved = self._state.checkpoints.steps_at_last_save
         if save_freq and self.adversary.steps_seen // save_freq > last_saved // save_freq:
             self._team.write_checkpoint(self._state)
 
@@ -78,7 +84,8 @@ class Run:
 
     def finish(self) -> None:
         if not self.finished:  # RL Zoo may end a run twice.
-            self.finished, self.in_rollout = True, False
+            self.finished = True
+            self.in_rollout = False
             self._team.finish()
             self._team.write_checkpoint(self._state)
 
@@ -89,18 +96,24 @@ class Run:
         return not self.learner.off_policy or has_waited or (adversary.rounds == 0 and self.learner.will_update)
 
     def train_discriminator(self) -> dict[str, float]:
-        settings, adversary, sides, negatives = self.settings, self.adversary, self.sides, self.negatives
+        settings = self.settings
+        adversary = self.adversary
+        sampler = self.sampler
+        negatives = self.negatives
         default_steps = OFF_POLICY_GRADIENT_STEPS if self.learner.off_policy else ON_POLICY_GRADIENT_STEPS
-        steps, learning_rate = settings.gradient_steps or default_steps, self._scheduled(settings.learning_rate)
+        steps = settings.gradient_steps or default_steps
+        learning_rate = self._scheduled(settings.learning_rate)
         # All of the round's rows are read at once, so that log π and the preprocessing run once.
-        length, n_segments = sides.segment_length, settings.batch_size // sides.segment_length
-        expert = sides.draw_expert(adversary.rng, steps * n_segments, length)
+        length = sampler.segment_length
+        n_segments = settings.batch_size // sampler.segment_length
+        expert = sampler.draw_expert(adversary.rng, steps * n_segments, length)
         rows = negatives.draw_rows(adversary.rng, steps, n_segments, length)
-        policy = sides.read(negatives.steps, rows, self.discriminator.needs_log_prob)
-        rates = (sides.expert.termination_rate, negatives.termination_rate) if settings.absorbing else None
+        policy = sampler.read(negatives.steps, rows, self.discriminator.needs_log_prob)
+        rates = (sampler.expert.termination_rate, negatives.termination_rate) if settings.absorbing else None
         with own_torch_random(adversary.rng, adversary.trainer.device):
             metrics = adversary.trainer.train(expert, policy, steps, learning_rate, rates)
-        adversary.rounds, adversary.steps_at_last_round = adversary.rounds + 1, adversary.steps_seen
+        adversary.rounds = adversary.rounds + 1
+        adversary.steps_at_last_round = adversary.steps_seen
         metrics |= self._warm_start.weigh_evidence(metrics)
         self._warn_of_trouble(metrics, policy_terminates=bool(rates and rates[1]))
         return metrics | {"reward_scale": self._scale, "learning_rate": learning_rate, "rounds": adversary.rounds}
@@ -124,8 +137,9 @@ class Run:
 
     @th.no_grad()
     def _rewards(self, source: TransitionSource, rows: np.ndarray) -> np.ndarray:
-        discriminator, preprocessor = self.discriminator, self.discriminator.preprocessor
-        steps = self.sides.read(source, rows, discriminator.pays_log_prob)
+        discriminator = self.discriminator
+        preprocessor = self.discriminator.preprocessor
+        steps = self.sampler.read(source, rows, discriminator.pays_log_prob)
         rewards = discriminator.policy_reward(preprocessor.extract(preprocessor.prepare(steps))).cpu().numpy()
         if self.settings.absorbing and steps.terminated.any():
             rewards = rewards + steps.terminated * termination_reward(
@@ -135,7 +149,7 @@ class Run:
 
     def _expert_rows(self, batch_size: int) -> Transitions | None:
         count = round(options.number("expert_share", self._scheduled(self.settings.expert_share), 0, 1) * batch_size)
-        return self.sides.draw_for_replay(self.adversary.rng, count) if count else None
+        return self.sampler.draw_for_replay(self.adversary.rng, count) if count else None
 
     @property
     def _scale(self) -> float:
@@ -147,10 +161,10 @@ class Run:
     def _warn_of_trouble(self, metrics: dict[str, float], policy_terminates: bool) -> None:
         adversary = self.adversary
         if self._looks_normalized is None:
-            self._looks_normalized = looks_normalized(self.sides.expert, self.learner.audit.starts)
+            self._looks_normalized = looks_normalized(self.sampler.expert, self.learner.audit.starts)
             if self._looks_normalized:
                 adversary.warn_once("normalized", NORMALIZED_DEMONSTRATIONS)
-        if policy_terminates and not self.sides.expert.episodes.marked:
+        if policy_terminates and not self.sampler.expert.episodes.marked:
             adversary.warn_once(
                 "unmarked",
                 "The policy terminates episodes, but the demonstrations do not say where theirs end, so ending is "
@@ -169,19 +183,23 @@ class Run:
 
 def _adversary_for(state: CallbackState, learner: Learner) -> Adversary:
     """A new one, or the one that has trained so far, on the model's device."""
-    settings, model, adversary = state.settings, learner.model, state.started
+    settings = state.settings
+    model = learner.model
+    adversary = state.started
     found = (learner.coordinates.observation_space, model.action_space)
     if adversary is None:
         kind, given = settings.discriminator, settings.discriminator_kwargs
         kwargs = kind.default_kwargs(given, state.demonstrations.has_actions, learner.off_policy) | given
         seed = model.seed if settings.seed is None else settings.seed
-        return Adversary.create(Blueprint(kind, kwargs, *found, float(model.gamma)), settings, seed, model.device)
-    learned_in = (adversary.blueprint.observation_space, adversary.blueprint.action_space)
+        return Adversary.create(
+            DiscriminatorSpec(kind, kwargs, *found, float(model.gamma)), settings, seed, model.device
+        )
+    learned_in = (adversary.spec.observation_space, adversary.spec.action_space)
     if not all(map(same_layout, learned_in, found)):
         raise ValueError(f"This callback has trained on the spaces {learned_in}, not {found}. Make a new one.")
-    if adversary.blueprint.gamma != model.gamma:
+    if adversary.spec.gamma != model.gamma:
         raise ValueError(
-            f"This callback has trained with gamma={adversary.blueprint.gamma}, but the model has {model.gamma}. "
+            f"This callback has trained with gamma={adversary.spec.gamma}, but the model has {model.gamma}. "
             "Use the same, or make a new callback."
         )
     if (trainer := adversary.trainer).device != model.device:

@@ -16,14 +16,15 @@ from sb3_adversarial.sb3.density import PolicyDensity, has_density, require_vali
 from sb3_adversarial.sb3.learners.base import Learner, Needs
 
 
-class Sides:
+class TransitionSampler:
     """Lasts for one ``learn()``. A set-up that cannot work is refused by its constructor."""
 
     def __init__(
         self, discriminator: Discriminator, demonstrations: Demonstrations, learner: Learner, settings: Settings
     ):
         self._discriminator = discriminator
-        model, kind = learner.model, type(discriminator).__name__
+        model = learner.model
+        kind = type(discriminator).__name__
         if settings.absorbing and model.gamma >= 1:
             raise ValueError("With gamma=1 the absorbing state has no return. Use gamma < 1, or absorbing=False.")
         if settings.train_freq is not None and not learner.off_policy:

@@ -12,7 +12,8 @@ from sb3_adversarial.discriminators.catalog import resolve_class, resolve_kwargs
 
 _ON_POLICY_HISTORY = 20
 OFF_POLICY_TRAIN_FREQ = 64
-ON_POLICY_GRADIENT_STEPS, OFF_POLICY_GRADIENT_STEPS = 30, 10
+ON_POLICY_GRADIENT_STEPS = 30
+OFF_POLICY_GRADIENT_STEPS = 10
 _SB3_LOG_PREFIXES = ("train", "rollout", "time", "eval")
 
 

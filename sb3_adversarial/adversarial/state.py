@@ -12,8 +12,8 @@ from sb3_adversarial.adversarial.negatives import RolloutHistory
 from sb3_adversarial.adversarial.reservoir import Reservoir
 from sb3_adversarial.adversarial.settings import Settings
 from sb3_adversarial.core.tensors import own_torch_random
-from sb3_adversarial.data.demonstrations import Demonstrations
-from sb3_adversarial.discriminators.blueprint import Blueprint
+from sb3_adversarial.data.demonstrations import Demonstrations, DemonstrationSource
+from sb3_adversarial.discriminators.spec import DiscriminatorSpec
 from sb3_adversarial.discriminators.trainer import DiscriminatorTrainer
 from sb3_adversarial.rewards.learned import LearnedReward
 
@@ -22,7 +22,7 @@ from sb3_adversarial.rewards.learned import LearnedReward
 class Adversary:
     """A discriminator in training."""
 
-    blueprint: Blueprint
+    spec: DiscriminatorSpec
     trainer: DiscriminatorTrainer
     history: RolloutHistory
     rng: np.random.Generator
@@ -37,11 +37,11 @@ class Adversary:
     reservoir: Reservoir = field(default_factory=Reservoir)
 
     @classmethod
-    def create(cls, blueprint: Blueprint, settings: Settings, seed: int | None, device: th.device) -> "Adversary":
+    def create(cls, spec: DiscriminatorSpec, settings: Settings, seed: int | None, device: th.device) -> "Adversary":
         rng = own_rng(seed, settings.name)
         with own_torch_random(rng, th.device("cpu")):
-            discriminator = blueprint.build()
-        return cls(blueprint, DiscriminatorTrainer(discriminator, device), RolloutHistory(settings.past_rollouts), rng)
+            discriminator = spec.build()
+        return cls(spec, DiscriminatorTrainer(discriminator, device), RolloutHistory(settings.past_rollouts), rng)
 
     def warn_once(self, topic: str, message: str) -> None:
         if topic not in self.warnings_given:
@@ -59,7 +59,7 @@ class CallbackState:
     """:param source: Whatever ``Demonstrations.load`` takes. It is read when it is first needed."""
 
     settings: Settings
-    source: object
+    source: DemonstrationSource
     started: Adversary | None = None
     fingerprint: str | None = None
     checkpoints: CheckpointWriter = field(default_factory=CheckpointWriter)
@@ -88,4 +88,4 @@ class CallbackState:
         return self.started
 
     def reward(self) -> LearnedReward:
-        return LearnedReward(self.adversary.blueprint, self.adversary.trainer.discriminator, self.settings.absorbing)
+        return LearnedReward(self.adversary.spec, self.adversary.trainer.discriminator, self.settings.absorbing)

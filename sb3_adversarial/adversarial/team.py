@@ -51,7 +51,8 @@ class Team:
             state.model_updates = self.learner.n_updates
 
     def write_checkpoint(self, state: CallbackState) -> None:
-        save_path, steps = state.settings.save_path, self.learner.model.num_timesteps
+        save_path = state.settings.save_path
+        steps = self.learner.model.num_timesteps
         state.checkpoints.steps_at_last_save = state.adversary.steps_seen
         # A set holds every callback, so those that share a folder need only one.
         if save_path is not None and self._saved_at.get(save_path) != steps:

@@ -15,28 +15,30 @@ from sb3_adversarial.sb3.learners.base import Learner
 
 _SMOOTHING = 0.3
 #: The accuracies between which the cloning term falls to a tenth, and the actor comes up to speed.
-_ACCURACIES, _DISCRETE_ACCURACIES = (0.55, 0.75), (0.6, 0.75)
+_ACCURACIES = (0.55, 0.75)
+_DISCRETE_ACCURACIES = (0.6, 0.75)
 
 
 class WarmStart:
     def __init__(self, settings: Settings, adversary: Adversary, expert: ExpertData, learner: Learner):
-        self._settings, self._adversary, self._learner = settings, adversary, learner
+        self._settings = settings
+        self._adversary = adversary
+        self._learner = learner
         clones = settings.cloning_weight != 0
         self._cloning = CloningLoss(learner.model, expert, learner.coordinates) if clones else None
 
     def weigh_evidence(self, metrics: dict[str, float]) -> dict[str, float]:
         """Takes a round's metrics, and returns its own."""
-        accuracy, earlier = (
-            (metrics.get("expert_accuracy", 1) + metrics.get("policy_accuracy", 1)) / 2,
-            self._adversary.accuracy,
-        )
+        accuracy = (metrics.get("expert_accuracy", 1) + metrics.get("policy_accuracy", 1)) / 2
+        earlier = self._adversary.accuracy
         self._adversary.accuracy = accuracy if earlier is None else earlier + _SMOOTHING * (accuracy - earlier)
         own = {"cloning_weight": self._cloning and self._cloning_weight, "actor_speed": self.actor_speed}
         return {name: value for name, value in own.items() if isinstance(value, float)}
 
     @property
     def actor_loss(self) -> Callable[[], th.Tensor] | None:
-        cloning, rng = self._cloning, self._adversary.rng
+        cloning = self._cloning
+        rng = self._adversary.rng
         if cloning is None or not (weight := self._cloning_weight):
             return None
         return lambda: weight * cloning.term(cloning.draw(rng, cloning.batch_size))

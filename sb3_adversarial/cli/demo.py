@@ -15,7 +15,8 @@ from sb3_adversarial.runs.progress import TrainingProgress
 from sb3_adversarial.runs.training import QUICK_PPO
 from sb3_adversarial.sb3.models import make_env
 
-_ENV, _STEPS = "CartPole-v1", 61_440
+_ENV = "CartPole-v1"
+_STEPS = 61_440
 
 
 def add_arguments(parser: Parser) -> None:

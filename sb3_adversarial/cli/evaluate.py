@@ -16,7 +16,8 @@ from sb3_adversarial.runs.contexts import RunContexts
 from sb3_adversarial.runs.folder import RunFolder
 from sb3_adversarial.sb3.models import make_env
 
-_FILM, _FILMED_EPISODES = "policy.mp4", 3
+_FILM = "policy.mp4"
+_FILMED_EPISODES = 3
 
 
 def add_arguments(parser: Parser) -> None:
@@ -44,7 +45,7 @@ def _in_context(
         if arguments.context is not None:
             raise ValueError("--context needs a run folder from train --contexts or --context-size.")
         return None, expert
-    expert = contexts.encoder.label(expert) if arguments.demos else expert
+    expert = contexts.encoder.label(expert) if arguments.demos and expert is not None else expert
     return (contexts, expert) if arguments.context is None else contexts.choose(arguments.context, expert)
 
 

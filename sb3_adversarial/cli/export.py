@@ -16,7 +16,8 @@ def add_arguments(parser: Parser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     """Write a run's policy and reward into its folder as ONNX, to use without torch or SB3."""
     folder = RunFolder(arguments.run)
-    policy, reward = folder.path / "policy.onnx", folder.path / "reward.onnx"
+    policy = folder.path / "policy.onnx"
+    reward = folder.path / "reward.onnx"
     with closing(folder.make_env()) as env:
         print(f"{policy}: {export_onnx(folder.model(env), policy)}")
     print(f"{reward}: {export_onnx(folder.reward(), reward)}")

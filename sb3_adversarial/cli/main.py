@@ -23,7 +23,8 @@ def _parser() -> Parser:
     parser.add_argument("--version", action="version", version=__version__)
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
     for command in _COMMANDS:
-        name, purpose = command.__name__.rpartition(".")[2], command.run.__doc__
+        name = command.__name__.rpartition(".")[2]
+        purpose = command.run.__doc__
         subparser = subparsers.add_parser(name, help=purpose, description=purpose)
         subparser.set_defaults(function=command.run)
         command.add_arguments(subparser)

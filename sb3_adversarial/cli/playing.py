@@ -40,7 +40,8 @@ def play(arguments: argparse.Namespace) -> tuple[Demonstrations, VecEnv, RunFold
     run = named_run(arguments)
     contexts = run.contexts() if run else None
     env = (contexts.make_env if contexts else make_env)(*named_env(arguments, run))
-    model, deterministic = named_model(arguments, run, env), not arguments.stochastic
+    model = named_model(arguments, run, env)
+    deterministic = not arguments.stochastic
     played = Demonstrations.record(
         model, env, arguments.episodes, arguments.seed, deterministic=deterministic, progress_bar=True
     )

@@ -12,7 +12,8 @@ from sb3_adversarial.recording.human import make_watchable, record_human
 from sb3_adversarial.sb3.models import ALGORITHMS
 
 _MODEL_EPISODES = 20
-_FOR_A_MODEL, _FOR_A_PERSON = ("model", "algo", "vecnormalize", "stochastic"), ("key", "speed", "append")
+_FOR_A_MODEL = ("model", "algo", "vecnormalize", "stochastic")
+_FOR_A_PERSON = ("key", "speed", "append")
 
 
 def add_arguments(parser: Parser) -> None:
@@ -45,7 +46,8 @@ def run(arguments: argparse.Namespace) -> None:
 def _by_hand(arguments: argparse.Namespace) -> Demonstrations | None:
     if arguments.env is None:
         raise ValueError("Say what to play: --env ID.")
-    keys, speed = dict(arguments.key or {}), 1.0 if arguments.speed is None else arguments.speed
+    keys = dict(arguments.key or {})
+    speed = 1.0 if arguments.speed is None else arguments.speed
     with closing(make_watchable(arguments.env, dict(arguments.env_arg or {}))) as env:
         return record_human(
             env, arguments.out, arguments.episodes, arguments.seed, keys=keys, speed=speed, append=arguments.append
@@ -57,7 +59,8 @@ def _from_model(arguments: argparse.Namespace) -> Demonstrations:
         raise ValueError("Say who plays: a run folder or a model.zip, or --human.")
     if arguments.out.exists():
         raise FileExistsError(f"{arguments.out} already exists. Remove it, or choose another --out.")
-    arguments.episodes, arguments.seed = arguments.episodes or _MODEL_EPISODES, arguments.seed or 0
+    arguments.episodes = arguments.episodes or _MODEL_EPISODES
+    arguments.seed = arguments.seed or 0
     demonstrations = play(arguments)[0]
     demonstrations.save(arguments.out)
     return demonstrations

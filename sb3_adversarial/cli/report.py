@@ -45,7 +45,8 @@ def run(arguments: argparse.Namespace) -> None:
     path = arguments.out or folder / "report.html"
     if len(paths) == 1:
         verdict, comparison = write_report(RunFolder(paths[0]), path, contents)
-        text, data = f"{comparison}\n{verdict}", comparison.to_data()
+        text = f"{comparison}\n{verdict}"
+        data = comparison.to_data()
     elif arguments.out is None and path.exists() and SIGNATURE.encode() not in path.read_bytes():
         raise FileExistsError(f"{path} already exists, and is not a report on runs. Choose another --out.")
     else:

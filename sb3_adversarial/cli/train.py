@@ -4,7 +4,7 @@ from argparse import BooleanOptionalAction, Namespace
 from pathlib import Path
 
 from sb3_adversarial.cli.parser import HINT, Parser, positive
-from sb3_adversarial.presets.ppo import PRESETS
+from sb3_adversarial.presets.catalog import PRESETS
 from sb3_adversarial.runs.configuration import OPTIONS
 from sb3_adversarial.runs.contexts import AUTO
 from sb3_adversarial.runs.executor import EXECUTORS

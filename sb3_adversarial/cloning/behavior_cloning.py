@@ -19,19 +19,20 @@ from sb3_adversarial.core.errors import NotFiniteError
 from sb3_adversarial.core.observations import spread_rows
 from sb3_adversarial.core.quick_fit import QuickFit
 from sb3_adversarial.core.tensors import own_torch_random
-from sb3_adversarial.data.demonstrations import Demonstrations, expert_data
+from sb3_adversarial.data.demonstrations import Demonstrations, DemonstrationSource, expert_data
 from sb3_adversarial.data.expert import ExpertData
 from sb3_adversarial.sb3.learners import learner_class
 from sb3_adversarial.sb3.normalization import adopt_statistics, standardized_actor
 
-_DEFAULT_EPOCHS, _MOST_VALIDATION_ROWS = 20, 2048
+_DEFAULT_EPOCHS = 20
+_MOST_VALIDATION_ROWS = 2048
 _ENOUGH_EPISODES_TO_HOLD_OUT = 10
 _TARGET_NETWORKS = {"actor": "actor_target", "q_net": "q_net_target", "quantile_net": "quantile_net_target"}
 
 
 def behavior_clone(
     model: BaseAlgorithm,
-    demonstrations: object,
+    demonstrations: DemonstrationSource,
     *,
     epochs: int | None = None,
     batch_size: int | None = None,
@@ -62,15 +63,18 @@ def behavior_clone(
     patience = options.integer("patience", 10 if patience is None else patience, 1)
     expert, loss = _prepare(model, demonstrations)
     size = loss.batch_size if batch_size is None else options.integer("batch_size", batch_size, 1)
-    rng, policy = np.random.default_rng(model.seed if seed is None else seed), model.policy
+    rng = np.random.default_rng(model.seed if seed is None else seed)
+    policy = model.policy
     held_out = _held_out(expert, loss, rng, fraction, stops_early)
     validation = np.flatnonzero(held_out)
     if len(validation) > _MOST_VALIDATION_ROWS and not loss.is_recurrent:
         validation = validation[spread_rows(len(validation), _MOST_VALIDATION_ROWS)]
     if epochs is None:
-        epochs, steps = _DEFAULT_EPOCHS, _default_steps(len(loss.rows)) // _DEFAULT_EPOCHS
+        epochs = _DEFAULT_EPOCHS
+        steps = _default_steps(len(loss.rows)) // _DEFAULT_EPOCHS
     else:
-        epochs, steps = options.integer("epochs", epochs, 1), max((len(loss.rows) - held_out.sum()) // size, 1)
+        epochs = options.integer("epochs", epochs, 1)
+        steps = max((len(loss.rows) - held_out.sum()) // size, 1)
     fit = _Fit(loss, held_out, validation, epochs, steps, size, learning_rate, patience if stops_early else None)
     # Muon fits an exact expert more closely, and overfits a noisy one. The held-out steps tell which this is.
     optimizers = (False, True) if loss.fits_means and not loss.has_images and len(validation) else (False,)
@@ -78,7 +82,8 @@ def behavior_clone(
     units = standardized_actor(model, loss.observations(loss.draw(rng, 2048))) if needs_units else nullcontext()
     bar = tqdm(desc="Cloning", total=epochs * len(optimizers), unit="epoch", disable=not progress_bar)
     with own_torch_random(rng, model.device), _syncing_targets(policy), units, _fitting(policy) as kept, bar:
-        start, results = dict(kept), []
+        start = dict(kept)
+        results = []
         for with_muon in optimizers:
             policy.load_state_dict(start)
             results.append(fit.run(policy, with_muon, rng, bar))
@@ -109,10 +114,15 @@ class _Fit:
     ) -> tuple[float, dict[str, list[float]], dict[str, th.Tensor]]:
         """The least loss on steps that it had not trained on, the history, and the weights to keep."""
         history: dict[str, list[float]] = {"train_loss": [], "validation_loss": []}
-        loss, optimizer, least, kept, kept_epoch = self.loss, None, math.inf, _copy_weights(policy), 0
+        loss = self.loss
+        optimizer = None
+        least = math.inf
+        kept = _copy_weights(policy)
+        kept_epoch = 0
         for epoch in range(self.epochs):
             policy.set_training_mode(True)
-            holds_out, losses = self.patience is not None or epoch < 0.75 * self.epochs, []
+            holds_out = self.patience is not None or epoch < 0.75 * self.epochs
+            losses = []
             for step in range(epoch * self.steps, (epoch + 1) * self.steps):
                 rows = loss.draw(rng, self.batch_size)
                 while holds_out and not len(rows := rows[~self.held_out[rows]]):
@@ -129,7 +139,8 @@ class _Fit:
                     history["validation_loss"].append(loss.fit_loss(self.validation).item())
                 least = min(least, history["validation_loss"][-1]) if holds_out else least
             if self.patience is None or not len(self.validation) or np.argmin(history["validation_loss"]) == epoch:
-                kept, kept_epoch = _copy_weights(policy), epoch
+                kept = _copy_weights(policy)
+                kept_epoch = epoch
             bar.set_postfix({name: values[-1] for name, values in history.items() if values}, refresh=False)
             bar.update()
             if epoch - kept_epoch >= (self.patience or math.inf):
@@ -137,11 +148,12 @@ class _Fit:
         return least, history, kept
 
 
-def _prepare(model: BaseAlgorithm, demonstrations: object) -> tuple[ExpertData, CloningLoss]:
+def _prepare(model: BaseAlgorithm, demonstrations: DemonstrationSource) -> tuple[ExpertData, CloningLoss]:
     learner_class(model)
     if (env := model.get_env()) is None:
         raise ValueError("Cloning needs the model's environment, to see how it is wrapped. Call model.set_env first.")
-    expert, coordinates = expert_data(Demonstrations.load(demonstrations), env), Coordinates(env)
+    expert = expert_data(Demonstrations.load(demonstrations), env)
+    coordinates = Coordinates(env)
     loss = CloningLoss(model, expert, coordinates)
     expert.warn()
     if coordinates.normalizer is not None and coordinates.normalizer.training:
@@ -162,7 +174,8 @@ def _held_out(
     episodes = expert.episode_ids[loss.rows]
     enough = 2 if loss.is_recurrent else _ENOUGH_EPISODES_TO_HOLD_OUT if stops_early else math.inf
     units = episodes if len(np.unique(episodes)) >= enough else loss.rows
-    distinct, flags = rng.permutation(np.unique(units)), np.zeros(len(expert.episode_ids), bool)
+    distinct = rng.permutation(np.unique(units))
+    flags = np.zeros(len(expert.episode_ids), bool)
     flags[loss.rows] = np.isin(units, distinct[: min(math.ceil(fraction * len(distinct)), len(distinct) - 1)])
     return flags
 
@@ -170,7 +183,8 @@ def _held_out(
 @contextmanager
 def _fitting(policy: Any) -> Iterator[dict[str, th.Tensor]]:
     """However the fit ends, the policy is left with the weights that are in the yielded dict by then."""
-    was_training, best = policy.training, _copy_weights(policy)
+    was_training = policy.training
+    best = _copy_weights(policy)
     # CrossQ's batch norm averages over a hundred steps, and would lag behind so short a fit.
     momenta = {layer: layer.momentum for layer in policy.modules() if getattr(layer, "momentum", None)}
     policy.zero_grad()

@@ -16,7 +16,8 @@ from sb3_adversarial.data.expert import ExpertData
 from sb3_adversarial.sb3.checks.support import require_counting_from_zero, require_torch_policy
 from sb3_adversarial.sb3.density import PolicyDensity, has_density, is_recurrent, require_valid_masks
 
-_NOISE_PER_SQUARED_ERROR, _NOISE_RANGE = 4.0, (0.05, 0.3)
+_NOISE_PER_SQUARED_ERROR = 4.0
+_NOISE_RANGE = (0.05, 0.3)
 # The noise that the cloning term assumes of an off-policy actor, whose own may be anything or nothing.
 _OFF_POLICY_NOISE = 0.1
 
@@ -25,7 +26,9 @@ class CloningLoss:
     """Continuous actions are measured in halves of their range, or in the expert's deviations if they have none."""
 
     def __init__(self, model: Any, expert: ExpertData, coordinates: Coordinates):
-        self._policy, self._expert, episodes = model.policy, expert, expert.episodes
+        self._policy = model.policy
+        self._expert = expert
+        episodes = expert.episodes
         require_torch_policy(model, "Cloning", "Use one of SB3's own algorithms.")
         require_counting_from_zero(model.observation_space, model.action_space)
         if episodes.actions is None or expert.is_partial:
@@ -44,7 +47,8 @@ class CloningLoss:
         self.batch_size = 64 if self.has_images else 256
         self.fits_means = isinstance(model.action_space, spaces.Box) and not self.is_recurrent
         if self.fits_means:
-            low, high = model.action_space.low.ravel(), model.action_space.high.ravel()
+            low = model.action_space.low.ravel()
+            high = model.action_space.high.ravel()
             spread = episodes.actions[self.rows[:100_000]].reshape(-1, len(low)).std(axis=0) + 1e-6
             unit = np.where(np.isfinite(high - low) & (high > low), (high - low) / 2, spread)
             self._low, self._high, self._unit = (
@@ -97,7 +101,9 @@ class CloningLoss:
     def _errors(self, rows: np.ndarray) -> th.Tensor:
         batch = self._expert.take(rows)
         predicted = self._policy._predict(self._density.tensors(batch.obs), deterministic=True).flatten(1)
-        low, high, unit = self._low, self._high, self._unit
+        low = self._low
+        high = self._high
+        unit = self._unit
         actions = th.tensor(batch.actions, dtype=th.float32, device=unit.device).flatten(1).clamp(low, high)
         if self._policy.squash_output:
             return predicted - ((actions - low) / unit - 1)
@@ -108,7 +114,8 @@ class CloningLoss:
     def _negative_log_likelihood(self, rows: np.ndarray) -> th.Tensor:
         if self.is_recurrent:
             return -self._density.replayed_log_prob(self._expert, rows).mean()
-        policy, batch = self._policy, self._expert.take(rows)
+        policy = self._policy
+        batch = self._expert.take(rows)
         if has_density(policy):
             return -self._density.log_prob(batch).mean()
         obs = self._density.tensors(batch.obs)

@@ -10,7 +10,11 @@ from torch import nn
 from sb3_adversarial.contexts.steps import Steps
 from sb3_adversarial.core.tensors import denormals_flushed, has_fused_adam
 
-_WIDTH, _EPISODES_A_BATCH, _MOST_EVIDENCE, _TARGETS, _GRADIENT_STEPS = 64, 32, 32, 16, 1500
+_WIDTH = 64
+_EPISODES_A_BATCH = 32
+_MOST_EVIDENCE = 32
+_TARGETS = 16
+_GRADIENT_STEPS = 1500
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +38,8 @@ class Factors(nn.Module):
 
     def __init__(self, step_size: int, context_size: int):
         super().__init__()
-        self.context_size, self.network = context_size, _mlp(step_size, 2 * context_size)
+        self.context_size = context_size
+        self.network = _mlp(step_size, 2 * context_size)
 
     def forward(
         self, steps: th.Tensor, prior_mean: th.Tensor | float = 0.0, prior_precision: th.Tensor | float = 1.0
@@ -87,12 +92,15 @@ def fit_factors(episodes: Sequence[Steps], context_size: int, rng: np.random.Gen
 
     That policy also sees the state, so the context gains nothing by saying where the episode is.
     """
-    pool, sizes = Pool(episodes), [column.shape[1] for column in episodes[0]]
-    factors, policy = Factors(sum(sizes), context_size), _mlp(sizes[0] + context_size, sizes[1])
+    pool = Pool(episodes)
+    sizes = [column.shape[1] for column in episodes[0]]
+    factors = Factors(sum(sizes), context_size)
+    policy = _mlp(sizes[0] + context_size, sizes[1])
     step = descent([*factors.parameters(), *policy.parameters()])
     for done in np.arange(_GRADIENT_STEPS) / _GRADIENT_STEPS:
         rows = pool.draw(rng, _TARGETS)[1]
-        (states, moves), (mean, precision) = rows[:, :_TARGETS].split(sizes, -1), factors(rows[:, _TARGETS:])
+        (states, moves) = rows[:, :_TARGETS].split(sizes, -1)
+        (mean, precision) = factors(rows[:, _TARGETS:])
         contexts = mean + th.randn_like(mean) * precision.rsqrt()
         errors = policy(th.cat([states, contexts[:, None].expand(-1, _TARGETS, -1)], -1)) - moves
         # The negative log likelihood, at the noise that fits best.

@@ -10,9 +10,12 @@ from sb3_adversarial.contexts.belief import Pool, descent
 from sb3_adversarial.contexts.encoders import ContextEncoder, ContinuousEncoder, pooled_episodes
 from sb3_adversarial.contexts.steps import Steps
 from sb3_adversarial.core.vec_envs import env_attribute
-from sb3_adversarial.data.demonstrations import Demonstrations
+from sb3_adversarial.data.demonstrations import Demonstrations, DemonstrationSource
 
-_EPISODES_KEPT, _EPISODES_A_ROUND, _GRADIENT_STEPS, _LEARNING_RATE = 500, 32, 10, 5e-4
+_EPISODES_KEPT = 500
+_EPISODES_A_ROUND = 32
+_GRADIENT_STEPS = 10
+_LEARNING_RATE = 5e-4
 
 
 class TrainEncoderCallback(BaseCallback):
@@ -24,15 +27,17 @@ class TrainEncoderCallback(BaseCallback):
     :param demonstrations: From ``encoder.label``: those that the discriminator's callback has.
     """
 
-    def __init__(self, encoder: ContextEncoder, demonstrations: object):
+    def __init__(self, encoder: ContextEncoder, demonstrations: DemonstrationSource):
         super().__init__()
         if not isinstance(encoder, ContinuousEncoder):
             raise ValueError("Only an encoder of continuous contexts trains on. For separate behaviours, leave it out.")
-        labelled, size = Demonstrations.load(demonstrations), encoder.factors.context_size
+        labelled = Demonstrations.load(demonstrations)
+        size = encoder.factors.context_size
         if (contexts := labelled.contexts) is None or contexts.shape[1:] != (size,):
             raise ValueError("The demonstrations lack this encoder's contexts. Give encoder.label(demonstrations).")
         episodes = pooled_episodes(labelled, range(labelled.n_episodes))
-        self.encoder, self._step = encoder, descent(list(encoder.factors.parameters()))
+        self.encoder = encoder
+        self._step = descent(list(encoder.factors.parameters()))
         self._expert = Pool([*map(encoder.reader, episodes)]), th.tensor(contexts, dtype=th.float32)
         self._played: deque[tuple[Steps, np.ndarray]] = deque(maxlen=_EPISODES_KEPT)
         self._unused = 0
@@ -60,7 +65,8 @@ class TrainEncoderCallback(BaseCallback):
 
     def _train(self) -> float:
         episodes, contexts = zip(*self._played, strict=True)
-        sides, total = (self._expert, (Pool(episodes), th.tensor(np.array(contexts)))), 0.0
+        sides = (self._expert, (Pool(episodes), th.tensor(np.array(contexts))))
+        total = 0.0
         for _ in range(_GRADIENT_STEPS):
             drawn = [(*pool.draw(self._rng), vectors) for pool, vectors in sides]
             loss = th.stack([self.encoder.factors.surprise(rows, vectors[at]) for at, rows, vectors in drawn]).mean()

@@ -13,7 +13,8 @@ def require_same_contexts(env: VecEnv, expert: ExpertData) -> None:
     """In a context that the expert was never in, the discriminator wins on the context alone."""
     if expert.context_code is None or expert.is_partial:
         return
-    codes, episodes = env.get_attr("context_code"), expert.episodes
+    codes = env.get_attr("context_code")
+    episodes = expert.episodes
     code = codes[0]
     if other := next((other for other in codes if other.labels != code.labels), None):
         raise ValueError(

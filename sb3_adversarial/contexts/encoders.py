@@ -16,10 +16,13 @@ from sb3_adversarial.core.archive import FORMAT_VERSIONS, PathLike, naming_damag
 from sb3_adversarial.core.observations import spread_rows
 from sb3_adversarial.core.tensors import Arrays, arrays_to_tensors, own_torch_random, tensors_to_arrays
 from sb3_adversarial.core.transitions import Transitions
-from sb3_adversarial.data.demonstrations import Demonstrations
+from sb3_adversarial.data.demonstrations import Demonstrations, DemonstrationSource
 
 FORMAT_VERSIONS.setdefault("encoder", 1)
-_GROUPED_EPISODES, _GROUPED_STEPS, _POOLED_EPISODES, _POOLED_STEPS = 200, 5_000, 2_000, 20_000
+_GROUPED_EPISODES = 200
+_GROUPED_STEPS = 5_000
+_POOLED_EPISODES = 2_000
+_POOLED_STEPS = 20_000
 
 
 class EncoderFile(TypedDict, total=False):
@@ -41,16 +44,16 @@ class ContextEncoder(ABC):
     def __init__(self, reader: StepReader):
         self.reader = reader
 
-    def predict(self, demonstrations: object) -> np.ndarray:
+    def predict(self, demonstrations: DemonstrationSource) -> np.ndarray:
         """A context for each episode: a number from 0, the commonest behaviour first; or a vector."""
         return np.array([self._context(steps) for steps in each_episode(Demonstrations.load(demonstrations))])
 
-    def label(self, demonstrations: object) -> Demonstrations:
+    def label(self, demonstrations: DemonstrationSource) -> Demonstrations:
         """The demonstrations with those contexts, in place of any that they had."""
         loaded = Demonstrations.load(demonstrations)
         return loaded.with_contexts(self.predict(loaded))
 
-    def belief(self, evidence: object = None, prior: Belief | None = None) -> Belief:
+    def belief(self, evidence: DemonstrationSource | Transitions | None = None, prior: Belief | None = None) -> Belief:
         """What is known of a continuous context. ``ContextWrapper.set_context`` takes it.
 
         :param evidence: Demonstrations, or ``Transitions`` in any number and order, all of one context.
@@ -84,7 +87,9 @@ class ContextEncoder(ABC):
 class DiscreteEncoder(ContextEncoder):
     def __init__(self, reader: StepReader, mixture: Mixture, steps_read: int):
         super().__init__(reader)
-        self._mixture, self._steps_read, self.n_contexts = mixture, steps_read, len(mixture.weights)
+        self._mixture = mixture
+        self._steps_read = steps_read
+        self.n_contexts = len(mixture.weights)
 
     def _context(self, steps: Transitions) -> int:
         return self._mixture.likeliest(self.reader(thinned(steps, self._steps_read)))
@@ -102,7 +107,7 @@ class ContinuousEncoder(ContextEncoder):
         self.factors = factors
 
     @th.no_grad()
-    def belief(self, evidence: object = None, prior: Belief | None = None) -> Belief:
+    def belief(self, evidence: DemonstrationSource | Transitions | None = None, prior: Belief | None = None) -> Belief:
         size = self.factors.context_size
         belief = prior or Belief(np.zeros(size, np.float32), np.ones(size, np.float32))
         if evidence is None:
@@ -125,7 +130,11 @@ class ContinuousEncoder(ContextEncoder):
 
 
 def infer_contexts(
-    demonstrations: object, n_contexts: int | None = None, seed: int | None = None, *, context_size: int | None = None
+    demonstrations: DemonstrationSource,
+    n_contexts: int | None = None,
+    seed: int | None = None,
+    *,
+    context_size: int | None = None,
 ) -> ContextEncoder:
     """Find the behaviours in unlabelled demonstrations. It needs no environment, and no actions.
 
@@ -137,7 +146,8 @@ def infer_contexts(
         raise ValueError("Give n_contexts for separate behaviours or context_size for a continuum of them, not both.")
     n_contexts = None if n_contexts is None else options.integer("n_contexts", n_contexts, 1)
     context_size = None if context_size is None else options.integer("context_size", context_size, 1)
-    loaded, rng = Demonstrations.load(demonstrations), np.random.default_rng(seed)
+    loaded = Demonstrations.load(demonstrations)
+    rng = np.random.default_rng(seed)
     if loaded.n_episodes < (least := n_contexts or (2 if context_size else 1)):
         raise ValueError(f"That takes at least {least} episodes, and the demonstrations have {loaded.n_episodes}.")
     if context_size is None:

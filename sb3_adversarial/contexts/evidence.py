@@ -39,8 +39,11 @@ class Evidence:
     """Holds, for each step and each other episode, how near that episode comes, and how differently it acts there."""
 
     def __init__(self, cloner: Cloner):
-        states, errors = cloner.states, cloner.shared_errors()
-        self._owners, self._starts, self._variance = cloner.owners, states[cloner.starts], states.var(0).sum() + 1e-9
+        states = cloner.states
+        errors = cloner.shared_errors()
+        self._owners = cloner.owners
+        self._starts = states[cloner.starts]
+        self._variance = states.var(0).sum() + 1e-9
         self._lengths = cloner.lengths
         self._distances, self._differences = np.empty((2, len(cloner.lengths), len(states)))
         for episode, (start, length) in enumerate(zip(cloner.starts, cloner.lengths, strict=True)):
@@ -50,18 +53,23 @@ class Evidence:
 
     def pairs(self, labels: np.ndarray, surprises: np.ndarray) -> dict[tuple[int, int], Pair]:
         """:param surprises: ``(episodes, groups)``, under each group's policy."""
-        steps, own = np.arange(len(self._owners)), labels[self._owners]
+        steps = np.arange(len(self._owners))
+        own = labels[self._owners]
         members = [np.flatnonzero(labels == group) for group in range(labels.max() + 1)]
         nearest = np.stack([each[self._distances[each].argmin(0)] for each in members])
-        distances, differences = self._distances[nearest, steps], self._differences[nearest, steps]
+        distances = self._distances[nearest, steps]
+        differences = self._differences[nearest, steps]
         pairs = dict.fromkeys(combinations(range(len(members)), 2), Pair(0, 0, 0, 0))
         for a, b in pairs:
             if min(len(members[a]), len(members[b])) == 1:
                 continue  # One odd episode is no evidence of a behaviour.
             rows = np.flatnonzero((own == a) | (own == b))
-            ours, theirs, groups = (own[rows], rows), (a + b - own[rows], rows), (members[a], members[b])
+            ours = (own[rows], rows)
+            theirs = (a + b - own[rows], rows)
+            groups = (members[a], members[b])
             farther = distances[theirs] - distances[ours]
-            met, apart = farther <= 0, np.bincount(self._owners[rows], farther, len(labels)) / self._lengths
+            met = farther <= 0
+            apart = np.bincount(self._owners[rows], farther, len(labels)) / self._lengths
             pairs[a, b] = Pair(
                 _gap(np.log(surprises[:, b] + 1e-3) - np.log(surprises[:, a] + 1e-3), *groups),
                 _conflict(differences[theirs][met], differences[ours][met], self._owners[rows[met]], *groups),
@@ -87,7 +95,8 @@ def _conflict(theirs: np.ndarray, ours: np.ndarray, owners: np.ndarray, *groups:
 
 def _told_by_start(starts: np.ndarray, first: np.ndarray, second: np.ndarray) -> float:
     """By the nearest other start or by ridge regression, whichever does better, leaving each episode out."""
-    starts, sides = starts[np.append(first, second)], np.repeat([1.0, -1.0], [len(first), len(second)])
+    starts = starts[np.append(first, second)]
+    sides = np.repeat([1.0, -1.0], [len(first), len(second)])
     starts = (starts - starts.mean(0)) / (starts.std(0) + 1e-6)
     distances = squared_distances(starts, starts) + np.diag(np.full(len(sides), np.inf))
     inverse = np.linalg.inv(starts @ starts.T + 1 + np.eye(len(sides)))

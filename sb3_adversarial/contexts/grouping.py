@@ -9,7 +9,8 @@ import numpy as np
 from sb3_adversarial.contexts.evidence import Evidence, Pair, squared_distances
 from sb3_adversarial.contexts.mixture import Cloner
 
-MOST_CONTEXTS, _REFITS = 8, 3
+MOST_CONTEXTS = 8
+_REFITS = 3
 
 
 class _Grouping(NamedTuple):
@@ -38,7 +39,8 @@ def group(cloner: Cloner, count: int | None) -> np.ndarray:
 
 def _groupings(cloner: Cloner, most: int) -> Iterator[_Grouping]:
     """The proposals, and what becomes of them when episodes move to their likeliest policy, and like groups merge."""
-    evidence, seen = Evidence(cloner), set()
+    evidence = Evidence(cloner)
+    seen = set()
     waiting = deque((labels, _REFITS) for points in _descriptions(cloner) for labels in _ward(points, most))
     while waiting:
         labels, refits = waiting.popleft()
@@ -74,7 +76,9 @@ def _descriptions(cloner: Cloner) -> Iterator[np.ndarray]:
 
 def _ward(points: np.ndarray, most: int) -> Iterator[np.ndarray]:
     """The groupings of ``most`` down to 2 groups, always merging the two that add the least variance."""
-    costs, labels, sizes = squared_distances(points, points), np.arange(len(points)), np.ones(len(points))
+    costs = squared_distances(points, points)
+    labels = np.arange(len(points))
+    sizes = np.ones(len(points))
     np.fill_diagonal(costs, np.inf)
     for count in range(len(points), 1, -1):
         if count <= most:
@@ -83,4 +87,5 @@ def _ward(points: np.ndarray, most: int) -> Iterator[np.ndarray]:
         merged = (sizes[a] + sizes) * costs[a] + (sizes[b] + sizes) * costs[b] - sizes * costs[a, b]
         costs[a] = costs[:, a] = merged / (sizes[a] + sizes[b] + sizes)
         costs[b] = costs[:, b] = np.inf
-        labels[labels == b], sizes[a] = a, sizes[a] + sizes[b]
+        labels[labels == b] = a
+        sizes[a] = sizes[a] + sizes[b]

@@ -7,7 +7,10 @@ import numpy as np
 
 from sb3_adversarial.contexts.steps import Steps
 
-_UNITS, _FOLDS, _LINEAR_PENALTY, _UNIT_PENALTY = 64, 5, 0.1, 1.0
+_UNITS = 64
+_FOLDS = 5
+_LINEAR_PENALTY = 0.1
+_UNIT_PENALTY = 1.0
 #: Of a move whose variance is 1. Exact experts would otherwise be told apart by rounding errors.
 _LEAST_NOISE = 1e-3
 
@@ -44,13 +47,15 @@ class Cloner:
     def __init__(self, episodes: Sequence[Steps], rng: np.random.Generator):
         self.states, self.moves = (np.vstack(column) for column in zip(*episodes, strict=True))
         self.lengths = np.array([len(episode.states) for episode in episodes])
-        self.starts, self.owners = np.cumsum(self.lengths) - self.lengths, np.repeat(range(len(episodes)), self.lengths)
+        self.starts = np.cumsum(self.lengths) - self.lengths
+        self.owners = np.repeat(range(len(episodes)), self.lengths)
         size = self.states.shape[1]
         slopes = rng.normal(size=(size, _UNITS)) * 1.5 / np.sqrt(self.states.var(0).sum() + 1e-6)
         self._units = np.vstack([slopes, -(self.states[rng.integers(len(self.states), size=_UNITS)] * slopes.T).sum(1)])
         self.features = _features(self.states, self._units)
         parts = list(zip(*(np.split(rows, self.starts[1:]) for rows in (self.features, self.moves)), strict=True))
-        self._grams, self._targets = np.stack([x.T @ x for x, _ in parts]), np.stack([x.T @ y for x, y in parts])
+        self._grams = np.stack([x.T @ x for x, _ in parts])
+        self._targets = np.stack([x.T @ y for x, y in parts])
         self._penalty = np.diag(np.repeat([_LINEAR_PENALTY, _UNIT_PENALTY], [size + 1, _UNITS]))
         self.linear = slice(size + 1)
 
@@ -79,7 +84,8 @@ class Cloner:
         folds = np.argsort(np.argsort(labels, kind="stable")) % _FOLDS  # Dealt round, so a small group is spread out.
         errors = np.empty((len(groups), *self.moves.shape))
         for fold in np.unique(folds):
-            rows, members = folds[self.owners] == fold, groups & ((folds != fold) | (groups.sum(1) == 1)[:, None])
+            rows = folds[self.owners] == fold
+            members = groups & ((folds != fold) | (groups.sum(1) == 1)[:, None])
             errors[:, rows] = self.moves[rows] - self.features[rows] @ self._weights(members)
         return errors
 

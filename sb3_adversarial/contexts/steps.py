@@ -11,7 +11,10 @@ from sb3_adversarial.core.observations import Obs, concatenate, leaves, row_shap
 from sb3_adversarial.core.transitions import Transitions
 from sb3_adversarial.data.demonstrations import Demonstrations
 
-_WIDEST, _IMAGE_SIDE, _MOST_CATEGORIES, _FARTHEST = 64, 12, 256, 8.0
+_WIDEST = 64
+_IMAGE_SIDE = 12
+_MOST_CATEGORIES = 256
+_FARTHEST = 8.0
 
 
 class Steps(NamedTuple):
@@ -75,7 +78,8 @@ def _categories(part: np.ndarray) -> np.ndarray:
 
 
 def _numbers_and_one_hots(values: Obs, categories: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    numbers, one_hots = [], []
+    numbers = []
+    one_hots = []
     for key, pairs in categories.items():
         part = leaves(values)[key]
         numbers.append(_shrunk(part).reshape(len(part), -1).astype(float))

@@ -25,7 +25,8 @@ class ContextWrapper(gym.Wrapper):
 
     def __init__(self, env: gym.Env, contexts: Sequence[Any] | np.ndarray):
         super().__init__(env)
-        contexts, space = as_contexts(contexts), env.observation_space
+        contexts = as_contexts(contexts)
+        space = env.observation_space
         if "context" in leaves(space):
             raise ValueError("The observation already has a key 'context'. Rename it, or wrap only once.")
         flat = isinstance(space, spaces.Box) and len(space.shape) == 1 and np.dtype(space.dtype).kind == "f"
@@ -54,11 +55,14 @@ class ContextWrapper(gym.Wrapper):
         self.context_code.in_use = self._vectors if context is None else self.context_code([vector])
         self._fixed = None if context is None else self.context_code.in_use[0]
         if isinstance(context, Belief):
-            self._fixed, self._context, self._observations = context, context.sample(self._rng), []
+            self._fixed = context
+            self._context = context.sample(self._rng)
+            self._observations = []
 
     def take_episodes(self, keep_recording: bool = True) -> list[tuple[Transitions, np.ndarray]]:
         """For ``TrainEncoderCallback``: the episodes that have ended since the last call, each with its context."""
-        episodes, self._episodes = self._episodes or [], [] if keep_recording else None
+        episodes = self._episodes or []
+        self._episodes = [] if keep_recording else None
         return episodes
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
@@ -73,7 +77,8 @@ class ContextWrapper(gym.Wrapper):
         else:
             self._context = self._rng.choice(self._vectors) if self._fixed is None else self._fixed
         obs, info = self.env.reset(seed=seed, options=options or None)
-        self._observations, self._actions = [] if self._episodes is None else [map_obs(np.array, obs)], []
+        self._observations = [] if self._episodes is None else [map_obs(np.array, obs)]
+        self._actions = []
         return self._observe(obs), info
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
@@ -86,7 +91,8 @@ class ContextWrapper(gym.Wrapper):
         self._observations.append(map_obs(np.array, obs))
         self._actions.append(np.array(action))
         if (terminated or truncated) and self._episodes is not None:
-            seen, ends = stack(self._observations), np.append(np.zeros(len(self._actions) - 1, bool), terminated)
+            seen = stack(self._observations)
+            ends = np.append(np.zeros(len(self._actions) - 1, bool), terminated)
             steps = Transitions(take(seen, slice(-1)), np.array(self._actions), take(seen, slice(1, None)), ends)
             self._episodes.append((steps, self._context))
 

@@ -68,7 +68,8 @@ def array_header(file: IO[bytes]) -> tuple[int, np.dtype]:
 
 def npz_dtypes(path: PathLike, max_bytes: int) -> dict[str, np.dtype]:
     """The dtype of each array in a .npz, once the headers show that all of them fit the limit."""
-    headers, stored = {}, {}
+    headers = {}
+    stored = {}
     with naming_damage(path, Exception), zipfile.ZipFile(path) as archive:
         for member in archive.infolist():
             if member.filename.endswith(".npy"):
@@ -111,7 +112,9 @@ def read_archive(path: PathLike, kind: str, max_bytes: int = MAX_BYTES) -> Any:
             arrays[DESCRIPTION].tobytes(),
             object_hook=lambda item: arrays[item["$array"]] if list(item) == ["$array"] else item,
         )
-        found, version, content = description["kind"], int(description["version"]), description["content"]
+        found = description["kind"]
+        version = int(description["version"])
+        content = description["content"]
     if found != kind:
         raise ValueError(f"{path} is a {found} file, but a {kind} file is needed here.")
     if version > FORMAT_VERSIONS[kind]:

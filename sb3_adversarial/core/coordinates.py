@@ -56,7 +56,8 @@ class Stacking:
 
     def push(self, stacked: Obs | None, frame: Obs, starts: np.ndarray) -> Obs:
         """The next stack. ``stacked`` is ``None`` before the first frame."""
-        blank, starts = map_obs(np.zeros_like, frame), starts.astype(bool)  # SuperSuit's flags are uint8.
+        blank = map_obs(np.zeros_like, frame)
+        starts = starts.astype(bool)  # SuperSuit's flags are uint8.
         older = [blank] * (self.n_frames - 1) if stacked is None else self.split(map_obs(np.copy, stacked))[1:]
         for old in older:
             put(old, starts, take(blank, starts))
@@ -97,7 +98,8 @@ class Coordinates:
             if layer.norm_obs and self.normalizer is not None:
                 raise ValueError("The environment is wrapped in VecNormalize twice. Remove one.")
             if layer.norm_obs:
-                self.normalizer, self._transposed_when_normalized = layer, self._transposed
+                self.normalizer = layer
+                self._transposed_when_normalized = self._transposed
         elif isinstance(layer, VecFrameStack):
             if self.stacking is not None:
                 raise ValueError("The environment is wrapped in VecFrameStack twice. Use one, with a larger n_stack.")
@@ -117,7 +119,8 @@ class Coordinates:
 
     def _add_stack(self, layer: VecFrameStack, space: Any) -> spaces.Space:
         stacker = layer.stacked_obs
-        axes, stacked = {}, {}
+        axes = {}
+        stacked = {}
         for key, part in leaves(space).items():
             channels_first = (stacker.sub_stacked_observations[key] if key else stacker).channels_first
             axis = -len(part.shape) if channels_first else -1
@@ -206,7 +209,8 @@ class Coordinates:
     def _framewise(self, function: Callable[[Obs], Obs], obs: Obs) -> Obs:
         if self.stacking is None or not self.stacks_normalized:
             return self._in_normalizer_layout(function, obs)
-        frames, converted = self.stacking.split(obs), []
+        frames = self.stacking.split(obs)
+        converted = []
         is_padding: Any = True
         for frame in frames[:-1]:
             # The zeros before an episode's start are added after normalisation, so they stay zeros.

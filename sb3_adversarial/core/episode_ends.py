@@ -11,13 +11,15 @@ from sb3_adversarial.core.coordinates import Coordinates
 from sb3_adversarial.core.observations import Nested, Obs, leaves, map_obs, n_rows, rows_equal, stack, take
 from sb3_adversarial.core.vec_envs import layers_of
 
-TRUNCATED, TERMINAL = "TimeLimit.truncated", "terminal_observation"
+TRUNCATED = "TimeLimit.truncated"
+TERMINAL = "terminal_observation"
 OVERWRITTEN = (
     f"info[{TERMINAL!r}] is the first observation of the next episode: it was taken after the reset, or is an array "
     "that the reset overwrote. Make the environment hand over a copy, taken before the reset."
 )
 # How many ends must look alike before chance is ruled out.
-_SAME_LENGTHS, _SAME_OBSERVATIONS = 4, 10
+_SAME_LENGTHS = 4
+_SAME_OBSERVATIONS = 10
 _SAMPLE = 64
 
 
@@ -29,8 +31,10 @@ class TimeOuts:
     """
 
     def __init__(self, n_envs: int, limits: set[int], longest_known: int = 0):
-        self.steps, self._started_at = 0, np.zeros(n_envs, int)
-        self._limits, self._longest_known = limits, longest_known
+        self.steps = 0
+        self._started_at = np.zeros(n_envs, int)
+        self._limits = limits
+        self._longest_known = longest_known
         self._is_reported = self._has_timed_out = self._has_inferred = False
         self._longest = self._n_longest = 0
 
@@ -40,7 +44,8 @@ class TimeOuts:
 
     def label(self, index: int, info: dict[str, Any]) -> dict[str, Any]:
         """The ``info`` of an episode that has just ended, with an unreported time-out filled in."""
-        length, self._started_at[index] = self.steps - int(self._started_at[index]), self.steps
+        length = self.steps - int(self._started_at[index])
+        self._started_at[index] = self.steps
         if length >= self._longest:
             self._longest, self._n_longest = length, self._n_longest + 1 if length == self._longest else 1
         self._is_reported |= TRUNCATED in info  # Some set the key only at a time-out.
@@ -91,7 +96,8 @@ class FinalObservations:
     """Finds out whether terminal observations are really those after the reset. One that differs settles it."""
 
     def __init__(self, env: VecEnv, coordinates: Coordinates):
-        self._coordinates, layers = coordinates, layers_of(env)
+        self._coordinates = coordinates
+        layers = layers_of(env)
         self._in_process: Any = layers[-1] if type(layers[-1]) is DummyVecEnv else None
         self._is_sb3s = all(map(_steps_as_sb3_does, layers))
         self.are_overwritten = self.is_settled = False
@@ -101,7 +107,8 @@ class FinalObservations:
     def after_step(self) -> None:
         if self._held is not None:
             # An array that changes later is one that the environment updates in place, at a reset too.
-            (array, copy), self._held = self._held, None
+            (array, copy) = self._held
+            self._held = None
             if not rows_equal(stack([array]), copy).all():
                 self.are_overwritten = self.is_settled = True
 

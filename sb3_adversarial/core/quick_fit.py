@@ -6,7 +6,8 @@ from torch.nn import functional as F
 
 from sb3_adversarial.core.tensors import denormals_flushed, has_fused_adam
 
-_MUON_RATE, _LARGE_RATE = 3.0, 0.1
+_MUON_RATE = 3.0
+_LARGE_RATE = 0.1
 # Above this, orthogonalising a matrix takes longer than the rest of the step, and Adam needs a lower rate.
 _WIDEST = 256
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from sb3_adversarial.core.observations import Obs, leaves
 
-_MOST_BYTES, _MOST_ROWS = 2**26, 20_000
+_MOST_BYTES = 2**26
+_MOST_ROWS = 20_000
 
 
 @dataclass

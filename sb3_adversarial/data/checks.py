@@ -87,7 +87,8 @@ def without_one_hot(episodes: Episodes, space: spaces.Space) -> tuple[Episodes, 
 
 def _outside(values: np.ndarray, space: spaces.Box) -> np.ndarray:
     low, high = space.low.astype(float), space.high.astype(float)
-    least, most = values.min(axis=0).astype(float), values.max(axis=0).astype(float)
+    least = values.min(axis=0).astype(float)
+    most = values.max(axis=0).astype(float)
     slack = 1e-4 * np.maximum(1, np.maximum(-least, most))
     return np.flatnonzero((least < low - slack) | (most > high + slack))
 
@@ -96,7 +97,8 @@ def _observation_warnings(name: str, values: np.ndarray, space: Any, normalized_
     if not isinstance(space, spaces.Box) or is_image(space):
         return []
     warnings = []
-    outside, enough = _outside(values, space), len(values) >= _ENOUGH_ROWS
+    outside = _outside(values, space)
+    enough = len(values) >= _ENOUGH_ROWS
     varies = values.min(axis=0) != values.max(axis=0)
     sample = values[:: max(len(values) // 10_000, values.size // 2**24, 1)]
     standard = (np.abs(sample.mean(axis=0)) < 0.2) & (np.abs(sample.std(axis=0) - 1) < 0.2)
@@ -165,7 +167,8 @@ def conform(
     warnings: list[str] = []
     checked = {}
     for key, values in leaves(map_obs(_reshaped, episodes.observations, observation_space)).items():
-        name, space = f"observations[{key!r}]" if key else "observations", leaves(observation_space)[key]
+        name = f"observations[{key!r}]" if key else "observations"
+        space = leaves(observation_space)[key]
         checked[key] = _require_valid_values(name, values, space)
         warnings += _observation_warnings(name, values, space, normalized_env)
     actions = episodes.actions

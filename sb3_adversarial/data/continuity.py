@@ -6,7 +6,10 @@ from sb3_adversarial.core.observations import Obs, leaves
 from sb3_adversarial.data.episodes import Episodes
 from sb3_adversarial.data.storage import row_bytes
 
-_MOST_ROWS, _MOST_BYTES, _MOST_FEATURES, _MOST_PIXELS = 10_000, 2**25, 64, 2048
+_MOST_ROWS = 10_000
+_MOST_BYTES = 2**25
+_MOST_FEATURES = 64
+_MOST_PIXELS = 2048
 _ENOUGH_ROWS = 50
 _MOST_ENVIRONMENTS = 64
 
@@ -135,7 +138,8 @@ def _shifted_actions(sample: _Sample, episodes: Episodes) -> str | None:
     if len(rows) < max(_ENOUGH_ROWS, 5 * (2 * sample.values.shape[1] + episodes.actions[0].size)):
         return None
     actions = {shift: episodes.actions[steps + shift].reshape(len(rows), -1).astype(float) for shift in (-1, 0, 1)}
-    obs, change = sample.values[rows], sample.values[rows + 1] - sample.values[rows]
+    obs = sample.values[rows]
+    change = sample.values[rows + 1] - sample.values[rows]
     if unexplained(obs + change, obs) > 0.8:  # The next observation is drawn afresh, and the next action tells of it.
         return None
     momentum = obs - sample.values[rows - 1]  # Where speeds are not observed, it would pass for the previous action.

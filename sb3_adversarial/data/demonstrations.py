@@ -1,12 +1,13 @@
 """Expert episodes: making, inspecting, reshaping and saving them."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from gymnasium import spaces
+from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 from sb3_adversarial.core import options
@@ -24,7 +25,8 @@ from sb3_adversarial.data.loading.steps import Steps, leaked_resets
 from sb3_adversarial.data.names import checked_names
 from sb3_adversarial.data.replay import replay
 
-_MOST_NOTES, _MOST_NAMES = 12, 24
+_MOST_NOTES = 12
+_MOST_NAMES = 24
 
 
 class Demonstrations:
@@ -36,7 +38,8 @@ class Demonstrations:
     def __init__(self, episodes: Episodes, source_format: str = "arrays"):
         if not isinstance(episodes, Episodes):
             raise TypeError("Use Demonstrations.load, Demonstrations.from_arrays or Demonstrations.record.")
-        self._episodes, self._format = episodes, source_format
+        self._episodes = episodes
+        self._format = source_format
 
     @classmethod
     def load(cls, source: Any, **hints: Any) -> "Demonstrations":
@@ -168,7 +171,8 @@ class Demonstrations:
 
     def transitions(self) -> Transitions:
         """Each step whose next observation is known. With unmarked episode ends: all, with no ``next_obs``."""
-        episodes, rows = self._episodes, self._transition_rows()
+        episodes = self._episodes
+        rows = self._transition_rows()
         obs_rows = episodes.obs_rows()[rows]
         return Transitions(
             obs=storage.gather(episodes.observations, obs_rows),
@@ -198,7 +202,8 @@ class Demonstrations:
 
     def subsample(self, n_transitions: int, seed: int | None = 0) -> "Demonstrations":
         """Train on only ``n_transitions`` random transitions. Episode lengths and returns stay as they are."""
-        rows, count = self._transition_rows(), options.integer("n_transitions", n_transitions, 1)
+        rows = self._transition_rows()
+        count = options.integer("n_transitions", n_transitions, 1)
         if count > len(rows):
             raise ValueError(f"n_transitions={count} is more than the {len(rows)} that there are.")
         used = np.zeros(self._episodes.n_steps, bool)
@@ -239,7 +244,8 @@ class Demonstrations:
 
     def summary(self) -> str:
         """The format, episodes, shapes and returns, and whatever was inferred in loading."""
-        episodes, lengths = self._episodes, self._episodes.lengths
+        episodes = self._episodes
+        lengths = self._episodes.lengths
         ends = (
             f"{self.n_episodes} ({episodes.terminated.sum()} terminated), of {lengths.min()} to {lengths.max()} steps"
             if episodes.marked
@@ -297,20 +303,26 @@ def episodes_of(demonstrations: Demonstrations) -> Episodes:
 
 def examine(demonstrations: Demonstrations, env: VecEnv, env_name: str) -> list[str]:
     """What ``env`` adds to the summary: the checks, and a replay of the actions. It is stepped and reset."""
-    expert, in_summary = expert_data(demonstrations, env), continuity.suspicions(demonstrations._episodes)
+    expert = expert_data(demonstrations, env)
+    in_summary = continuity.suspicions(demonstrations._episodes)
     lines = [f"suspicious: {message}" for message in expert.warnings if message not in in_summary]
     return [*(lines or [f"check: they fit {env_name}"]), f"replay: {replay(expert.episodes, env)}"]
 
 
 def fingerprint(demonstrations: Demonstrations) -> str:
     """Saved callbacks hold it, so it is part of their format."""
-    episodes, digest = demonstrations._episodes, hashlib.sha256()
+    episodes = demonstrations._episodes
+    digest = hashlib.sha256()
     observations = [part for _, part in sorted(leaves(episodes.observations).items())]
     others = episodes.actions, episodes.lengths, episodes.terminated, episodes.used, episodes.contexts
     for array in (*observations, *others):
         for start in range(0, 0 if array is None else len(array), 1024):
             digest.update(array[start : start + 1024].tobytes())
     return digest.hexdigest()
+
+
+#: What ``Demonstrations.load`` takes. DataFrames and Minari datasets are iterables.
+DemonstrationSource: TypeAlias = Demonstrations | PathLike | Mapping[str, object] | Iterable[object] | ReplayBuffer
 
 
 def _unwrapped(source: object) -> object:

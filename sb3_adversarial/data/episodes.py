@@ -166,7 +166,8 @@ def _in_column_order(part: Episodes, first: Episodes) -> Episodes:
 
 def _require_joinable(part: Episodes, first: Episodes, number: int) -> None:
     for name in ("actions", "contexts"):
-        expected, found = row_shapes(getattr(first, name)), row_shapes(getattr(part, name))
+        expected = row_shapes(getattr(first, name))
+        found = row_shapes(getattr(part, name))
         if expected != found:
             raise ValueError(f"Cannot join: {name} have shape {expected} in part 0 but {found} in part {number}.")
     if part.marked != first.marked:
@@ -229,7 +230,8 @@ def infer_terminations(episodes: Episodes, time_limit: int | None = None) -> Epi
     if not episodes.inferred.any() or (episodes.settled and time_limit is None):
         return episodes
     # Those that are terminated already have a terminal flag, in a source with no flag for time-outs.
-    flagged, longest = episodes.inferred & episodes.terminated, int(episodes.lengths.max())
+    flagged = episodes.inferred & episodes.terminated
+    longest = int(episodes.lengths.max())
     shared = (episodes.lengths == longest) & ((episodes.lengths == longest).sum() > 1)
     timed_out = shared & (~flagged | _looks_like_a_time_limit(longest))
     if time_limit is not None:

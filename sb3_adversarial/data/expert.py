@@ -39,13 +39,16 @@ class ExpertData:
                 "The demonstrations have contexts but the environment does not, so the behaviours will be blended. "
                 "Wrap it in ContextWrapper(env, demonstrations.contexts)."
             )
-        self._stacking, self.is_partial = None, False
+        self._stacking = None
+        self.is_partial = False
         if not fits(episodes.observations, space):
             if fits(episodes.observations, frame_space):
                 episodes.require_marked("Stacking frames")
-                space, self._stacking = frame_space, stacking
+                space = frame_space
+                self._stacking = stacking
             elif partial_space is not None and fits(episodes.observations, partial_space):
-                space, self.is_partial = partial_space, True
+                space = partial_space
+                self.is_partial = True
         episodes, found = conform(episodes, space, env.action_space, coordinates.has_users_normalizer)
         self.warnings += found
         if limit := time_limit(env):
@@ -54,8 +57,10 @@ class ExpertData:
         self.episode_ids = np.repeat(np.arange(len(episodes.lengths)), episodes.lengths)
         self.termination_rate = float(episodes.terminated.sum() / episodes.n_steps)
         self.with_next_obs = False
-        self._obs_rows, self._first_obs_rows = episodes.obs_rows(), episodes.first_obs_rows
-        self._has_next, self._terminated = episodes.has_next(), episodes.at_last_steps(episodes.terminated)
+        self._obs_rows = episodes.obs_rows()
+        self._first_obs_rows = episodes.first_obs_rows
+        self._has_next = episodes.has_next()
+        self._terminated = episodes.at_last_steps(episodes.terminated)
 
     def warn(self) -> None:
         for message in self.warnings:
@@ -71,7 +76,8 @@ class ExpertData:
 
     def take(self, rows: Rows) -> Transitions:
         """Where a step has no next observation, ``next_obs`` is a placeholder: see ``usable_rows``."""
-        episodes, obs_rows = self.episodes, self._obs_rows[rows]
+        episodes = self.episodes
+        obs_rows = self._obs_rows[rows]
         return Transitions(
             obs=self._observations(obs_rows, rows),
             actions=take(episodes.actions, rows),
@@ -84,7 +90,8 @@ class ExpertData:
     def _observations(self, obs_rows: np.ndarray, steps: Rows) -> Obs:
         if self._stacking is None:
             return scattered_rows(self.episodes.observations, obs_rows)
-        first_rows, frames = self._first_obs_rows[self.episode_ids[steps]], []
+        first_rows = self._first_obs_rows[self.episode_ids[steps]]
+        frames = []
         for age in reversed(range(self._stacking.n_frames)):
             frame = scattered_rows(self.episodes.observations, np.maximum(obs_rows - age, first_rows))
             put(frame, obs_rows - age < first_rows, map_obs(lambda _: 0, frame))

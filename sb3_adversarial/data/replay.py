@@ -74,7 +74,8 @@ def _mismatches(outcomes: np.ndarray, obs: np.ndarray, next_obs: np.ndarray, exa
 def _working_restore(wrapped: Any, exact: bool) -> _Restore | None:
     """One that reproduces the environment's own steps. That rules out chance, hidden state and most wrappers."""
     wrapped.action_space.seed(0)
-    steps, obs = [], np.array(wrapped.reset(seed=0)[0])
+    steps = []
+    obs = np.array(wrapped.reset(seed=0)[0])
     for _ in range(40):
         next_obs, _, terminated, truncated, _ = wrapped.step(action := wrapped.action_space.sample())
         steps.append((obs, action, np.array(next_obs)))
@@ -124,7 +125,9 @@ def replay(episodes: Episodes, env: VecEnv) -> str:
     steps = np.flatnonzero(episodes.has_next())
     if episodes.actions is None or not len(steps):
         return "not possible without actions and next observations"
-    inner, exact, restore = env.unwrapped, isinstance(env.observation_space, spaces.Discrete), None
+    inner = env.unwrapped
+    exact = isinstance(env.observation_space, spaces.Discrete)
+    restore = None
     if isinstance(inner, DummyVecEnv) and isinstance(episodes.observations, np.ndarray):
         wrapped: Any = inner.envs[0]
         is_whole = episodes.observations.shape[1:] == wrapped.observation_space.shape
@@ -138,8 +141,10 @@ def replay(episodes: Episodes, env: VecEnv) -> str:
         is_clipped = (np.abs(states) == _MUJOCO_CLIP).any(axis=1)
         steps = steps if is_clipped.all() else steps[~is_clipped]
     steps = np.sort(np.random.default_rng(0).permutation(steps)[:_MOST_STEPS])
-    rows, space = episodes.obs_rows()[steps], env.action_space
-    obs, next_obs = take(episodes.observations, rows), take(episodes.observations, rows + 1)
+    rows = episodes.obs_rows()[steps]
+    space = env.action_space
+    obs = take(episodes.observations, rows)
+    next_obs = take(episodes.observations, rows + 1)
 
     def mismatches(shift: int) -> np.ndarray:
         actions = episodes.actions[np.clip(steps + shift, 0, episodes.n_steps - 1)]

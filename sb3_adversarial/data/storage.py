@@ -51,7 +51,8 @@ class Collector:
         is_first = not self._held and self._file is None
         dtype = rows.dtype if is_first else np.result_type(self._like, rows)
         if self._file is not None and dtype != self._like.dtype:
-            self._held, self._file = [self.finish()], None
+            self._held = [self.finish()]
+            self._file = None
         self._like = np.empty((0, *rows.shape[1:]), dtype)
         self._held.append(rows)
         self._count += len(rows)
@@ -81,10 +82,12 @@ class Collector:
 
 def collect(batches: Iterable[Nested], name: str = "observations") -> Nested:
     """Join batches of rows, holding only one of them at a time if the whole is large."""
-    collectors, shapes = None, None
+    collectors = None
+    shapes = None
     for number, batch in enumerate(batches):
         if collectors is None:
-            collectors, shapes = map_obs(lambda _: Collector(), batch), row_shapes(batch)
+            collectors = map_obs(lambda _: Collector(), batch)
+            shapes = row_shapes(batch)
         elif row_shapes(batch) != shapes:
             raise ValueError(
                 f"Cannot join: {name} have shape {shapes} in part 0 but {row_shapes(batch)} in part {number}."

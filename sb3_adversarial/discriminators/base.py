@@ -145,7 +145,8 @@ class Discriminator(nn.Module):
         if output.shape != inputs.terminated.shape:
             raise ValueError(f"{type(self).__name__}.forward must return shape (n,), not {tuple(output.shape)}.")
         expert, policy = output.chunk(2)
-        loss, penalty = self.loss(expert, policy), output.new_zeros(())
+        loss = self.loss(expert, policy)
+        penalty = output.new_zeros(())
         if self.gradient_penalty:
             penalty = self.gradient_penalty * self.gradient_cost(inputs, output)
         if self.input_sparsity:
@@ -185,7 +186,9 @@ class Discriminator(nn.Module):
 
     def fit_absorbing_state(self, policy: Batch, expert_rate: float, policy_rate: float) -> None:
         """After each round, from the policy's steps and the share of each side's steps that terminate."""
-        state, output, rewards = self.absorbing_state, self(policy), self.policy_reward(policy)
+        state = self.absorbing_state
+        output = self(policy)
+        rewards = self.policy_reward(policy)
         state.update(self.output_to_logit(output.mean()), expert_rate, policy_rate)
         state.reward_offset.copy_((rewards - self.reward(output)).mean())
         state.export_offset.copy_((self.exported_reward(policy) - rewards).mean())

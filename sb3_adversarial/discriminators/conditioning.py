@@ -16,7 +16,8 @@ _SPARSE_SPIKE = 1e6
 # A column is rescaled if its spread is less than this many times the standardiser's floor.
 _HIDDEN = 4
 # Less than this is taken for the rounding noise of a constant: in absolute terms, and relative to a float64's size.
-_NOISE, _FLOAT64_NOISE = 1e-12, 1e-10
+_NOISE = 1e-12
+_FLOAT64_NOISE = 1e-10
 
 
 class Conditioner(nn.Module):
@@ -60,7 +61,8 @@ class Conditioner(nn.Module):
         # Within a side, because the same constant may be rounded differently in the demonstrations.
         if spread < _HIDDEN * floor and any(map(_varies, sides)):
             origin = float(np.float32(mean))
-            self.origin.view(-1)[column], self.unit.view(-1)[column] = origin, float(spread)
+            self.origin.view(-1)[column] = origin
+            self.unit.view(-1)[column] = float(spread)
             standardizer.mean.view(-1)[column] = float((mean - origin) / spread)
             standardizer.variance.view(-1)[column] = 1
 

@@ -39,7 +39,8 @@ class ValueEncoder(nn.Module):
         if self.is_categorical:
             low, high = (np.ravel(bound) for bound in value_range(space))
             counts = high - low + 1
-            self.size, self.offsets = int(counts.sum()), np.cumsum(counts) - counts - low
+            self.size = int(counts.sum())
+            self.offsets = np.cumsum(counts) - counts - low
         standardize = normalize and isinstance(space, spaces.Box) and not self.is_image
         self.standardizer = RunningStandardizer(self.shape) if standardize else None
         self.conditioner = Conditioner(self.shape) if standardize else None
@@ -72,7 +73,9 @@ class ObservationSelector:
     """The part of an observation that the discriminator may see: some Dict keys, some columns, or a function of it."""
 
     def __init__(self, space: Any, obs_keys: Sequence[str] | None, features: Callable | Sequence[int] | None):
-        self.obs_keys, self.features, self.space = obs_keys, features, space
+        self.obs_keys = obs_keys
+        self.features = features
+        self.space = space
         if obs_keys is not None:
             if not isinstance(space, spaces.Dict) or isinstance(obs_keys, str) or not obs_keys:
                 raise ValueError(f"obs_keys takes a list of keys of a Dict space; got {obs_keys!r} for {space}.")

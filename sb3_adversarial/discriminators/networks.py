@@ -9,7 +9,8 @@ from sb3_adversarial.core import options
 
 ACTIVATIONS = {name.lower(): getattr(nn, name) for name in nn.modules.activation.__all__}
 #: Added to a deviation, to keep the rounding noise of a constant column from being blown up into a signal.
-RELATIVE_FLOOR, ABSOLUTE_FLOOR = 1e-4, 1e-7
+RELATIVE_FLOOR = 1e-4
+ABSOLUTE_FLOOR = 1e-7
 
 
 def activation_class(value: object) -> type[nn.Module]:
@@ -44,7 +45,8 @@ class RunningStandardizer(nn.Module):
         mean = values.mean(dim=0)
         variance = (values - mean).square_().mean(dim=0)
         self.count += len(values)
-        weight, shift = len(values) / self.count, mean - self.mean
+        weight = len(values) / self.count
+        shift = mean - self.mean
         self.mean += weight * shift
         self.variance.copy_((1 - weight) * (self.variance + weight * shift**2) + weight * variance)
 

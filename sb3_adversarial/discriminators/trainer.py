@@ -27,11 +27,13 @@ class DiscriminatorTrainer:
 
     def __init__(self, discriminator: Discriminator, device: th.device, saved: TrainerData | None = None):
         """:param saved: Another trainer's state. Its weights must be in ``discriminator`` already."""
-        self.discriminator, self.device = discriminator.to(device).eval(), device
+        self.discriminator = discriminator.to(device).eval()
+        self.device = device
         self.optimizer = th.optim.AdamW(
             discriminator.parameters(), weight_decay=discriminator.weight_decay, fused=has_fused_adam(device)
         )
-        self._variance, self._count = 1.0, 0.0
+        self._variance = 1.0
+        self._count = 0.0
         if saved is not None:
             moments = {int(index): arrays_to_tensors(arrays) for index, arrays in saved["optimizer"].items()}
             self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": moments})
@@ -54,7 +56,8 @@ class DiscriminatorTrainer:
 
         :param termination_rates: The share of the expert's steps that terminate, and of the policy's.
         """
-        discriminator, size = self.discriminator, len(expert) // steps
+        discriminator = self.discriminator
+        size = len(expert) // steps
         preprocessor = discriminator.preprocessor
         last_good = {name: tensor.clone() for name, tensor in discriminator.state_dict().items()}
         preprocessor.update_statistics(expert, policy)

@@ -46,7 +46,8 @@ class VAIL(GAIL):
         mean, log_std = self._bottleneck(self.preprocessor.extract(inputs))
         loss, metrics = self.penalized_loss(inputs, self.head(mean + log_std.exp() * th.randn_like(mean)))
         kl = ((mean.square() + (2 * log_std).exp() - 1) / 2 - log_std).sum(dim=1).mean()
-        beta, self.beta = self.beta, (self.beta + self.beta_learning_rate * (kl.detach() - self.target_kl)).clamp(min=0)
+        beta = self.beta
+        self.beta = (self.beta + self.beta_learning_rate * (kl.detach() - self.target_kl)).clamp(min=0)
         return loss + beta * (kl - self.target_kl), metrics | {"kl": kl, "beta": beta}
 
     def _bottleneck(self, batch: Batch) -> tuple[th.Tensor, th.Tensor]:

@@ -44,7 +44,8 @@ class AntEnv(GeneratedModelEnv):
         speed = self.data.qvel[0]
         self.do_simulation(action, self.frame_skip)
         obs = self._observe()
-        contacts, torso_height = obs[27:], obs[0]
+        contacts = obs[27:]
+        torso_height = obs[0]
         reward = speed - 0.01 * np.dot(action, action) - 0.0005 * np.dot(contacts, contacts) - (torso_height < 0.2)
         if self.render_mode == "human":
             self.render()

@@ -8,7 +8,9 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-SPEED, WALL_END, _CLEARANCE = 0.1, 0.3, 0.15
+SPEED = 0.1
+WALL_END = 0.3
+_CLEARANCE = 0.15
 
 
 class GoalMazeEnv(gym.Env):
@@ -25,8 +27,10 @@ class GoalMazeEnv(gym.Env):
             raise ValueError(f"barrier must be 'left' or 'right', not {barrier!r}.")
         if goal is not None and (np.shape(goal) != (2,) or not (np.abs(goal) <= 1).all()):
             raise ValueError(f"goal must be (x, y), both from -1 to 1, not {goal!r}.")
-        self.observation_space, self.action_space = spaces.Box(-1, 1, (2,)), spaces.Box(-1, 1, (2,))
-        self._open_side, self._fixed_goal = 1 if barrier == "left" else -1, goal
+        self.observation_space = spaces.Box(-1, 1, (2,))
+        self.action_space = spaces.Box(-1, 1, (2,))
+        self._open_side = 1 if barrier == "left" else -1
+        self._fixed_goal = goal
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
@@ -37,7 +41,8 @@ class GoalMazeEnv(gym.Env):
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         dx, dy = (SPEED * _clipped(float(part)) for part in action)
         x, y = _clipped(self._x + dx), _clipped(self._y + dy)
-        self._x, self._y = x, self._y if self._is_blocked(x, y) else y
+        self._x = x
+        self._y = self._y if self._is_blocked(x, y) else y
         return np.array([self._x, self._y], np.float32), -math.dist((self._x, self._y), self.goal), False, False, {}
 
     def expert_action(self) -> np.ndarray:

@@ -10,7 +10,9 @@ from sb3_adversarial.core.spaces import is_image
 
 #: The rows that stand for each side.
 SAMPLE_SIZE = 1024
-_DIRECTIONS, _MOST_PIXELS, _FARTHEST = 16, 512, 5.0
+_DIRECTIONS = 16
+_MOST_PIXELS = 512
+_FARTHEST = 5.0
 _TERMINATION_WEIGHT = 2.0
 
 
@@ -22,13 +24,15 @@ class StateDistance:
     """
 
     def __init__(self, expert: Obs, space: spaces.Space, termination_rate: float, horizon: int):
-        self._space, self._horizon = space, horizon
+        self._space = space
+        self._horizon = horizon
         columns = self._columns(expert)
         self._mean, spread = columns.mean(axis=0), columns.std(axis=0)
         self._spread = np.where(np.ptp(columns, axis=0) > 0, spread, 1.0)
         directions = np.random.default_rng(0).normal(size=(_DIRECTIONS, columns.shape[1]))
         self._directions = (directions / np.linalg.norm(directions, axis=1, keepdims=True)).astype(np.float32)
-        self._expert, self._expert_alive = self._quantiles(columns), self._alive(termination_rate)
+        self._expert = self._quantiles(columns)
+        self._expert_alive = self._alive(termination_rate)
 
     def __call__(self, policy: Obs, termination_rate: float) -> float:
         between_states = np.abs(self._quantiles(self._columns(policy)) - self._expert).mean()

@@ -25,7 +25,8 @@ class Estimate(NamedTuple):
         if sample is None:
             return cls()
         values = np.asarray(sample, float)
-        mean, freedom = float(values.mean()), len(values) - 1
+        mean = float(values.mean())
+        freedom = len(values) - 1
         if freedom == 0:
             return cls(mean)
         series = _Z + 2.3723 / freedom + 2.8225 / freedom**2 + 2.5558 / freedom**3 + 1.5895 / freedom**4
@@ -38,8 +39,10 @@ class Estimate(NamedTuple):
         """Wilson's interval, which does not shrink to nothing when every flag is the same."""
         if flags is None:
             return cls()
-        rate, weight = float(flags.mean()), _Z**2 / len(flags)
-        middle, half = rate + weight / 2, math.sqrt(weight * rate * (1 - rate) + weight**2 / 4)
+        rate = float(flags.mean())
+        weight = _Z**2 / len(flags)
+        middle = rate + weight / 2
+        half = math.sqrt(weight * rate * (1 - rate) + weight**2 / 4)
         return cls(rate, max((middle - half) / (1 + weight), 0), min((middle + half) / (1 + weight), 1))
 
     @property

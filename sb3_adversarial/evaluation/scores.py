@@ -104,7 +104,7 @@ class Outcome:
         return cls(played.returns, episodes.lengths if episodes.marked else None, played.successes, distance, is_paid)
 
 
-class Yardstick:
+class Scorer:
     """The demonstrations, fitted to an environment, as what other episodes are measured against."""
 
     def __init__(self, demonstrations: Demonstrations, env: VecEnv, run: RunFolder | None):
@@ -113,11 +113,9 @@ class Yardstick:
             given = resolve_kwargs(resolve_class(run.settings["discriminator"]), run.settings["discriminator_arg"])
         self._select = ObservationSelector(env.observation_space, given.get("obs_keys"), given.get("features"))
         fitted = expert_data(demonstrations, env, self._select.space)
-        self.expert, self.is_partial, self.warnings = (
-            Demonstrations(fitted.episodes),
-            fitted.is_partial,
-            fitted.warnings,
-        )
+        self.expert = Demonstrations(fitted.episodes)
+        self.is_partial = fitted.is_partial
+        self.warnings = fitted.warnings
         self._distance = self._distance_from(fitted.episodes)
 
     def outcome(self, played: Demonstrations) -> Outcome:
@@ -126,7 +124,8 @@ class Yardstick:
 
     def expert_outcome(self, trial: Trial) -> Outcome:
         """Its distance is what chance alone would leave in ``trial``, judging by two halves of the demonstrations."""
-        episodes, count = episodes_of(self.expert), self.expert.n_episodes
+        episodes = episodes_of(self.expert)
+        count = self.expert.n_episodes
         if count < 2 or not episodes.marked:
             return Outcome.of(self.expert)
         even, odd = (episodes.select(np.arange(first, count, 2)) for first in (0, 1))

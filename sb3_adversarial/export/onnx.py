@@ -23,9 +23,11 @@ from sb3_adversarial.export.reward import RawReward
 from sb3_adversarial.rewards.learned import LearnedReward
 from sb3_adversarial.sb3.raw_policy import RawPolicy
 
-_FORMAT, _OPSET = 1, 17
+_FORMAT = 1
+_OPSET = 17
 # They differ, so that a graph which has taken its batch size or its input for a constant fails the check.
-_TRACED_ROWS, _CHECKED_ROWS = 3, 16
+_TRACED_ROWS = 3
+_CHECKED_ROWS = 16
 # Far above rounding, even for random inputs hundreds of deviations out, and far below the error of a wrong graph.
 _TOLERANCE = 1e-3
 
@@ -62,8 +64,10 @@ def export_onnx(source: BaseAlgorithm | LearnedReward, path: PathLike) -> str:
 
 
 def _policy(model: BaseAlgorithm) -> _Function:
-    policy, env = RawPolicy(model), model.get_env()
-    inputs, outputs = {"obs": policy.observation_space, **policy.other_inputs}, {"action": policy.action_space}
+    policy = RawPolicy(model)
+    env = model.get_env()
+    inputs = {"obs": policy.observation_space, **policy.other_inputs}
+    outputs = {"action": policy.action_space}
     outputs |= {"next_state": inputs["state"]} if "state" in inputs else {}
     labels = getattr(None if env is None else env_attribute(env, "context_code"), "labels", None)
     metadata: dict[str, object] = {} if labels is None else {"contexts": labels}
@@ -88,7 +92,9 @@ def _write(function: _Function, path: PathLike) -> str:
         for output, space in zip(graph.graph.output, function.outputs.values(), strict=True):
             kind = output.type.tensor_type.elem_type  # The exporter leaves some of an output's sizes unknown.
             output.type.CopyFrom(onnx.helper.make_tensor_type_proto(kind, ["batch", *map(int, space.shape or ())]))
-        graph.producer_name, graph.producer_version, graph.model_version = "sb3_adversarial", __version__, _FORMAT
+        graph.producer_name = "sb3_adversarial"
+        graph.producer_version = __version__
+        graph.model_version = _FORMAT
         onnx.helper.set_model_props(graph, {key: json.dumps(value) for key, value in function.metadata.items()})
         content = graph.SerializeToString()
         settings = runtime.SessionOptions()
@@ -130,7 +136,8 @@ class _Positional(nn.Module):
 
 
 def _traced(function: _Function) -> bytes:
-    example, file = _flat(_samples(function, _TRACED_ROWS)), io.BytesIO()
+    example = _flat(_samples(function, _TRACED_ROWS))
+    file = io.BytesIO()
     with warnings.catch_warnings(), th.no_grad():
         # They tell of branches and constants that may be wrong, as in SB3's own checks. The comparison settles that.
         warnings.simplefilter("ignore")
@@ -154,7 +161,8 @@ def _samples(function: _Function, count: int) -> dict[str, Nested]:
         if isinstance(space, spaces.Box) and np.dtype(space.dtype).kind == "f":
             # Bounds may be infinite, or as good as infinite, so only the part nearest to zero is drawn from.
             middle = np.clip(0.0, space.low, space.high)
-            low, high = np.maximum(space.low, middle - 1), np.minimum(space.high, middle + 1)
+            low = np.maximum(space.low, middle - 1)
+            high = np.minimum(space.high, middle + 1)
             return rng.uniform(low, high, (count, *space.shape)).astype(space.dtype)
         space = copy.deepcopy(space)
         space.seed(int(rng.integers(2**31)))

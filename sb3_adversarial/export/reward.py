@@ -25,7 +25,8 @@ class RawReward(nn.Module):
         super().__init__()
         self.module, self.is_shaped = reward.to_torch()
         _fix_weights(self.module)
-        self.judges_endings, self._gamma = isinstance(self.module, FittedNetwork), reward.gamma
+        self.judges_endings = isinstance(self.module, FittedNetwork)
+        self._gamma = reward.gamma
         space: Any = reward.observation_space
         if (keys := self.module.selector.obs_keys) is not None:
             space = spaces.Dict({key: space[key] for key in keys})
@@ -59,7 +60,8 @@ class RawReward(nn.Module):
     def _observation(self, obs: Any) -> TensorObs | None:
         if obs is None:
             return None
-        features, encoder = self.module.selector.features, self.module.obs_encoder
+        features = self.module.selector.features
+        encoder = self.module.obs_encoder
         if callable(features):
             obs = th.as_tensor(features(obs))
         elif features is not None:

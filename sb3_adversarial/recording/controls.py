@@ -19,8 +19,10 @@ COMMANDS = {
     "faster": (".",),
     "quit": ("escape",),
 }
-_LEFT, _RIGHT = ("left", "axis0_neg", "hat_left"), ("right", "axis0_pos", "hat_right")
-_UP, _DOWN = ("up", "axis1_neg", "hat_up"), ("down", "axis1_pos", "hat_down")
+_LEFT = ("left", "axis0_neg", "hat_left")
+_RIGHT = ("right", "axis0_pos", "hat_right")
+_UP = ("up", "axis1_neg", "hat_up")
+_DOWN = ("down", "axis1_pos", "hat_down")
 #: For each number in an action: the controls that lower it, and those that raise it.
 _PAIRS = (
     (_LEFT, _RIGHT),
@@ -85,12 +87,14 @@ class Controls:
 
     def action(self, held: Mapping[str, float]) -> np.ndarray:
         """:param held: How far each control is pressed, from 0 to 1, with the latest last."""
-        order, space = list(held), self._space
+        order = list(held)
+        space = self._space
         active = [chord for chord in self._actions if all(name in held for name in chord)]
         active = [chord for chord in active if not any(set(chord) < set(other) for other in active)]
         action = self._idle.astype(float)
         for chord in sorted(active, key=lambda chord: max(map(order.index, chord))):
-            target, depth = self._actions[chord], min(held[name] for name in chord)
+            target = self._actions[chord]
+            depth = min(held[name] for name in chord)
             if isinstance(space, spaces.Box):
                 action = action + depth * (target.astype(float) - self._idle)
             elif depth >= 0.5:
@@ -109,7 +113,8 @@ class Controls:
         return "\n".join(f"{meaning}: {' or '.join(names)}" for meaning, names in rows.items())
 
     def _checked(self, key: str, value: Any) -> np.ndarray:
-        space, (low, high) = self._space, value_range(self._space)
+        space = self._space
+        (low, high) = value_range(self._space)
         try:
             exact = np.asarray(value, float).reshape(space.shape)
         except (TypeError, ValueError):
@@ -125,7 +130,8 @@ class Controls:
 
     def _unbound_action(self) -> np.ndarray:
         """Of a Discrete space, the first that has no key. Otherwise the nearest to zero."""
-        space, (low, high) = self._space, value_range(self._space)
+        space = self._space
+        (low, high) = value_range(self._space)
         if isinstance(space, spaces.Discrete):
             free = set(range(low, high + 1)) - {int(action) for action in self._actions.values()}
             return np.array(min(free, default=low), space.dtype)

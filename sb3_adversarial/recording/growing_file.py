@@ -31,7 +31,8 @@ class GrowingFile:
     def add(self, episode: Demonstrations) -> None:
         grown = episode if self.content is None else Demonstrations.join([self.content, episode])
         grown.save(self.path)
-        self._before, self.content = self.content, grown
+        self._before = self.content
+        self.content = grown
 
     def undo(self) -> None:
         """Take back the last ``add``."""

@@ -17,8 +17,10 @@ from sb3_adversarial.recording.controls import COMMANDS, NO_KEY, Controls, defau
 from sb3_adversarial.recording.growing_file import GrowingFile
 from sb3_adversarial.recording.window import CLOSED, Window
 
-_WAITING_FPS, _DEFAULT_FPS = 30, 30
-_SPEED_STEP, _SLOWEST = 2**0.5, 1 / 64
+_WAITING_FPS = 30
+_DEFAULT_FPS = 30
+_SPEED_STEP = 2**0.5
+_SLOWEST = 1 / 64
 
 
 def record_human(
@@ -46,7 +48,8 @@ def record_human(
         if not isinstance(env, gym.Env):
             raise ValueError(f"env must be one Gymnasium environment or its id, not {env!r}.")
         require_supported(env.observation_space, env.action_space)
-        screen, file = _Screen(env), GrowingFile(path, env, append)
+        screen = _Screen(env)
+        file = GrowingFile(path, env, append)
         cleanup.callback((window := Window()).close)
         controls = Controls(env.action_space, _with_defaults(keys or {}, env), window.known_name)
         print(controls, flush=True)
@@ -98,8 +101,11 @@ class _Attempt:
     """The episode that is being played."""
 
     def __init__(self, env: gym.Env, seed: int | None):
-        self._env, self._has_masks = env, env.has_wrapper_attr("action_masks")
-        self.observations, self.terminated, self.is_over = [self._kept(env.reset(seed=seed)[0])], False, False
+        self._env = env
+        self._has_masks = env.has_wrapper_attr("action_masks")
+        self.observations = [self._kept(env.reset(seed=seed)[0])]
+        self.terminated = False
+        self.is_over = False
         self.rewards: list[float] = []
         self._actions: list[np.ndarray] = []
         self._masks: list[np.ndarray] = []
@@ -128,13 +134,20 @@ class _Sitting:
     def __init__(
         self, env: gym.Env, screen: _Screen, window: Window, controls: Controls, file: GrowingFile, speed: float
     ):
-        self._env, self._screen, self._window, self._controls, self._file = env, screen, window, controls, file
-        self._speed, self._fps = speed, env.metadata.get("render_fps") or _DEFAULT_FPS
-        self._can_undo, self._news = False, ""
+        self._env = env
+        self._screen = screen
+        self._window = window
+        self._controls = controls
+        self._file = file
+        self._speed = speed
+        self._fps = env.metadata.get("render_fps") or _DEFAULT_FPS
+        self._can_undo = False
+        self._news = ""
 
     def play(self, n_episodes: float, seed: int | None) -> None:
         while self._file.n_episodes < n_episodes:
-            attempt, seed = _Attempt(self._env, seed), None
+            attempt = _Attempt(self._env, seed)
+            seed = None
             if (ending := self._play_out(attempt)) == "quit":
                 if attempt.rewards:
                     self._tell("The unfinished episode was not saved.")
@@ -149,7 +162,8 @@ class _Sitting:
 
     def _play_out(self, attempt: _Attempt) -> str:
         """Returns the command that ended it, which is "finish" if the environment did."""
-        is_running, frame = False, self._screen.frame(attempt.observations[-1])
+        is_running = False
+        frame = self._screen.frame(attempt.observations[-1])
         while not attempt.is_over:
             pace = self._fps * self._speed if is_running and self._speed else _WAITING_FPS
             self._window.show(frame, self._status(attempt, is_running), pace)

@@ -49,9 +49,12 @@ class _Actor:
     ):
         if not (hasattr(policy, "predict") or callable(policy)):
             raise ValueError(f"policy must be an SB3 model or a function from observation to action, not {policy!r}.")
-        self.policy, self.env, self.deterministic = policy, env, deterministic
+        self.policy = policy
+        self.env = env
+        self.deterministic = deterministic
         self._stacked: Obs | None = None
-        self._state, self._restack = None, None
+        self._state = None
+        self._restack = None
         self._takes_masks = (
             hasattr(policy, "predict") and "action_masks" in inspect.signature(policy.predict).parameters
         )
@@ -95,7 +98,8 @@ class _Actor:
 def _undisturbed(env: Any, seed: int | None) -> Iterator[None]:
     """Freeze VecNormalize, and with a seed, give the policy random streams of its own."""
     normalizer = unwrap_vec_normalize(env) if isinstance(env, VecEnv) else None
-    was_training, numpy_state = getattr(normalizer, "training", False), np.random.get_state()
+    was_training = getattr(normalizer, "training", False)
+    numpy_state = np.random.get_state()
     devices = range(th.cuda.device_count()) if th.cuda.is_initialized() else []
     with th.random.fork_rng(devices=devices, enabled=seed is not None):
         if normalizer is not None:
@@ -118,25 +122,32 @@ def _undisturbed(env: Any, seed: int | None) -> Iterator[None]:
 
 class _Recorder:
     def __init__(self, env: Any):
-        self.env, self.coordinates = env, Coordinates(env)
+        self.env = env
+        self.coordinates = Coordinates(env)
         require_supported(self.coordinates.observation_space, env.action_space)
-        self._time_limit, self._finals = time_limit(env), FinalObservations(env, self.coordinates)
+        self._time_limit = time_limit(env)
+        self._finals = FinalObservations(env, self.coordinates)
         self._reports_time_outs = False
         self._successes: list[Any] = []
 
     def play(self, act: _Actor, n_episodes: int) -> Iterator[dict[str, Any]]:
         """Yield episodes as they end. Each environment has a fixed quota, or short episodes would be favoured."""
-        env, coordinates, normalizer = self.env, self.coordinates, unwrap_vec_normalize(self.env)
+        env = self.env
+        coordinates = self.coordinates
+        normalizer = unwrap_vec_normalize(self.env)
         has_masks = has_env_attribute(env, "action_masks")
         quotas = np.array([len(range(index, n_episodes, env.num_envs)) for index in range(env.num_envs)])
         running: list[list[Any]] = [[] for _ in quotas]
-        seen, dones = env.reset(), np.ones(env.num_envs, bool)
+        seen = env.reset()
+        dones = np.ones(env.num_envs, bool)
         raw = coordinates.current(seen)
         while quotas.any():
             masks = np.stack(env.env_method("action_masks")) if has_masks else None
-            actions, before = act(seen, raw, dones, masks), seen
+            actions = act(seen, raw, dones, masks)
+            before = seen
             seen, rewards, dones, infos = env.step(actions.copy())
-            dones, rewards = dones.astype(bool), rewards if normalizer is None else normalizer.get_original_reward()
+            dones = dones.astype(bool)
+            rewards = rewards if normalizer is None else normalizer.get_original_reward()
             self._finals.after_step()
             for index in np.flatnonzero(quotas).tolist():
                 if infos[index].get(ONLY_RESET):
@@ -144,7 +155,8 @@ class _Recorder:
                 running[index].append((take(raw, index), actions[index], rewards[index], take(masks, index)))
                 if dones[index]:
                     yield self._episode(running[index], index, infos[index], raw, (before, seen))
-                    running[index], quotas[index] = [], quotas[index] - 1
+                    running[index] = []
+                    quotas[index] = quotas[index] - 1
                 elif len(running[index]) == ENDLESS and self._time_limit is None:
                     raise ValueError(
                         f"An episode has not ended after {ENDLESS:,} steps, and the environment has no time limit. "

@@ -15,7 +15,8 @@ class GymnasiumVector:
     render_mode = None
 
     def __init__(self, env: Any):
-        self.env, self.num_envs = env, env.num_envs
+        self.env = env
+        self.num_envs = env.num_envs
         # SuperSuit's have only the spaces of a single environment, under the plain names.
         self.observation_space = getattr(env, "single_observation_space", env.observation_space)
         self.action_space = getattr(env, "single_action_space", env.action_space)
@@ -32,7 +33,8 @@ class GymnasiumVector:
 
     def step(self, actions: np.ndarray) -> tuple[Obs, np.ndarray, np.ndarray, list[dict[str, Any]]]:
         obs, rewards, terminated, truncated, info = self.env.step(actions)
-        ended, were_reset = np.logical_or(terminated, truncated), self._will_reset
+        ended = np.logical_or(terminated, truncated)
+        were_reset = self._will_reset
         infos = [{TRUNCATED: not flag, ONLY_RESET: reset} for flag, reset in zip(terminated, were_reset, strict=True)]
         self._will_reset = np.zeros(self.num_envs, bool)
         for index in np.flatnonzero(ended):

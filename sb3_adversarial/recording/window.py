@@ -12,7 +12,8 @@ from sb3_adversarial.core.extras import import_extra
 CLOSED = "window closed"
 _GAMEPAD = re.compile(r"button\d+|axis\d+_(neg|pos)|hat_(left|right|up|down)")
 _DEAD_ZONE = 0.15
-_LEAST_WIDTH, _STATUS_HEIGHT = 600, 28
+_LEAST_WIDTH = 600
+_STATUS_HEIGHT = 28
 
 
 class Window:
@@ -29,7 +30,8 @@ class Window:
         pygame.joystick.init()
         pygame.font.init()
         pygame.display.set_caption("sb3-adversarial")
-        self._font, self._clock = pygame.font.Font(None, 22), pygame.time.Clock()
+        self._font = pygame.font.Font(None, 22)
+        self._clock = pygame.time.Clock()
         self._screen: Any = None
         self._gamepads: list[Any] = []  # One sends events only while it is open.
         self._held: dict[str, float] = {}
@@ -47,7 +49,8 @@ class Window:
 
     def show(self, frame: np.ndarray, status: str, frames_per_second: float) -> None:
         """Draw an RGB frame, as large as the window allows, and wait until the next is due."""
-        pygame, (height, width) = self._pygame, frame.shape[:2]
+        pygame = self._pygame
+        (height, width) = frame.shape[:2]
         if self._screen is None:
             zoom = max(_LEAST_WIDTH / max(width, height), 1)
             size = max(round(width * zoom), _LEAST_WIDTH), round(height * zoom) + _STATUS_HEIGHT
@@ -64,7 +67,8 @@ class Window:
 
     def read(self) -> tuple[list[str], dict[str, float]]:
         """The controls that went down since the last call, and how far each is held. A brief tap counts as held."""
-        pressed, taps = [], {}
+        pressed = []
+        taps = {}
         for event in self._pygame.event.get():
             for name, depth in self._changes(event).items():
                 if depth >= 0.5 > self._held.get(name, 0):

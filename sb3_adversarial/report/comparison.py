@@ -12,7 +12,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_adversarial.data.demonstrations import Demonstrations
 from sb3_adversarial.evaluation.intervals import Estimate
-from sb3_adversarial.evaluation.scores import Outcome, Trial, Yardstick, headline
+from sb3_adversarial.evaluation.scores import Outcome, Scorer, Trial, headline
 from sb3_adversarial.runs.clone import clone_for
 from sb3_adversarial.runs.folder import RunFolder
 
@@ -62,7 +62,8 @@ class Comparison:
 
     @property
     def table(self) -> Table:
-        table, measure = {}, self.scored_by
+        table = {}
+        measure = self.scored_by
         for name, outcome in self.outcomes.items():
             table[name] = row = {
                 "return": Estimate.of(outcome.returns if self.has_reward or measure is None else None),
@@ -136,20 +137,20 @@ def compare(
     with_clone: bool,
 ) -> tuple[Comparison, Demonstrations]:
     """Also returns the policy's episodes."""
-    yardstick = None
+    scorer = None
     if demonstrations is not None:
         try:
-            yardstick = Yardstick(demonstrations, env, run)
+            scorer = Scorer(demonstrations, env, run)
         except ValueError as error:
             warnings.warn(f"Only the demonstrations' returns can be compared. {error}", stacklevel=2)
-    measure = Outcome.of if yardstick is None else yardstick.outcome
+    measure = Outcome.of if scorer is None else scorer.outcome
     played = trial.play(model, env, "Playing")
     outcomes = {"policy": measure(played)}
     if demonstrations is not None:
-        can_clone = yardstick is not None and demonstrations.has_actions and not yardstick.is_partial
+        can_clone = scorer is not None and demonstrations.has_actions and not scorer.is_partial
         if with_clone and can_clone and (clone := clone_for(demonstrations, env, run)) is not None:
             outcomes["clone"] = measure(trial.play(clone, env, "Playing the clone"))
-        outcomes["expert"] = Outcome.of(demonstrations) if yardstick is None else yardstick.expert_outcome(trial)
+        outcomes["expert"] = Outcome.of(demonstrations) if scorer is None else scorer.expert_outcome(trial)
     outcomes["random"] = measure(trial.play_randomly(env, "Playing at random"))
     own = {name: outcome for name, outcome in outcomes.items() if name != "expert"}
     if any(outcome.successes is not None for outcome in outcomes.values()):  # It may be reported only on a success.

@@ -7,7 +7,9 @@ import numpy as np
 from sb3_adversarial.runs.folder import CALLBACK_NAME
 
 GOOD_SCORE = 0.9
-_SMALL_GAP, _LARGE_GAP, _CLEAR_LEAD = 0.25, 0.5, 0.1
+_SMALL_GAP = 0.25
+_LARGE_GAP = 0.5
+_CLEAR_LEAD = 0.1
 
 
 def _known(log: Mapping[str, np.ndarray], key: str) -> np.ndarray:

@@ -11,7 +11,8 @@ from sb3_adversarial.core.transitions import Transitions
 from sb3_adversarial.data.demonstrations import Demonstrations, episodes_of
 from sb3_adversarial.data.names import vector_parts
 
-_MOST_ROWS, _LONGEST_UNMARKED = 4096, 1000
+_MOST_ROWS = 4096
+_LONGEST_UNMARKED = 1000
 
 
 class Dimension(NamedTuple):
@@ -71,7 +72,9 @@ def episode(demonstrations: Demonstrations, number: int) -> Transitions:
 def dimension_gaps(expert: Demonstrations, policy: Demonstrations) -> dict[str, float]:
     """For each observation and action dimension, largest first: the Wasserstein distance between the two sides,
     in standard deviations of both together."""
-    sides, levels, gaps = (sample(expert), sample(policy)), np.linspace(0.005, 0.995, 100), {}
+    sides = (sample(expert), sample(policy))
+    levels = np.linspace(0.005, 0.995, 100)
+    gaps = {}
     for name, dimension in shared_dimensions(expert, policy).items():
         first, second = map(dimension.of, sides)
         distance = np.abs(np.quantile(first, levels) - np.quantile(second, levels)).mean()

@@ -8,13 +8,15 @@ import numpy as np
 
 from sb3_adversarial.core.extras import import_extra
 
-EXPERT, POLICY = "#d55e00", "#0072b2"
+EXPERT = "#d55e00"
+POLICY = "#0072b2"
 SIDES = {"expert": EXPERT, "policy": POLICY}
 
 
 def new_figure(n_panels: int = 1, height: float = 3.2) -> tuple[Any, list[Any]]:
     """Panels in rows of two. ``height`` is that of a row."""
-    columns, rows = min(n_panels, 2), (n_panels + 1) // 2
+    columns = min(n_panels, 2)
+    rows = (n_panels + 1) // 2
     figure = import_extra("matplotlib.figure", "plot", "Plotting").Figure((8, height * rows), layout="constrained")
     return figure, [figure.add_subplot(rows, columns, number + 1) for number in range(n_panels)]
 
@@ -28,7 +30,8 @@ def logged(log: Mapping[str, Any], key: str) -> tuple[np.ndarray, np.ndarray]:
     """The steps and the values of the rows that have one."""
     if key not in log:
         return np.zeros(0), np.zeros(0)
-    steps, values = np.asarray(log["time/total_timesteps"], float), np.asarray(log[key], float)
+    steps = np.asarray(log["time/total_timesteps"], float)
+    values = np.asarray(log[key], float)
     return steps[np.isfinite(values)], values[np.isfinite(values)]
 
 

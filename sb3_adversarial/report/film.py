@@ -22,7 +22,9 @@ from sb3_adversarial.data.replay import reenact
 from sb3_adversarial.evaluation.scores import Trial
 
 _CODECS = {".mp4": ("libx264", {"preset": "veryfast"}), ".webm": ("libvpx-vp9", {"deadline": "realtime"})}
-_USUAL_FPS, GIF_FPS, _GIF_WIDTH = 30, 25, 400
+_USUAL_FPS = 30
+GIF_FPS = 25
+_GIF_WIDTH = 400
 
 
 class NoFramesError(ValueError):
@@ -44,7 +46,8 @@ class Camera(gym.Wrapper):
     def __init__(self, env_id: str, env_kwargs: Mapping[str, Any], prefers_observations: bool = False):
         kwargs = {key: value for key, value in env_kwargs.items() if key != "render_mode"}
         with gym.make(env_id, **kwargs) as plain:
-            modes, has_image = plain.metadata.get("render_modes") or (), has_images(plain.observation_space)
+            modes = plain.metadata.get("render_modes") or ()
+            has_image = has_images(plain.observation_space)
         self.renders = "rgb_array" in modes and not (has_image and prefers_observations)
         if not (self.renders or has_image):
             raise NoFramesError(f"{env_id} has neither the render mode 'rgb_array' nor images in its observations.")
@@ -73,7 +76,9 @@ class Camera(gym.Wrapper):
 class _Filmed(gym.Wrapper):
     def __init__(self, camera: Camera, sink: Callable[[np.ndarray], object], steps: range):
         super().__init__(camera)
-        self._camera, self._sink, self._steps = camera, sink, steps
+        self._camera = camera
+        self._sink = sink
+        self._steps = steps
 
     def reset(self, **kwargs: Any) -> Any:
         self._obs, info = self.env.reset(**kwargs)
@@ -99,7 +104,9 @@ def film_policy(
 def expert_frames(expert: Demonstrations, camera: Camera, steps: range) -> list[np.ndarray]:
     """Those of the first episode; none if the environment renders, and cannot be made to repeat the episode."""
     episodes = episodes_of(expert)
-    count, frames, step = min(steps.stop, int(episodes.lengths[0])), [], -1
+    count = min(steps.stop, int(episodes.lengths[0]))
+    frames = []
+    step = -1
     if not camera.renders:
         found = (image_in(take(episodes.observations, step)) for step in steps if step < count)
         return [frame for frame in found if frame is not None]
@@ -132,7 +139,8 @@ def write_film(path: Path, policy: BaseAlgorithm, camera: Camera, trial: Trial) 
     suffix = path.suffix.lower()
     with atomic_write(path) as file:
         if suffix == ".gif":
-            stride, images = math.ceil(camera.fps / GIF_FPS), list[Any]()
+            stride = math.ceil(camera.fps / GIF_FPS)
+            images = list[Any]()
             film_policy(
                 policy, camera, trial, lambda frame: images.append(gif_image(frame)), range(0, sys.maxsize, stride)
             )

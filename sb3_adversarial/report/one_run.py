@@ -13,7 +13,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 
 from sb3_adversarial.core.extras import import_extra
 from sb3_adversarial.data.demonstrations import Demonstrations
-from sb3_adversarial.evaluation.scores import Trial, Yardstick
+from sb3_adversarial.evaluation.scores import Scorer, Trial
 from sb3_adversarial.report import film, page, plots, reward_views
 from sb3_adversarial.report.comparison import Comparison, cells, compare
 from sb3_adversarial.report.diagnosis import diagnose
@@ -22,7 +22,9 @@ from sb3_adversarial.report.figures import draw_curve, new_figure
 from sb3_adversarial.rewards.learned import LearnedReward
 from sb3_adversarial.runs.folder import CALLBACK_NAME, FITTED_REWARD, RunFolder
 
-_DIMENSIONS, _FILM_STEPS, _FILM_FRAMES = 4, 1000, 120
+_DIMENSIONS = 4
+_FILM_STEPS = 1000
+_FILM_FRAMES = 120
 
 
 @dataclass(frozen=True)
@@ -49,18 +51,21 @@ def is_retrained(run: RunFolder) -> bool:
 def write_report(run: RunFolder, path: Path, contents: Contents) -> tuple[str, Comparison]:
     """Returns the verdict, and the evaluation behind it."""
     import_extra("matplotlib", "plot", "The report")
-    trial, log, demonstrations = contents.trial, run.log(), run.demonstrations()
+    trial = contents.trial
+    log = run.log()
+    demonstrations = run.demonstrations()
     with closing(run.make_env(trial.n_envs(run))) as env:
-        model, yardstick, (reward, about_reward) = run.model(env), Yardstick(demonstrations, env, run), _reward(run)
+        model = run.model(env)
+        scorer = Scorer(demonstrations, env, run)
+        (reward, about_reward) = _reward(run)
         # Demonstrations of a part of the observation cannot be set beside the policy's episodes.
-        expert = (
-            None if yardstick.is_partial else yardstick.expert.with_names(contents.obs_names, contents.action_names)
-        )
+        expert = None if scorer.is_partial else scorer.expert.with_names(contents.obs_names, contents.action_names)
         if expert is not None and contents.dims is not None:
             reward_views.map_dimensions(reward, expert, contents.dims)  # Before the wait, if they are wrong.
         comparison, policy = compare(model, env, trial, demonstrations, run, contents.with_clone)
     policy = policy.with_names(contents.obs_names, contents.action_names)
-    table, gaps = comparison.table, {} if expert is None else dimension_gaps(expert, policy)
+    table = comparison.table
+    gaps = {} if expert is None else dimension_gaps(expert, policy)
     verdict, advice = diagnose(
         log,
         table["policy"]["score"].mean,
@@ -71,13 +76,13 @@ def write_report(run: RunFolder, path: Path, contents: Contents) -> tuple[str, C
         is_retrained=is_retrained(run),
     )
     parts = [
-        page.verdict(verdict, [*_remarks(run, comparison), *yardstick.warnings]),
+        page.verdict(verdict, [*_remarks(run, comparison), *scorer.warnings]),
         page.figures_table(cells(table)),
         page.paragraph(
             f"The policy after {model.num_timesteps:,} steps, over {trial}, with 95% intervals of the mean. The "
             "expert's row is from the demonstrations, and its distance is what chance alone would leave."
         ),
-        _film(run, model, yardstick.expert, policy, trial) if contents.with_film else "",
+        _film(run, model, scorer.expert, policy, trial) if contents.with_film else "",
         _training(log, comparison, model.num_timesteps),
         _differences(expert, policy, list(gaps)[:_DIMENSIONS]) if expert is not None and gaps else "",
         *_reward_sections(reward, about_reward, expert, policy, contents.dims),
@@ -133,7 +138,8 @@ def _film(run: RunFolder, model: BaseAlgorithm, expert: Demonstrations, policy: 
 
 
 def _training(log: Mapping[str, np.ndarray], comparison: Comparison, steps: int) -> str:
-    figures, table = [], comparison.table
+    figures = []
+    table = comparison.table
     if comparison.has_reward:
         levels = (table[name]["return"].mean for name in ("expert", "random"))
         (axes,) = (figure := plots.plot_returns(log, *levels)).axes

@@ -12,7 +12,8 @@ from sb3_adversarial.core.archive import atomic_write
 
 SIGNATURE = '<meta name="generator" content="sb3_adversarial">'
 #: In inches. Every figure is as wide as a phone, so that its text can be read there. A wide screen shows two abreast.
-_WIDTH, _TALLEST = 4.2, 3.8
+_WIDTH = 4.2
+_TALLEST = 3.8
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 56rem; margin: 2rem auto; padding: 0 1rem; color: #1a1a1a;
   background: white; overflow-wrap: anywhere }

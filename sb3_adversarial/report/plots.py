@@ -10,7 +10,9 @@ from sb3_adversarial.data.demonstrations import Demonstrations
 from sb3_adversarial.report.dimensions import Dimension, dimension_gaps, episode, sample, shared_dimensions
 from sb3_adversarial.report.figures import EXPERT, POLICY, SIDES, bar_figure, draw_curve, new_figure, plain
 
-_PANELS, _EPISODES, _BINS = 6, 3, 30
+_PANELS = 6
+_EPISODES = 3
+_BINS = 30
 
 
 def plot_returns(log: Mapping[str, Any], expert_return: float | None = None, random_return: float | None = None) -> Any:
@@ -71,7 +73,8 @@ def plot_histograms(expert: Demonstrations, policy: Demonstrations, names: Seque
 
     :param names: Keys of ``dimension_gaps``; by default its first six.
     """
-    (figure, panels), sides = _panels(expert, policy, names), (sample(expert), sample(policy))
+    (figure, panels) = _panels(expert, policy, names)
+    sides = (sample(expert), sample(policy))
     for axes, name, dimension in panels:
         values = [dimension.of(side) for side in sides]
         both = np.concatenate(values)

@@ -15,7 +15,12 @@ from sb3_adversarial.report.dimensions import Dimension, dimensions, episode, la
 from sb3_adversarial.report.figures import EXPERT, POLICY, SIDES, bar_figure, new_figure, plain
 from sb3_adversarial.rewards.learned import LearnedReward
 
-_ROWS_A_SIDE, _IMAGE_ROWS_A_SIDE, _SLICE_ROWS, _MAP_ROWS, _TICKS, _SLICES = 1024, 128, 64, 16, 40, 4
+_ROWS_A_SIDE = 1024
+_IMAGE_ROWS_A_SIDE = 128
+_SLICE_ROWS = 64
+_MAP_ROWS = 16
+_TICKS = 40
+_SLICES = 4
 
 
 def _values(reward: LearnedReward, steps: Transitions) -> np.ndarray:
@@ -63,7 +68,9 @@ def reward_dependence(
     if set(reward.inputs) != {"action"}:
         images = [key for key, part in leaves(reward.observation_space).items() if len(part.shape) > 2]
         inputs |= {label("obs", key): ("obs", key, slice(None)) for key in images}
-    before, others, found = _values(reward, steps), np.random.default_rng(0).permutation(len(steps)), {}
+    before = _values(reward, steps)
+    others = np.random.default_rng(0).permutation(len(steps))
+    found = {}
     for name, (role, key, position) in inputs.items():
         changed = steps.take(np.arange(len(steps)))
         for column in _columns(changed, role, key):
@@ -85,14 +92,16 @@ def dependence_figure(dependence: Mapping[str, float], n_inputs: int = 10) -> An
 
 def _ticks(reward: LearnedReward, steps: Transitions, dimension: Dimension) -> np.ndarray:
     """A little beyond the values seen, within the space's bounds."""
-    seen, space = dimension.of(steps), _space(reward, dimension)
+    seen = dimension.of(steps)
+    space = _space(reward, dimension)
     low, high = (
         float(np.broadcast_to(bound, space.shape or ()).flat[dimension.position]) for bound in value_range(space)
     )
     if not isinstance(space, spaces.Box):
         return np.arange(low, high + 1) if high - low < _TICKS else np.unique(seen)
     margin = 0.1 * np.ptp(seen) or 1.0
-    first, last = max(seen.min() - margin, min(low, seen.min())), min(seen.max() + margin, max(high, seen.max()))
+    first = max(seen.min() - margin, min(low, seen.min()))
+    last = min(seen.max() + margin, max(high, seen.max()))
     return np.linspace(first, last, _TICKS)
 
 
@@ -105,7 +114,8 @@ def _swept(reward: LearnedReward, steps: Transitions, row: int, values: Mapping[
         for obs in (moved.obs, moved.next_obs)
     )
     for dimension, wanted in values.items():
-        shift, moves_along = wanted.ravel() - dimension.of(moved), isinstance(_space(reward, dimension), spaces.Box)
+        shift = wanted.ravel() - dimension.of(moved)
+        moves_along = isinstance(_space(reward, dimension), spaces.Box)
         # The next observation changes too, or the pair would be impossible.
         for column in _columns(moved, dimension.role, dimension.key):
             column[:, dimension.position] = column[:, dimension.position] + shift if moves_along else wanted.ravel()
@@ -128,7 +138,9 @@ def plot_reward_slices(
 
     :param names: Keys of ``reward_dependence``; by default its first four.
     """
-    known, steps, theirs = _inputs(reward, expert), _steps(reward, expert, policy), _steps(reward, expert)
+    known = _inputs(reward, expert)
+    steps = _steps(reward, expert, policy)
+    theirs = _steps(reward, expert)
     if not (names := sliceable(reward, expert, reward_dependence(reward, expert, policy)) if names is None else names):
         raise ValueError("This reward depends on no input that can be varied. Images cannot.")
     options.require_known("input", names, known)
@@ -136,7 +148,8 @@ def plot_reward_slices(
     for axes, name in zip(panels, names, strict=True):
         ticks = _ticks(reward, steps, dimension := known[name])
         values = np.array([_swept(reward, steps, r, {dimension: ticks}) for r in spread_rows(len(steps), _SLICE_ROWS)])
-        means, quartiles = values.mean(axis=0), np.quantile(values, [0.25, 0.75], axis=0)
+        means = values.mean(axis=0)
+        quartiles = np.quantile(values, [0.25, 0.75], axis=0)
         if isinstance(_space(reward, dimension), spaces.Box):
             axes.plot(ticks, means, color="black")
             axes.fill_between(ticks, *quartiles, color="black", alpha=0.15, linewidth=0)
@@ -200,7 +213,9 @@ def plot_reward_map(
 
     :param dims: Positions in the flattened observation. A Dict's parts count in order, without its images.
     """
-    chosen, both, theirs = map_dimensions(reward, expert, dims), _steps(reward, expert, policy), _steps(reward, expert)
+    chosen = map_dimensions(reward, expert, dims)
+    both = _steps(reward, expert, policy)
+    theirs = _steps(reward, expert)
     ticks = [_ticks(reward, both, dimension) for dimension in chosen.values()]
     grid = dict(zip(chosen.values(), np.meshgrid(*ticks), strict=True))
     values = np.mean([_swept(reward, theirs, row, grid) for row in spread_rows(len(theirs), _MAP_ROWS)], axis=0)

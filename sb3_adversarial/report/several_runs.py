@@ -44,7 +44,8 @@ def common_folder(paths: Sequence[Path]) -> Path:
 
 
 def _evaluate(path: Path, contents: Contents) -> Result:
-    run, trial = RunFolder(path), contents.trial
+    run = RunFolder(path)
+    trial = contents.trial
     with closing(run.make_env(trial.n_envs(run))) as env:
         model = run.model(env)
         return Result(
@@ -78,7 +79,8 @@ def _curves(groups: Mapping[str, Sequence[Result]], key: str, meaning: str) -> s
             continue
         for curve in curves:
             axes.plot(*curve, color=f"C{number}", linewidth=0.6, alpha=0.5)
-        first, last = max(steps[0] for steps, _ in curves), min(steps[-1] for steps, _ in curves)
+        first = max(steps[0] for steps, _ in curves)
+        last = min(steps[-1] for steps, _ in curves)
         steps = np.linspace(first, last, 100 if first <= last else 0)
         columns = np.transpose([np.interp(steps, *curve) for curve in curves])
         mean, low, high = np.reshape([Estimate.of(column) for column in columns], (-1, 3)).T
@@ -104,7 +106,8 @@ def _verdict(results: Sequence[Result]) -> str:
 
 
 def _advice(groups: Mapping[str, Sequence[Result]]) -> list[str]:
-    results, advice = [result for group in groups.values() for result in group], []
+    results = [result for group in groups.values() for result in group]
+    advice = []
     if poor := [result for result in results if not result.score >= GOOD_SCORE]:
         worst = min(poor, key=lambda result: np.nan_to_num(result.score))
         advice.append(f"Run report on {worst.run.path} alone, which did worst, to see why.")
@@ -122,7 +125,8 @@ def _advice(groups: Mapping[str, Sequence[Result]]) -> list[str]:
 def write_several(paths: Sequence[Path], path: Path, contents: Contents) -> tuple[str, dict[str, Any]]:
     """Returns the findings as text, and as data."""
     import_extra("matplotlib", "plot", "The report")
-    results, remarks = [], []
+    results = []
+    remarks = []
     for run_path in paths:
         try:
             results.append(_evaluate(run_path, contents))
@@ -133,9 +137,12 @@ def write_several(paths: Sequence[Path], path: Path, contents: Contents) -> tupl
         raise FileNotFoundError("None of these runs has a model yet.")
     (groups, shared), root = _grouped(results), common_folder(paths)
     how = f"Each run played {contents.trial}. Brackets hold 95% intervals of the mean over runs."
-    parts, lines, data = [], [how], []
+    parts = []
+    lines = [how]
+    data = []
     for label, group in groups.items():
-        table, verdict = over_runs([result.comparison for result in group]), _verdict(group)
+        table = over_runs([result.comparison for result in group])
+        verdict = _verdict(group)
         each = {os.path.relpath(result.run.path, root): result.comparison.table["policy"] for result in group}
         steps = ["steps", *(f"{result.steps:,}" for result in group)]
         parts += [

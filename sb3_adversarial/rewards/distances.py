@@ -12,7 +12,11 @@ from sb3_adversarial.core.transitions import Transitions
 from sb3_adversarial.data.demonstrations import Demonstrations
 
 Reward = Callable[[Any, Any, Any], np.ndarray]
-_MOST_FEATURES, _ROWS_A_FEATURE, _MOST_COLUMNS, _POTENTIAL_DRAWS, _FEWEST_ROWS = 256, 10, 512, 8, 50
+_MOST_FEATURES = 256
+_ROWS_A_FEATURE = 10
+_MOST_COLUMNS = 512
+_POTENTIAL_DRAWS = 8
+_FEWEST_ROWS = 50
 
 
 def _transitions(data: Demonstrations | Transitions) -> Transitions:
@@ -59,7 +63,8 @@ def epic_distance(
 
     :param n_samples: How many independent draws of A and S′ from the transitions estimate the expectation.
     """
-    data, gamma = _transitions(transitions), options.number("gamma", gamma, 0, 1)
+    data = _transitions(transitions)
+    gamma = options.number("gamma", gamma, 0, 1)
     if data.next_obs is None:
         raise ValueError("EPIC needs next observations, and these demonstrations do not say where episodes end.")
     count = len(data)
@@ -87,10 +92,12 @@ def starc_distance(
 
     Where states recur, every potential is considered. Otherwise they are sums of random features of the state.
     """
-    data, gamma = _transitions(transitions), options.number("gamma", gamma, 0, 1)
+    data = _transitions(transitions)
+    gamma = options.number("gamma", gamma, 0, 1)
     if data.next_obs is None:
         raise ValueError("STARC needs next observations, and these demonstrations do not say where episodes end.")
-    count, rewards = len(data), (first, second)
+    count = len(data)
+    rewards = (first, second)
     here, there = np.split(_potentials(rewards, data, np.random.default_rng(seed)), 2)
     values = [_evaluate(reward, data.obs, data.actions, data.next_obs, count) for reward in rewards]
     columns = np.column_stack([*values, gamma * there - here])
@@ -100,7 +107,8 @@ def starc_distance(
         np.add.at(sums, pairs, columns)
         columns = (sums / np.bincount(pairs)[:, None])[pairs]
     columns = _unit_columns(columns, 0)
-    expected, shapings = columns[:, :2], columns[:, 2:]
+    expected = columns[:, :2]
+    shapings = columns[:, 2:]
     # A learned reward is float32, so a smaller remainder is rounding.
     standard = _unit_columns(expected - shapings @ np.linalg.lstsq(shapings, expected, rcond=1e-10)[0], 1e-6)
     return float(np.linalg.norm(standard[:, 0] - standard[:, 1]) / 2)
@@ -120,7 +128,8 @@ def _row_ids(parts: list[np.ndarray]) -> np.ndarray:
 
 def _potentials(rewards: Sequence[Reward], data: Transitions, rng: np.random.Generator) -> np.ndarray:
     """A column for each function of the state, and a row for each observation and then each next observation."""
-    count, states = len(data), concatenate([data.obs, data.next_obs])
+    count = len(data)
+    states = concatenate([data.obs, data.next_obs])
     ids = _row_ids(list(leaves(states).values()))
     if ids.max() < min(count / 2, 2 * _MOST_FEATURES):
         return np.eye(ids.max() + 1)[ids]

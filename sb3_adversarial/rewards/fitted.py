@@ -15,8 +15,11 @@ ACTION_WEIGHT = 4.0
 MARGIN = 0.25
 #: An ending that is this likely to be a success counts as one, or a policy would wait just before it.
 _SURE = 0.8
-_RANK, _RELIEF_HEIGHT = 4, 3.0
-_GUIDE_LAYERS, _RELIEF_LAYERS, _ENDING_LAYERS = (96, 96), (32, 32), (32,)
+_RANK = 4
+_RELIEF_HEIGHT = 3.0
+_GUIDE_LAYERS = (96, 96)
+_RELIEF_LAYERS = (32, 32)
+_ENDING_LAYERS = (32,)
 
 
 class Peak(nn.Module):

@@ -19,15 +19,15 @@ from sb3_adversarial.core.transitions import Transitions
 from sb3_adversarial.discriminators.absorbing import termination_reward
 from sb3_adversarial.discriminators.airl import AIRL
 from sb3_adversarial.discriminators.base import Discriminator
-from sb3_adversarial.discriminators.blueprint import Blueprint, BlueprintData
 from sb3_adversarial.discriminators.code_names import naming_load_errors, require_replaceable
+from sb3_adversarial.discriminators.spec import DiscriminatorSpec, SpecData
 from sb3_adversarial.rewards.fitted import FittedNetwork
 
 _FITTED_OPTIONS = ("gamma", "features", "features_extractor_class", "features_extractor_kwargs")
 
 
 class RewardFile(TypedDict):
-    blueprint: BlueprintData
+    blueprint: SpecData  # The key is part of the format.
     weights: Arrays
     absorbing: bool
     shaped: bool
@@ -40,8 +40,10 @@ class LearnedReward:
     The latter is for AIRL the unshaped g, and for the others the policy's reward before any scaling.
     """
 
-    def __init__(self, blueprint: Blueprint, discriminator: Discriminator, absorbing: bool, shaped: bool = False):
-        self._blueprint, self._absorbing, self._shaped = blueprint, absorbing, shaped
+    def __init__(self, spec: DiscriminatorSpec, discriminator: Discriminator, absorbing: bool, shaped: bool = False):
+        self._spec = spec
+        self._absorbing = absorbing
+        self._shaped = shaped
         self._discriminator = copy.deepcopy(discriminator).eval().requires_grad_(False)
 
     @property
@@ -51,16 +53,16 @@ class LearnedReward:
 
     @property
     def observation_space(self) -> spaces.Space:
-        return self._blueprint.observation_space
+        return self._spec.observation_space
 
     @property
     def action_space(self) -> spaces.Space:
-        return self._blueprint.action_space
+        return self._spec.action_space
 
     @property
     def gamma(self) -> float:
         """The discount that it was learned with."""
-        return self._blueprint.gamma
+        return self._spec.gamma
 
     @property
     def feature_space(self) -> spaces.Space:
@@ -89,16 +91,16 @@ class LearnedReward:
         """AIRL's ``f = g + γ h(s′) − h(s)``: quicker to learn from, but tied to the dynamics it was learned in."""
         if not isinstance(self._discriminator, AIRL):
             raise ValueError(f"Only AIRL has a shaped form; this reward is from {type(self._discriminator).__name__}.")
-        return LearnedReward(self._blueprint, self._discriminator, self._absorbing, shaped=True)
+        return LearnedReward(self._spec, self._discriminator, self._absorbing, shaped=True)
 
     def of_states(self) -> "LearnedReward":
         """A fitted reward without its judgement of actions: slower to learn from, but not tied to the dynamics."""
         if not isinstance(self._discriminator, FittedNetwork):
             raise ValueError("Only a reward from callback.fit_reward() has a part that depends on states alone.")
-        blueprint = replace(self._blueprint, kwargs=self._blueprint.kwargs | {"inputs": ["obs"]})
+        spec = replace(self._spec, kwargs=self._spec.kwargs | {"inputs": ["obs"]})
         weights = tensors_to_arrays(self._discriminator.state_dict())
         weights = {name: value for name, value in weights.items() if not name.startswith("guide.")}
-        return _rebuilt(blueprint, weights, self._discriminator.absorbing_logit.device, self._absorbing, False)
+        return _rebuilt(spec, weights, self._discriminator.absorbing_logit.device, self._absorbing, False)
 
     def to_torch(self) -> tuple[Discriminator, bool]:
         """A copy of its module, on the CPU, and whether it pays ``shaped_reward`` and not ``exported_reward``."""
@@ -134,7 +136,7 @@ class LearnedReward:
     def save(self, path: PathLike) -> None:
         """Write one versioned file, which holds no code."""
         content: RewardFile = {
-            "blueprint": self._blueprint.to_data(),
+            "blueprint": self._spec.to_data(),
             "weights": tensors_to_arrays(self._discriminator.state_dict()),
             "absorbing": self._absorbing,
             "shaped": self._shaped,
@@ -152,21 +154,19 @@ class LearnedReward:
             needed = {name: value for name, value in (custom_objects or {}).items() if name in _FITTED_OPTIONS}
             custom_objects = needed | {"discriminator": FittedNetwork}
         with naming_load_errors(path):
-            blueprint = Blueprint.from_data(content["blueprint"], custom_objects or {})
-            require_replaceable(custom_objects or {}, blueprint.option_names())
-            discriminator = blueprint.restore(content["weights"])
+            spec = DiscriminatorSpec.from_data(content["blueprint"], custom_objects or {})
+            require_replaceable(custom_objects or {}, spec.option_names())
+            discriminator = spec.restore(content["weights"])
             absorbing, shaped = content["absorbing"], content["shaped"]
-        return cls(blueprint, discriminator.to(get_device(device)), absorbing, shaped)
+        return cls(spec, discriminator.to(get_device(device)), absorbing, shaped)
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         """Torch cannot pickle layers under spectral norm, so those are built again from their weights."""
         if not any(map(parametrize.is_parametrized, self._discriminator.modules())):
             return super().__reduce_ex__(protocol)
-        weights, device = (
-            tensors_to_arrays(self._discriminator.state_dict()),
-            self._discriminator.absorbing_logit.device,
-        )
-        return _rebuilt, (self._blueprint, weights, device, self._absorbing, self._shaped)
+        weights = tensors_to_arrays(self._discriminator.state_dict())
+        device = self._discriminator.absorbing_logit.device
+        return _rebuilt, (self._spec, weights, device, self._absorbing, self._shaped)
 
     def __repr__(self) -> str:
         source = "a whole run" if isinstance(self._discriminator, FittedNetwork) else type(self._discriminator).__name__
@@ -175,7 +175,9 @@ class LearnedReward:
     def _as_batch(self, name: str, value: Any) -> tuple[Nested, int | None]:
         """The value as a batch, and its length; ``None`` for a single one."""
         space = self.action_space if name == "action" else self.observation_space
-        parts, batch, sizes = leaves(value), {}, set()
+        parts = leaves(value)
+        batch = {}
+        sizes = set()
         for key, subspace in leaves(space).items():
             if key not in parts:
                 if key and key not in (self._discriminator.selector.obs_keys or [key]):
@@ -198,5 +200,7 @@ class LearnedReward:
         return batch.get("", batch), sizes.pop()
 
 
-def _rebuilt(blueprint: Blueprint, weights: Arrays, device: th.device, absorbing: bool, shaped: bool) -> LearnedReward:
-    return LearnedReward(blueprint, blueprint.restore(weights).to(device), absorbing, shaped)
+def _rebuilt(
+    spec: DiscriminatorSpec, weights: Arrays, device: th.device, absorbing: bool, shaped: bool
+) -> LearnedReward:
+    return LearnedReward(spec, spec.restore(weights).to(device), absorbing, shaped)

@@ -54,7 +54,8 @@ class VecLearnedReward(VecEnvWrapper):
         super().__init__(vec_env)
         self._coordinates = Coordinates(vec_env)
         self.learned_reward = _matching(reward, self._coordinates.observation_space, vec_env.action_space)
-        self._gamma, self._values_termination = gamma, bool(self.learned_reward.termination_reward(gamma))
+        self._gamma = gamma
+        self._values_termination = bool(self.learned_reward.termination_reward(gamma))
         limit = time_limit(vec_env)
         self._time_outs = TimeOuts(self.num_envs, {limit} if limit else set())
         self._finals = FinalObservations(vec_env, self._coordinates)
@@ -79,8 +80,10 @@ class VecLearnedReward(VecEnvWrapper):
 
     def step_wait(self) -> Any:
         obs, original_rewards, dones, infos = self.venv.step_wait()
-        previous, self._raw_obs = self._raw_obs, self._coordinates.after_step(obs, self._raw_obs, dones)
-        next_obs, terminated = map_obs(np.copy, self._raw_obs), np.zeros(self.num_envs, bool)
+        previous = self._raw_obs
+        self._raw_obs = self._coordinates.after_step(obs, self._raw_obs, dones)
+        next_obs = map_obs(np.copy, self._raw_obs)
+        terminated = np.zeros(self.num_envs, bool)
         # New dicts, because some VecEnvs share one between their environments.
         infos = [info | {"original_reward": float(own)} for info, own in zip(infos, original_rewards, strict=True)]
         self._time_outs.steps += 1

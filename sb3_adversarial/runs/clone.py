@@ -25,5 +25,6 @@ def clone_for(demonstrations: Demonstrations, env: VecEnv, run: RunFolder | None
         return load_model(path, env, run.settings["algo"], None)
     if run is not None and run.settings["algo"] == "MASKABLEPPO":  # The preset's PPO would take forbidden actions.
         return None
-    seed, unused_rollout = 0 if run is None else run.settings["seed"], {"n_steps": 2, "batch_size": 2}
+    seed = 0 if run is None else run.settings["seed"]
+    unused_rollout = {"n_steps": 2, "batch_size": 2}
     return prepare(env, demonstrations, seed=seed, model_kwargs=unused_rollout)[0]

@@ -8,7 +8,7 @@ from typing import Any
 
 from sb3_adversarial.core import options
 from sb3_adversarial.sb3.models import ALGORITHMS, VEC_ENVS
-from sb3_adversarial.presets.ppo import PRESETS
+from sb3_adversarial.presets.catalog import PRESETS
 from sb3_adversarial.runs.folder import DEFAULTS, NO_PRESET
 from sb3_adversarial.runs.yaml_files import read_yaml
 

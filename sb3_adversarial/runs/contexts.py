@@ -16,7 +16,8 @@ from sb3_adversarial.contexts.wrapper import ContextWrapper
 from sb3_adversarial.data.demonstrations import Demonstrations
 from sb3_adversarial.sb3.models import make_env, vectorize
 
-ENCODER, AUTO = "encoder.zip", "auto"
+ENCODER = "encoder.zip"
+AUTO = "auto"
 
 
 def infer_into(folder: Path, settings: Mapping[str, Any], demonstrations: Demonstrations) -> Demonstrations:

@@ -57,7 +57,8 @@ def _attempt(call: Call) -> Outcome:
     try:
         call()
     except KeyboardInterrupt:
-        outcome.error, outcome.cut_short = "It was stopped.", True
+        outcome.error = "It was stopped."
+        outcome.cut_short = True
     except Exception as error:
         traceback.print_exc()
         outcome.refused = isinstance(error, _REFUSALS)
@@ -111,7 +112,8 @@ class SubmititJob:
     """:param cluster: "slurm", or "local" for submitit's stand-in on this machine."""
 
     def __init__(self, call: Call, folder: Path, cluster: str, parameters: Mapping[str, Any]):
-        submitit, self._cluster = import_extra("submitit", "cluster", "--executor"), cluster
+        submitit = import_extra("submitit", "cluster", "--executor")
+        self._cluster = cluster
         # On Ctrl-C, the stand-in would kill its job within a second. It inherits the mask.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         try:

@@ -51,7 +51,9 @@ class Executor:
 
         :param watch: Is called often, with the outcomes so far.
         """
-        waiting, starts, warned = list(tasks), Counter[str](), set[str]()
+        waiting = list(tasks)
+        starts = Counter[str]()
+        warned = set[str]()
         running: dict[str, Started] = {}
         ended: dict[str, Outcome] = {}
 

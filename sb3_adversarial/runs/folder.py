@@ -48,7 +48,8 @@ def write_configuration(folder: Path, settings: dict[str, Any], demonstrations_f
 class RunFolder:
     def __init__(self, path: Path):
         self.path = path
-        self.checkpoints, self.demonstrations_file = path / "checkpoints", path / "demonstrations.npz"
+        self.checkpoints = path / "checkpoints"
+        self.demonstrations_file = path / "demonstrations.npz"
         settings_file = path / "settings.json"
         if not settings_file.is_file():
             raise FileNotFoundError(f"{path} is not a run folder: it has no settings.json. 'train' makes one.")

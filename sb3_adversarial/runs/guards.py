@@ -76,7 +76,8 @@ def require_same_settings(run: RunFolder, given: dict[str, Any]) -> None:
 
 def require_nothing_to_lose(run: RunFolder) -> None:
     """Before a run with no checkpoint starts again from nothing."""
-    results, best = [name for name in (MODEL, "reward.zip") if (run.path / name).exists()], run.path / BEST_MODEL
+    results = [name for name in (MODEL, "reward.zip") if (run.path / name).exists()]
+    best = run.path / BEST_MODEL
     # One from before the first checkpoint was due is only what a run that was killed early leaves.
     if best.exists() and saved_steps(best) > 2 * run.settings["save_freq"]:
         results.append(BEST_MODEL)

@@ -32,7 +32,8 @@ def train(config: PathLike | None = None, **options: Any) -> list[Path]:
     given = chosen_options(Path(config).expanduser() if config else None, options)
     launch = {name: given.pop(name, default) for name, default in LAUNCH.items()}
     executor = Executor(launch["executor"], launch["jobs"], launch["executor_arg"])
-    out, seeds = launch["out"] and Path(launch["out"]).expanduser(), launch["seeds"]
+    out = launch["out"] and Path(launch["out"]).expanduser()
+    seeds = launch["seeds"]
     resumed = launch["resume"] and _resumed_folder(launch["resume"], out)
     if not (seeds or launch["executor"] != "local" or (resumed and run_sets.members(resumed))):
         if resumed:
@@ -47,7 +48,8 @@ def train(config: PathLike | None = None, **options: Any) -> list[Path]:
         return [run.path for run in runs]
     settings = folder_training.complete_settings(given)
     out = out or folder_training.free_path(settings)
-    is_new, runs = not out.exists(), run_sets.create(out, settings, seeds)
+    is_new = not out.exists()
+    runs = run_sets.create(out, settings, seeds)
     try:
         _carry_out(runs, executor, out, launch)
     except (ValueError, ImportError):
@@ -90,7 +92,9 @@ class _Progress(tqdm):
     """The steps of all runs, read from their logs, because a cluster's jobs share only the disk with us."""
 
     def __init__(self, runs: list[RunFolder]):
-        self._runs, self._next_look, self._n_ended = runs, 0.0, 0
+        self._runs = runs
+        self._next_look = 0.0
+        self._n_ended = 0
         total = sum(run.settings["steps"] for run in runs)
         super().__init__(desc="Training", total=total, initial=self._steps(), unit="step", smoothing=0, miniters=1)
 
@@ -99,7 +103,8 @@ class _Progress(tqdm):
 
     def show(self, ended: Mapping[str, Outcome]) -> None:
         if time.monotonic() > self._next_look or len(ended) > self._n_ended:
-            self._next_look, self._n_ended = time.monotonic() + 2, len(ended)
+            self._next_look = time.monotonic() + 2
+            self._n_ended = len(ended)
             n_failed = sum(outcome.error is not None for outcome in ended.values())
             done = f"{len(ended) - n_failed} of {len(self._runs)} runs done"
             self.set_postfix_str(f"{done}, {n_failed} failed" if n_failed else done, refresh=False)

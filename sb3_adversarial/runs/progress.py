@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from sb3_adversarial.evaluation.intervals import Estimate
 from sb3_adversarial.core.vec_envs import time_limit
-from sb3_adversarial.evaluation.scores import Outcome, Trial, Yardstick, headline
+from sb3_adversarial.evaluation.scores import Outcome, Trial, Scorer, headline
 from sb3_adversarial.runs.folder import RunFolder
 
 #: Training steps between evaluations, for each step that one takes. The first comes sooner.
@@ -24,8 +24,11 @@ class TrainingProgress(BaseCallback):
 
     def __init__(self, total_steps: int, done_steps: int = 0, run: RunFolder | None = None):
         super().__init__()
-        self._total, self._run, self._trial = total_steps, run, Trial()
-        self._evaluated_at, self._has_evaluated = done_steps, False
+        self._total = total_steps
+        self._run = run
+        self._trial = Trial()
+        self._evaluated_at = done_steps
+        self._has_evaluated = False
         self.bar = tqdm(desc="Training", total=total_steps, initial=done_steps, unit="step", mininterval=0.5)
 
     def _on_step(self) -> bool:
@@ -64,9 +67,10 @@ class TrainingProgress(BaseCallback):
         try:
             # With no seed, SB3 would draw one from the stream that training uses.
             with closing(run.make_env(self._trial.n_envs(run), self._trial.seed)) as env:
-                played, expert = self._trial.play(model or run.model(env), env), run.demonstrations()
+                played = self._trial.play(model or run.model(env), env)
+                expert = run.demonstrations()
                 has_reward = Outcome.of(played).is_paid or Outcome.of(expert).is_paid
-                outcome = Outcome.of(played) if has_reward else Yardstick(expert, env, run).outcome(played)
+                outcome = Outcome.of(played) if has_reward else Scorer(expert, env, run).outcome(played)
         except ValueError as error:  # Such as an episode that never ends, which is no reason to lose a run.
             self._evaluated_at = self._total
             return f"It could not be evaluated. {error}"

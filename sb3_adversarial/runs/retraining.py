@@ -11,7 +11,7 @@ from sb3_adversarial.core.spaces import has_images
 from sb3_adversarial.data.demonstrations import Demonstrations
 from sb3_adversarial.sb3.models import make_env
 from sb3_adversarial.sb3.normalization import save_for_raw_observations
-from sb3_adversarial.presets.ppo import N_RETRAINING_ENVS
+from sb3_adversarial.presets.catalog import PRESETS
 from sb3_adversarial.sb3.saving import MODEL, VEC_NORMALIZE
 from sb3_adversarial.rewards.learned import LearnedReward
 from sb3_adversarial.rewards.wrappers import VecLearnedReward
@@ -31,7 +31,8 @@ _INHERITED = ("env", "demos", "discriminator", "discriminator_arg", "vec_env")
 #: By whether the reward judges actions.
 DEFAULT_STEPS = {True: 100_000, False: 300_000}
 #: If the run's policy loses more than this of the states' reward, where the expert has 1, its actions no longer suit.
-_TOLERATED_LOSS, _TRIAL_EPISODES = 0.15, 5
+_TOLERATED_LOSS = 0.15
+_TRIAL_EPISODES = 5
 
 
 def retrain(source: RunFolder, out: Path, given: dict[str, Any], which: str | None) -> None:
@@ -43,7 +44,7 @@ def retrain(source: RunFolder, out: Path, given: dict[str, Any], which: str | No
     old = source.settings
     settings: dict[str, Any] = {**DEFAULTS, **{name: old[name] for name in _INHERITED}}
     settings["retrained_from"] = str(source.path)
-    settings |= {"n_envs": N_RETRAINING_ENVS if old["n_envs"] > 1 else 1} | given
+    settings |= {"n_envs": PRESETS["fast"].n_retraining_envs if old["n_envs"] > 1 else 1} | given
     settings["env_arg"] = (old["env_arg"] if settings["env"] == old["env"] else {}) | settings["env_arg"]
     with run_guards.new_run_folder(out):
         reward = source.reward() if which == "snapshot" else source.fitted_reward()
@@ -60,7 +61,8 @@ def retrain(source: RunFolder, out: Path, given: dict[str, Any], which: str | No
             print(f"Training a new policy on {REWARDS[which]}.")
             reward.save(out / "reward.zip")
             model.set_logger(configure(str(run.new_log_folder()), ["csv"]))
-            progress, stop = TrainingProgress(settings["steps"], 0, run), StopOnSignal()
+            progress = TrainingProgress(settings["steps"], 0, run)
+            stop = StopOnSignal()
             with progress.bar, closing(model.logger), stop.listening():
                 model.learn(settings["steps"], [progress, stop])
                 save_for_raw_observations(model, out / MODEL, out / VEC_NORMALIZE)

@@ -18,7 +18,7 @@ from sb3_adversarial.data.demonstrations import Demonstrations
 from sb3_adversarial.cloning.behavior_cloning import behavior_clone
 from sb3_adversarial.sb3.models import make_model
 from sb3_adversarial.sb3.normalization import save_for_raw_observations
-from sb3_adversarial.presets.ppo import PRESETS
+from sb3_adversarial.presets.catalog import PRESETS
 from sb3_adversarial.sb3.saving import MODEL, VEC_NORMALIZE, load_learner
 from sb3_adversarial.adversarial import checkpoints
 from sb3_adversarial.runs import guards as run_guards
@@ -43,7 +43,8 @@ def resume(path: Path, given: dict[str, Any]) -> None:
     run_guards.require_same_settings(run, given)
     with files.locked(path, wait=False):
         run.settings |= {name: given[name] for name in run_guards.CHANGEABLE if name in given}
-        has_checkpoints, finished = bool(checkpoints.numbered_sets(run.checkpoints)), run.finished_steps()
+        has_checkpoints = bool(checkpoints.numbered_sets(run.checkpoints))
+        finished = run.finished_steps()
         if not has_checkpoints:
             run_guards.require_nothing_to_lose(run)
         model, callback = _restore(run) if has_checkpoints else _start(run)
@@ -85,7 +86,8 @@ def free_path(settings: dict[str, Any]) -> Path:
 
 
 def _start(run: RunFolder) -> tuple[BaseAlgorithm, TrainDiscriminatorCallback]:
-    settings, demonstrations = run.settings, run.demonstrations()
+    settings = run.settings
+    demonstrations = run.demonstrations()
     env = _training_env(run, settings["seed"])
     kwargs = {"discriminator_kwargs": settings["discriminator_arg"], "name": CALLBACK_NAME, **_paths(run)}
     kwargs |= {"save_freq": settings["save_freq"], "stop_distance": settings["stop_distance"]} | settings[
@@ -132,7 +134,8 @@ def _restore(run: RunFolder) -> tuple[BaseAlgorithm, TrainDiscriminatorCallback]
 
 
 def _learn(run: RunFolder, model: BaseAlgorithm, callback: TrainDiscriminatorCallback) -> None:
-    steps, stop = run.settings["steps"], StopOnSignal()
+    steps = run.settings["steps"]
+    stop = StopOnSignal()
     is_fitted = (run.path / FITTED_REWARD).exists() and run.finished_steps() == model.num_timesteps >= steps
     save_clone(run, model)
     contexts = run.contexts() if run.settings["context_size"] else None

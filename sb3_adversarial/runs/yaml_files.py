@@ -25,9 +25,11 @@ class _Loader(yaml.SafeLoader):
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
         """PyYAML would let the last of two equal keys win."""
-        node, lines = super().compose_mapping_node(anchor), dict[str, int]()
+        node = super().compose_mapping_node(anchor)
+        lines = dict[str, int]()
         for key, _ in node.value:
-            name, line = str(key.value).replace("-", "_"), key.start_mark.line + 1
+            name = str(key.value).replace("-", "_")
+            line = key.start_mark.line + 1
             if name in lines:
                 raise ValueError(f"{key.value!r} is given twice, on lines {lines[name]} and {line}. Keep one.")
             lines[name] = line

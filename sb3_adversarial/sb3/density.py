@@ -53,7 +53,9 @@ class PolicyDensity:
     """
 
     def __init__(self, policy: Any, coordinates: Coordinates, use_masks: bool):
-        self.policy, self.coordinates, self.use_masks = policy, coordinates, use_masks and is_maskable(policy)
+        self.policy = policy
+        self.coordinates = coordinates
+        self.use_masks = use_masks and is_maskable(policy)
         self.floor = _FLOOR_PER_DIMENSION * (1 + np.prod(policy.action_space.shape))
 
     @th.no_grad()

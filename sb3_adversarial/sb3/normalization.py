@@ -78,12 +78,14 @@ def standardized_actor(model: BaseAlgorithm, sample: TensorObs) -> Iterator[None
     if not (layers := _first_layers(model)):
         yield
         return
-    layer, actor = layers[0], getattr(model.policy, "actor", model.policy)
+    layer = layers[0]
+    actor = getattr(model.policy, "actor", model.policy)
     features = BaseModel.extract_features(actor, sample, actor.features_extractor).cpu().double()
     scale = th.tensor(np.sqrt(_floored(features.var(dim=0, correction=0).numpy())))
     mean = features.mean(dim=0)
     _fold(layer, -mean / scale, 1 / scale)
-    shift, factor = mean.float().to(model.device), (1 / scale).float().to(model.device)
+    shift = mean.float().to(model.device)
+    factor = (1 / scale).float().to(model.device)
     hook = layer.register_forward_pre_hook(lambda _, inputs: (inputs[0] - shift) * factor)
     try:
         yield
@@ -102,7 +104,8 @@ def _fold(layer: nn.Linear, mean: th.Tensor, scale: th.Tensor) -> None:
 
 def save_for_raw_observations(model: BaseAlgorithm, path: Path, statistics_path: Path) -> None:
     """Fold fixed statistics into the first layers where that is exact; else save them at ``statistics_path``."""
-    normalizer, layers = model.get_vec_normalize_env(), _first_layers(model)
+    normalizer = model.get_vec_normalize_env()
+    layers = _first_layers(model)
     normalizer = normalizer if normalizer is not None and normalizer.norm_obs else None
     if normalizer is None or normalizer.clip_obs < UNCLIPPED or not layers:
         if normalizer is not None:
@@ -111,9 +114,11 @@ def save_for_raw_observations(model: BaseAlgorithm, path: Path, statistics_path:
         with atomic_write(path) as file:
             model.save(cast(BufferedIOBase, file))
         return
-    means, scales = [], []
+    means = []
+    scales = []
     for key, part in leaves(model.observation_space).items():
-        running, size = leaves(normalizer.obs_rms).get(key), get_flattened_obs_dim(part)
+        running = leaves(normalizer.obs_rms).get(key)
+        size = get_flattened_obs_dim(part)
         means.append(np.zeros(size) if running is None else running.mean.ravel())
         scales.append(np.ones(size) if running is None else np.sqrt(running.var + normalizer.epsilon).ravel())
     mean, scale = (th.tensor(np.concatenate(parts)) for parts in (means, scales))

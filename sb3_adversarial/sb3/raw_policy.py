@@ -88,7 +88,8 @@ class RawPolicy(nn.Module):
 
     @staticmethod
     def _normalized_frame(frame: Any, coordinates: Coordinates) -> Any:
-        normalizer, parts = coordinates.normalizer, leaves(frame)
+        normalizer = coordinates.normalizer
+        parts = leaves(frame)
         means = coordinates.untranspose(map_obs(lambda running: running.mean, normalizer.obs_rms))
         variances = coordinates.untranspose(map_obs(lambda running: running.var, normalizer.obs_rms))
         for key, mean in leaves(means).items():
@@ -100,7 +101,8 @@ class RawPolicy(nn.Module):
         space = self.action_space
         actions = actions.reshape(-1, *space.shape)
         if isinstance(space, spaces.Box):
-            low, high = actions.new_tensor(space.low), actions.new_tensor(space.high)
+            low = actions.new_tensor(space.low)
+            high = actions.new_tensor(space.high)
             actions = low + (actions + 1) / 2 * (high - low) if self.policy.squash_output else actions
             actions = th.minimum(th.maximum(actions, low), high)
         return actions.to(getattr(th, space.dtype.name))

@@ -16,7 +16,9 @@ from sb3_adversarial.core.archive import naming_damage
 from sb3_adversarial.core.errors import NotFiniteError
 from sb3_adversarial.sb3.models import algorithm_class
 
-MODEL, VEC_NORMALIZE, REPLAY_BUFFER = "model.zip", "vecnormalize.pkl", "replay_buffer.pkl"
+MODEL = "model.zip"
+VEC_NORMALIZE = "vecnormalize.pkl"
+REPLAY_BUFFER = "replay_buffer.pkl"
 # To act, a model needs only its policy, and any algorithm that shares the policy's class can load it.
 _POLICY_PACKAGES = {
     "common.maskable": "MASKABLEPPO",
@@ -31,7 +33,8 @@ class _BufferPickler(pickle.Pickler):
 
     def __init__(self, file: IO[bytes], buffer: ReplayBuffer):
         super().__init__(file, pickle.HIGHEST_PROTOCOL)
-        self._rows, self._filled = buffer.buffer_size, buffer.size() + 1  # A lean buffer writes one row ahead.
+        self._rows = buffer.buffer_size
+        self._filled = buffer.size() + 1  # A lean buffer writes one row ahead.
 
     def reducer_override(self, value: Any) -> Any:
         is_column = type(value) is np.ndarray and value.shape[:1] == (self._rows,) and value.dtype.kind in "biuf"

@@ -123,7 +123,7 @@ def assert_both_sides_look_alike(name, *setup, **options):
     callback, _ = run(
         Demonstrations.from_arrays(obs, actions, next_observations=next_obs, terminals=terminals, timeouts=timeouts)
     )
-    sides, policy = callback._run.sides, callback._run.negatives.steps
+    sides, policy = callback._run.sampler, callback._run.negatives.steps
     batches = [
         callback.discriminator.preprocessor.prepare(sides.read(side, np.arange(24), name not in NO_DENSITY))
         for side in (sides.expert, policy)
@@ -198,7 +198,7 @@ def test_images_get_a_cnn_and_stay_uint8_in_either_channel_order(shape, demonstr
     callback = tiny_callback("GAIL", expert)
     tiny_model("PPO", vec(Noise, observation_space=spaces.Box(0, 255, shape, np.uint8))).learn(16, callback=callback)
     assert isinstance(callback.discriminator.obs_encoder.extractor, NatureCNN)
-    held = callback._run.sides.expert.episodes.observations
+    held = callback._run.sampler.expert.episodes.observations
     assert np.shares_memory(held, expert._episodes.observations)
     assert held.dtype == callback._run.adversary.history.take(np.arange(2)).obs.dtype == np.uint8
     np.testing.assert_array_equal(callback.discriminator.obs_encoder.prepare(held), images.transpose(0, 3, 1, 2))

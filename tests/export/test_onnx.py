@@ -18,7 +18,7 @@ from sb3_adversarial import ContextWrapper, Demonstrations, LearnedReward, behav
 from sb3_adversarial.cli.main import main
 from sb3_adversarial.core.observations import leaves, take
 from sb3_adversarial.discriminators.catalog import BUILT_IN
-from sb3_adversarial.presets.ppo import extractor_arguments
+from sb3_adversarial.presets.base import extractor_kwargs
 from tests.tasks import (
     DISCRETE_ONLY,
     OFF_POLICY,
@@ -127,7 +127,7 @@ def test_a_policy_in_every_space(kind):
         for running in leaves(env.obs_rms).values():
             running.count = 1e-40
     policy = {"dict": "MultiInputPolicy", "image": "CnnPolicy"}.get(kind, "MlpPolicy")
-    kwargs = {"policy_kwargs": extractor_arguments(observations) if kind in ("dict", "image") else {}}
+    kwargs = {"policy_kwargs": extractor_kwargs(observations) if kind in ("dict", "image") else {}}
     model = PPO(policy, env, n_steps=8, batch_size=16, n_epochs=1, seed=0, device="cpu", **kwargs).learn(16)
     assert_acts_alike(lively(model), model.get_env())
 
@@ -288,7 +288,7 @@ FEW_STEPS = ["--n-envs", "2", "--model-arg", "n_steps=16", "--model-arg", "batch
 
 @pytest.fixture(autouse=True)
 def brief_cloning(monkeypatch):
-    monkeypatch.setattr("sb3_adversarial.presets.prepare.behavior_clone", partial(behavior_clone, epochs=30))
+    monkeypatch.setattr("sb3_adversarial.presets.base.behavior_clone", partial(behavior_clone, epochs=30))
 
 
 def train(env, *flags):

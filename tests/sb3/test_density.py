@@ -81,7 +81,7 @@ def test_maskable_ppo_uses_masks_on_both_sides_or_neither(with_masks):
         action_masks=steps.action_masks if with_masks else None,
     )
     tiny_model("MaskablePPO", vec(make)).learn(16, callback=(callback := tiny_callback("AIRL", expert)))
-    assert callback._run.sides._density.use_masks == with_masks
+    assert callback._run.sampler._density.use_masks == with_masks
 
 
 def test_an_expert_action_that_its_mask_forbids_is_refused():
@@ -100,7 +100,7 @@ def test_replaying_episodes_reproduces_the_recurrent_policys_own_log_probs():
         48, [callback, Hook(rollout_end=lambda hook: own.append(hook.model.rollout_buffer.log_probs.flatten()))]
     )
     rows = np.random.default_rng(0).permutation(48)
-    replayed = callback._run.sides.read(callback._run.adversary.history, rows, True).log_probs
+    replayed = callback._run.sampler.read(callback._run.adversary.history, rows, True).log_probs
     np.testing.assert_allclose(replayed, np.concatenate(own)[rows], atol=1e-5)
 
 

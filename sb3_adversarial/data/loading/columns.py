@@ -34,7 +34,8 @@ class OnDemand(Sequence[Any]):
     """A list whose items are read when they are asked for, so that large episodes pass through memory one by one."""
 
     def __init__(self, read: Callable[[Any], Any], keys: Sequence[Any]):
-        self._read, self._keys = read, keys
+        self._read = read
+        self._keys = keys
 
     def __getitem__(self, index: Any) -> Any:
         return OnDemand(self._read, self._keys[index]) if isinstance(index, slice) else self._read(self._keys[index])

@@ -48,7 +48,8 @@ def drop_padding(log: Log) -> Log:
     if log.is_vector:
         return log
     starts = log.run_starts()
-    first_steps, last_steps = np.flatnonzero(starts), np.flatnonzero(before(starts))
+    first_steps = np.flatnonzero(starts)
+    last_steps = np.flatnonzero(before(starts))
     following = np.maximum(log.rows, log.finals) if log.finals[-1] >= 0 else log.rows
     is_blank = _is_blank(log.observations, following[last_steps]) & _never_blank_by_chance(log.observations)
     if "actions" in log.columns:
@@ -57,7 +58,9 @@ def drop_padding(log: Log) -> Log:
     first_ends = first_where(flagged, starts)[first_steps] if log.is_batch else np.full(len(first_steps), len(log))
     kept = np.ones(len(log), bool)
     for run in np.flatnonzero(is_blank | (first_ends < last_steps)):
-        first, last, end = first_steps[run], last_steps[run], first_ends[run]
+        first = first_steps[run]
+        last = last_steps[run]
+        end = first_ends[run]
         rows = following[first : last + 1]
         differing = np.flatnonzero(~_equal_rows(log.observations, rows, np.full(len(rows), rows[-1])))
         tail = first + differing[-1] + 1 if len(differing) else first
@@ -85,7 +88,8 @@ def drop_rows_past_ends(log: Log, runs_are_whole: bool) -> Log:
 
     :param runs_are_whole: Whether each run is one episode, whatever its flags say.
     """
-    ids, flagged = log.columns.get("episode_ids"), log.flagged()
+    ids = log.columns.get("episode_ids")
+    flagged = log.flagged()
     if not flagged.any() or (ids is None and not log.is_batch):
         return log
     starts = log.run_starts() if ids is None else log.run_starts() | changes(ids)
@@ -105,7 +109,8 @@ class _Jumps:
 
     def __init__(self, log: Log):
         count = min(len(log), continuity.sample_size(log.observations))
-        self.flagged, self.linked = log.flagged()[:count], ~log.run_starts()[1:count]
+        self.flagged = log.flagged()[:count]
+        self.linked = ~log.run_starts()[1:count]
         self.same_id = ~changes(log.columns.get("episode_ids", log.runs)[:count])[1:]
         near_flag = np.convolve(self.flagged, np.ones(3))[1:count] > 0
         self.values = continuity.features(log.observations, log.rows[:count])
@@ -174,7 +179,8 @@ def _ends_lead_on(log: Log) -> bool | None:
 
 def _has_filler_rows(log: Log, offset: int | None) -> bool:
     """Gymnasium's filler rows have a reward of 0, and hold the observation that the end led to."""
-    filler, rewards = _after_ends(log), log.columns.get("rewards")
+    filler = _after_ends(log)
+    rewards = log.columns.get("rewards")
     if not filler.any() or (rewards is not None and (rewards[filler] != 0).any()):
         return False
     is_chain = _ends_lead_on(log)
@@ -219,7 +225,8 @@ def align_flags(log: Log, hints: Hints) -> Log:
 
 def separate_time_outs(log: Log, hints: Hints) -> Log:
     """Some recorders set the terminal flag at every end, beside a flag for time-outs."""
-    terminals, timeouts = log.columns.get("terminals"), log.columns.get("timeouts")
+    terminals = log.columns.get("terminals")
+    timeouts = log.columns.get("timeouts")
     if terminals is None or timeouts is None or "terminals" in hints.columns:
         return log
     if timeouts.sum() < 2 or not terminals[timeouts].all():

@@ -138,7 +138,8 @@ def _with_ends(episodes: Episodes, ends: Any) -> Episodes:
 def _shift_actions(episodes: Episodes, shift: int) -> Episodes:
     """The action taken at the observation in row t stands in row t + shift, and so does its reward."""
     episodes.require_marked("action_shift")
-    first_obs, first_step = max(-shift, 0), max(shift, 0)
+    first_obs = max(-shift, 0)
+    first_step = max(shift, 0)
     lengths = np.minimum(episodes.lengths - first_step, episodes.obs_lengths - first_obs)
     if episodes.actions is None or (lengths < 1).any():
         raise ValueError(f"action_shift={shift} needs actions, and episodes of more than {abs(shift)} steps.")
@@ -156,7 +157,8 @@ def _cut_at_terminal_states(episodes: Episodes, terminal_when: Callable[[Obs], n
     hits = np.append(np.flatnonzero(is_terminal), len(is_terminal))
     steps_to_hit = hits[np.searchsorted(hits, episodes.first_obs_rows)] - episodes.first_obs_rows
     reached = steps_to_hit < episodes.obs_lengths
-    lengths, has_final = np.where(reached, steps_to_hit, episodes.lengths), episodes.has_final | reached
+    lengths = np.where(reached, steps_to_hit, episodes.lengths)
+    has_final = episodes.has_final | reached
     rows = ranges(episodes.first_obs_rows, lengths + has_final), ranges(episodes.first_steps, lengths)
     return episodes.gather(
         *rows, slice(None), lengths=lengths, has_final=has_final, terminated=episodes.terminated | reached

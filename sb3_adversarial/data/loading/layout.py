@@ -27,7 +27,8 @@ def is_batched(selection: Selection) -> bool:
     hints, source = selection.hints, selection.source
     if hints.time_major or hints.batched is not None or source.batched is not None:
         return bool(hints.time_major or (source.batched if hints.batched is None else hints.batched))
-    first, actions = selection.shape("observations")[1:], selection.shape("actions")[1:]
+    first = selection.shape("observations")[1:]
+    actions = selection.shape("actions")[1:]
     if not first or not selection.shape("observations")[0]:
         return False
     matches_actions = actions[:1] in ((first[0],), (first[0] - 1,))
@@ -83,7 +84,8 @@ def _end_to_end(role: str, batch: Any) -> tuple[Nested, np.ndarray]:
 
 
 def _is_one_an_episode(selection: Selection, role: str) -> bool:
-    shape, steps = selection.shape(role), selection.shape("actions") or selection.shape("observations")
+    shape = selection.shape(role)
+    steps = selection.shape("actions") or selection.shape("observations")
     if role == "contexts" and len(shape) > 1:
         return not (selection.source.from_list and shape[1] == steps[1])
     return role not in ("observations", "next_observations", "actions") and len(shape) == 1
@@ -91,7 +93,9 @@ def _is_one_an_episode(selection: Selection, role: str) -> bool:
 
 def _batched_log(selection: Selection) -> tuple[dict[str, Nested], dict[str, np.ndarray], dict[str, np.ndarray]]:
     """The columns with a row a step, their lengths in each item, and the columns with one value an item."""
-    columns, lengths, single = {}, {}, {}
+    columns = {}
+    lengths = {}
+    single = {}
     for role, choice in selection.chosen.items():
         if _is_one_an_episode(selection, role):
             flat = {name: as_arrays(role, list(selection.raw[name])) for name in names_in(choice)}
@@ -99,14 +103,16 @@ def _batched_log(selection: Selection) -> tuple[dict[str, Nested], dict[str, np.
             continue
         joined = {name: _end_to_end(role, selection.raw[name]) for name in names_in(choice)}
         if (column := selection.assemble(role, {name: flat for name, (flat, _) in joined.items()})) is not None:
-            columns[role], lengths[role] = column, next(iter(joined.values()))[1]
+            columns[role] = column
+            lengths[role] = next(iter(joined.values()))[1]
     count = len(lengths["observations"])
     if len(lengths.get("actions", ())) == count - 1 and len(set(lengths["observations"])) == 1:
         # A rollout keeps one more row of observations than of actions, to estimate the value of what follows.
         fewer = take(columns["observations"], slice(-lengths["observations"][-1]))
         rollout = columns | {"observations": fewer}, lengths | {"observations": lengths["observations"][1:]}
         if _is_time_major(*rollout, selection.hints):
-            (columns, lengths), count = rollout, count - 1
+            (columns, lengths) = rollout
+            count = count - 1
     for role, found in (lengths | single).items():
         if found is not None and len(found) != count:
             raise ValueError(f"observations has {count} episodes but {role} has {len(found)}.")
@@ -126,7 +132,8 @@ def _first_axis_foretells(grid: np.ndarray) -> bool:
 
 def _is_time_major(columns: dict[str, Nested], lengths: dict[str, np.ndarray], hints: Hints) -> bool:
     """Whether the first of two regular axes is time. Observations change little along time, and only along it."""
-    count, width = len(lengths["observations"]), int(lengths["observations"][0])
+    count = len(lengths["observations"])
+    width = int(lengths["observations"][0])
     is_regular = all((found == width).all() for found in lengths.values())
     if hints.time_major and not is_regular:
         raise ValueError("time_major=True needs the same number of environments in every row of every column.")
@@ -139,7 +146,8 @@ def _is_time_major(columns: dict[str, Nested], lengths: dict[str, np.ndarray], h
     rows = np.arange(shape[0])[:, None] * width + np.arange(shape[1])
     grid = continuity.features(columns["observations"], rows.ravel())
     grid = grid.reshape(*shape, grid.shape[1])
-    first, second = continuity.roughness(grid), continuity.roughness(grid.swapaxes(0, 1))
+    first = continuity.roughness(grid)
+    second = continuity.roughness(grid.swapaxes(0, 1))
     if second > 0.75 and first < 0.6 * second:
         return True
     ends = np.any([np.zeros(count * width), *(columns[role].ravel() == 1 for role in END_FLAGS if role in columns)], 0)
@@ -167,8 +175,10 @@ def _checked(columns: dict[str, Nested]) -> dict[str, np.ndarray]:
 
 def _log(columns: dict[str, Nested], lengths: dict[str, np.ndarray], is_batch: bool) -> Log:
     """Where a run has more observations than steps, each is taken to follow its step until episodes are known."""
-    observations, following = columns.pop("observations"), columns.pop("next_observations", None)
-    obs_lengths, columns = lengths["observations"], _checked(columns)
+    observations = columns.pop("observations")
+    following = columns.pop("next_observations", None)
+    obs_lengths = lengths["observations"]
+    columns = _checked(columns)
     steps = next((lengths[role] for role in ("actions", *columns) if role in columns), obs_lengths)
     if not obs_lengths.all():
         raise ValueError("The demonstrations are empty: observations has no rows.")
@@ -216,9 +226,11 @@ def as_log(selection: Selection) -> tuple[Log, Any]:
     if not is_batched(selection):
         columns, lengths = _flat_log(selection)
         columns.pop("valid_steps", None)
-        listed, ends = columns.pop("episode_lengths", None), columns.pop("episode_ends", None)
+        listed = columns.pop("episode_lengths", None)
+        ends = columns.pop("episode_ends", None)
         if ends is not None and ends.max(initial=0) <= 1:
-            columns["dones"], lengths["dones"] = ends, lengths["episode_ends"]
+            columns["dones"] = ends
+            lengths["dones"] = lengths["episode_ends"]
         elif ends is not None:
             listed = np.diff(ends.ravel(), prepend=0)
         return _log(columns, lengths, is_batch=False), listed
@@ -230,7 +242,8 @@ def as_log(selection: Selection) -> tuple[Log, Any]:
     single.pop("valid_steps", None)
     may_be_vector = hints.time_major or not (source.batched or "episode_lengths" in single)
     if may_be_vector and _is_time_major(columns, lengths, hints):
-        count, width = len(lengths["observations"]), int(lengths["observations"][0])
+        count = len(lengths["observations"])
+        width = int(lengths["observations"][0])
         log = _log(columns, lengths, is_batch=False)
         order = np.arange(len(log)).reshape(count, width).T.ravel()
         note = f"The first axis was read as time and the second as {width} environments. If not, pass time_major=False."

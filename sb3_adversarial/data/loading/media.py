@@ -54,7 +54,8 @@ def video_frames(path: Path, seconds: np.ndarray, fps: float) -> Iterator[np.nda
     av = import_extra("av", "video", f"Reading {path}")
     if not path.is_file():
         raise ValueError(f"The video {path} is missing. Download the dataset whole.")
-    found, slack = 0, 0.5 / fps
+    found = 0
+    slack = 0.5 / fps
     with naming_damage(path, av.FFmpegError, IndexError), av.open(str(path)) as video:
         stream = video.streams.video[0]
         video.seek(int(max(seconds[0] - slack, 0) / stream.time_base), stream=stream)

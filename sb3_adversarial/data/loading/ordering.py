@@ -18,7 +18,8 @@ def separate_environments(log: Log) -> Log:
     """Make a run of each environment's rows, keeping their order."""
     if (envs := log.columns.get("env_ids")) is None:
         return log
-    log, switches = log.changing(env_ids=None), changes(envs)
+    log = log.changing(env_ids=None)
+    switches = changes(envs)
     if switches.sum() == 1 or log.is_batch or log.is_vector:
         return log
     ids = log.columns.get("episode_ids")
@@ -40,13 +41,15 @@ def _counts_up(numbers: np.ndarray) -> bool:
     steps = np.diff(numbers.astype(float))
     if (steps > 0).sum() <= len(steps) / 2:
         return False
-    tick, low = np.median(steps[steps > 0]), numbers.min()
+    tick = np.median(steps[steps > 0])
+    low = numbers.min()
     return bool(0 <= low <= max(1, 1.5 * tick) and (numbers[1:][steps < 0] <= low + tick).all())
 
 
 def _is_step_counter(log: Log) -> bool:
     """For a column that may as well be a temperature ``T``, or the size of a ``step``."""
-    numbers, ids = log.columns["step_numbers"], log.columns.get("episode_ids", log.runs)
+    numbers = log.columns["step_numbers"]
+    ids = log.columns.get("episode_ids", log.runs)
     if _counts_up(numbers) or _counts_up(numbers[::-1]):
         return True
     in_order = numbers[np.lexsort((numbers, ids, log.runs))]
@@ -75,7 +78,8 @@ def order_steps(log: Log, guessed_name: str | None) -> Log:
     :param guessed_name: The name of the step numbers, unless a hint chose them.
     """
     log = _with_usable_step_numbers(log, guessed_name)
-    numbers, ids = log.columns.get("step_numbers"), log.columns.get("episode_ids")
+    numbers = log.columns.get("step_numbers")
+    ids = log.columns.get("episode_ids")
     if ids is None or _are_together(ids, log.runs):
         return log
     if numbers is not None and (log.finals < 0).all():
@@ -111,7 +115,8 @@ def mark_starts(log: Log, hints: Hints, one_episode: bool) -> Log:
     has_other_marks = "episode_ids" in log.columns or log.next_observations is not None
     if hints.time_limit and log.flags() and not found and not has_other_marks:
         # Old D4RL files leave their time-outs unmarked.
-        rows, starts = np.arange(len(log)), np.append(True, log.flagged()[:-1]) | log.run_starts()
+        rows = np.arange(len(log))
+        starts = np.append(True, log.flagged()[:-1]) | log.run_starts()
         found.append((rows - np.maximum.accumulate(np.where(starts, rows, 0))) % hints.time_limit == 0)
     if one_episode or log.is_vector or log.runs[0] != log.runs[-1]:
         found.append(log.run_starts())

@@ -100,7 +100,9 @@ def _rows_of(observations: Nested, rows: np.ndarray) -> Nested:
 
 
 def _cut(log: Log, hints: Hints) -> Episodes:
-    columns, stops, surplus = dict(log.columns), before(log.run_starts()), log.surplus
+    columns = dict(log.columns)
+    stops = before(log.run_starts())
+    surplus = log.surplus
     if "actions" in columns and columns["actions"].dtype.kind in "iu" and columns["actions"].shape[1:] == (1,):
         columns["actions"] = columns["actions"][:, 0]
     if (log.finals < 0).all():
@@ -113,7 +115,8 @@ def _cut(log: Log, hints: Hints) -> Episodes:
     if not episodes.marked and surplus.sum() == 1:
         episodes = replace(episodes, marked=True, inferred=np.ones(1, bool))
     last_steps = np.cumsum(episodes.lengths) - 1
-    rows, finals = log.rows, log.finals[last_steps]
+    rows = log.rows
+    finals = log.finals[last_steps]
     if surplus.any():
         # Each earlier episode of a run has put its final observation among the rows.
         runs = log.runs[last_steps] if log.is_batch else np.zeros(len(last_steps), int)
@@ -126,7 +129,8 @@ def _cut(log: Log, hints: Hints) -> Episodes:
                 f"{steps}. Give one observation a step, or one more for each episode together with where episodes end."
             )
         earlier = (np.arange(len(runs)) - (np.cumsum(counts) - counts)[runs]) * (finals >= 0)
-        rows, finals = rows + np.repeat(earlier, episodes.lengths), finals + earlier
+        rows = rows + np.repeat(earlier, episodes.lengths)
+        finals = finals + earlier
     has_final = finals >= 0
     rows = np.insert(rows, last_steps[has_final] + 1, finals[has_final])
     return replace(episodes, observations=_rows_of(log.observations, rows), has_final=has_final).checked()

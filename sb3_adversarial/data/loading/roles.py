@@ -71,7 +71,8 @@ def _numbered(role: str, alias: str, plain: dict[Any, str]) -> list[Any]:
     pattern = re.compile(rf"{alias}_(\d+)")
     found = [(int(match[1]), name) for name, text in plain.items() if (match := pattern.fullmatch(text))]
     found.sort(key=lambda pair: pair[0])
-    numbers, names = [number for number, _ in found], [name for _, name in found]
+    numbers = [number for number, _ in found]
+    names = [name for _, name in found]
     if found and (numbers[0] > 1 or numbers != list(range(numbers[0], numbers[0] + len(numbers)))):
         raise ValueError(f"The columns {brief(names)} skip or repeat a number. If that is right, pass {role}=[...].")
     return names

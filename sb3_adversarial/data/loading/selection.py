@@ -27,7 +27,8 @@ class Selection:
     """The chosen columns of a source, read once."""
 
     def __init__(self, source: Columns, chosen: dict[str, Any], hints: Hints):
-        self.source, self.hints = source, hints
+        self.source = source
+        self.hints = hints
         self.raw = {name: source[name] for name in dict.fromkeys(names_in(chosen))}
         count = self._shape_of(chosen["observations"])[:1]
         # A key such as "env" or "steps" may be a setting, and not a column.
@@ -99,7 +100,8 @@ class Selection:
 
 
 def _side_by_side(parts: list[np.ndarray]) -> np.ndarray:
-    widths, dtype = [part[:1].size for part in parts], np.result_type(*{part.dtype for part in parts})
+    widths = [part[:1].size for part in parts]
+    dtype = np.result_type(*{part.dtype for part in parts})
     columns = [part.reshape(len(part), width) for part, width in zip(parts, widths, strict=True)]
     if storage.is_large(len(parts[0]) * sum(widths) * dtype.itemsize):
         slices = storage.pieces(dict(enumerate(columns)))

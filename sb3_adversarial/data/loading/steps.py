@@ -59,7 +59,8 @@ def as_flags(name: str, values: np.ndarray) -> np.ndarray:
 
 def breaks(observations: Nested, next_observations: Nested) -> np.ndarray:
     """For each row but the last, whether its next observation differs from the following row's observation."""
-    led_to, following = take(next_observations, slice(-1)), take(observations, slice(1, None))
+    led_to = take(next_observations, slice(-1))
+    following = take(observations, slice(1, None))
     return np.concatenate(
         [~rows_equal(take(led_to, piece), take(following, piece)) for piece in storage.pieces(led_to)]
     )
@@ -122,7 +123,8 @@ class Steps:
                 ambiguous = jumps | last
             elif jumps.any():
                 notes.append(f"At {jumps.sum()} steps next_observations is not the next row; episodes were cut there.")
-            last, marked = last | jumps, True
+            last = last | jumps
+            marked = True
         ends = np.flatnonzero(last)
         lengths = np.diff(ends, prepend=-1)
         observations = self.observations

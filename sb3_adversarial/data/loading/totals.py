@@ -11,7 +11,8 @@ _SAMPLE = 1000
 
 def _matches(values: np.ndarray, total: np.ndarray, word: str) -> np.ndarray:
     """For each column that can tell, whether its last value is the sum, or the mean, of the others."""
-    above, last = values[:-1].reshape(len(values) - 1, -1), values[-1].ravel()
+    above = values[:-1].reshape(len(values) - 1, -1)
+    last = values[-1].ravel()
     expected = total / (len(above) if word == "means" else 1)
     spread = above[:_SAMPLE].std(axis=0)
     # A spreadsheet rounds what it shows.

@@ -36,7 +36,9 @@ class _Cells:
     def __init__(self, values: np.ndarray, source: Columns, name: str):
         import pandas as pd
 
-        self._source, self._name, self._shape = source, name, values.shape
+        self._source = source
+        self._name = name
+        self._shape = values.shape
         flat = values.ravel()
         try:
             self._codes, distinct = pd.factorize(flat.astype(str) if flat.dtype.kind == "S" else flat)

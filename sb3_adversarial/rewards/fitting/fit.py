@@ -15,9 +15,13 @@ from sb3_adversarial.core.tensors import has_fused_adam
 from sb3_adversarial.rewards.fitted import ACTION_WEIGHT, MARGIN, FittedNetwork, Peak
 
 #: Policies are compared by the mean reward of this many steps, in which the phase of a gait averages out.
-_GROUP, _PAIRS = 8, 64
-_LEAST_STEPS, _MOST_STEPS = 200, 1500
-_SPARSITY, _PLAIN_SPARSITY, _RELATION_COST = 0.01, 0.005, 2.0
+_GROUP = 8
+_PAIRS = 64
+_LEAST_STEPS = 200
+_MOST_STEPS = 1500
+_SPARSITY = 0.01
+_PLAIN_SPARSITY = 0.005
+_RELATION_COST = 2.0
 #: A peak without relations that gains this much on a guess, in nats a pair, will do.
 _FAIR_GAIN = 0.15
 _MANY_INPUTS = 32
@@ -66,7 +70,8 @@ def fit(
 
 def _fit_value(network: FittedNetwork, states: list[th.Tensor], n_noisy: int, steps: int) -> None:
     """``states`` are the expert's, then the noisy policies', then the past ones'."""
-    ranking, related = _Ranking(states, n_noisy), network.peak
+    ranking = _Ranking(states, n_noisy)
+    related = network.peak
     related.target.data.copy_(states[0].median(dim=0).values)
     unfitted = copy.deepcopy(related)
     _fit_peak(related, ranking, states[0], _SPARSITY, steps)
@@ -102,7 +107,9 @@ class _Ranking:
     """Pairs of a better and a worse policy. Three in four are from noisy play, whose order is surer than the run's."""
 
     def __init__(self, states: list[th.Tensor], n_noisy: int):
-        self._states, self._pooled, device = states, th.cat(states), states[0].device
+        self._states = states
+        self._pooled = th.cat(states)
+        device = states[0].device
         self._sizes = th.tensor([len(part) for part in states], device=device)
         self._firsts = self._sizes.cumsum(0) - self._sizes
         ranked = [(better, worse) for worse in range(2, n_noisy + 1) for better in range(worse)]
@@ -135,12 +142,14 @@ def _fit_guide(
     """Half of each batch is the expert's, and half the policy's, which shows the way back after a slip."""
     guide, encoder = network.guide, network.action_encoder
     assert guide is not None
-    obs, advice = concatenate([each.obs for each in samples]), concatenate([each.advice for each in samples])
+    obs = concatenate([each.obs for each in samples])
+    advice = concatenate([each.advice for each in samples])
     encoder.update_statistics(encoder.clip(advice), random_actions)
     targets, random = (encoder(encoder.clip(actions)).flatten(1) for actions in (advice, random_actions))
     network.action_bounds.copy_(th.stack(th.cat([targets, random]).aminmax(dim=0)))
     states = None if with_extractor else network.states(_encode(network, obs))
-    half, n_expert = 32 if with_extractor else 128, n_rows(samples[0].obs)
+    half = 32 if with_extractor else 128
+    n_expert = n_rows(samples[0].obs)
 
     def loss() -> th.Tensor:
         rows = th.cat([th.randint(n_expert, (half,)), th.randint(n_expert % len(targets), len(targets), (half,))])

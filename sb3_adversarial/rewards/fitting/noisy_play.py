@@ -68,15 +68,22 @@ def _play(
     select: Callable[[Obs], Obs],
     rng: np.random.Generator,
 ) -> list[Any]:
-    coordinates, space, count = Coordinates(env), copy.deepcopy(env.action_space), env.num_envs
+    coordinates = Coordinates(env)
+    space = copy.deepcopy(env.action_space)
+    count = env.num_envs
     space.seed(int(rng.integers(2**31)))
     has_masks = has_env_attribute(env, "action_masks")
     takes_masks = "action_masks" in inspect.signature(model.predict).parameters
     seen: Any = env.reset()
-    raw, state, dones = coordinates.current(seen), None, np.ones(count, bool)
+    raw = coordinates.current(seen)
+    state = None
+    dones = np.ones(count, bool)
     stride = -(-length * count * n_turns // affordable_rows(select(raw)))
-    holds, is_random, random = np.ones(count), np.zeros(count, bool), np.array([space.sample()] * count)
-    kept, endings = [], [(take(select(raw), slice(0)), levels[:0])]
+    holds = np.ones(count)
+    is_random = np.zeros(count, bool)
+    random = np.array([space.sample()] * count)
+    kept = []
+    endings = [(take(select(raw), slice(0)), levels[:0])]
     for step in range(length):
         masks = np.stack(env.env_method("action_masks")) if has_masks else None
         masking: dict[str, Any] = {"action_masks": masks} if takes_masks else {}
@@ -109,6 +116,7 @@ def _random_action(space: spaces.Space, mask: np.ndarray | None) -> np.ndarray:
 
 
 def _restart_episodes(model: Any, env: VecEnv) -> None:
-    model._last_obs, model._last_episode_starts = env.reset(), np.ones(env.num_envs, bool)
+    model._last_obs = env.reset()
+    model._last_episode_starts = np.ones(env.num_envs, bool)
     if (normalizer := model.get_vec_normalize_env()) is not None:
         model._last_original_obs = normalizer.get_original_obs()

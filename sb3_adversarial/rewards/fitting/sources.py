@@ -21,26 +21,30 @@ from sb3_adversarial.core.vec_envs import as_vec_env
 from sb3_adversarial.data.demonstrations import expert_data
 from sb3_adversarial.data.expert import ExpertData
 from sb3_adversarial.discriminators.base import Discriminator
-from sb3_adversarial.discriminators.blueprint import Blueprint
 from sb3_adversarial.discriminators.encoders import ObservationSelector
+from sb3_adversarial.discriminators.spec import DiscriminatorSpec
 from sb3_adversarial.rewards.fitted import FittedNetwork
 from sb3_adversarial.rewards.fitting.fit import fit
 from sb3_adversarial.rewards.fitting.noisy_play import play_with_noise
 from sb3_adversarial.rewards.learned import LearnedReward
 
-_PLAY_SHARE, _LEAST_PLAY, _MOST_PLAY = 0.5, 1_000, 20_000
+_PLAY_SHARE = 0.5
+_LEAST_PLAY = 1_000
+_MOST_PLAY = 20_000
 
 
 class _Spaces(gym.Env):
     """Stands in for the environment where only its spaces are needed."""
 
-    def __init__(self, blueprint: Blueprint):
-        self.observation_space, self.action_space = blueprint.observation_space, blueprint.action_space
+    def __init__(self, spec: DiscriminatorSpec):
+        self.observation_space = spec.observation_space
+        self.action_space = spec.action_space
 
 
 def fit_reward(state: CallbackState, model: BaseAlgorithm | None, steps: int | None) -> LearnedReward:
     adversary = state.adversary
-    source, discriminator = adversary.blueprint, adversary.trainer.discriminator
+    source = adversary.spec
+    discriminator = adversary.trainer.discriminator
     env = None if model is None else model.get_env()
     if env is None and steps != 0:
         advice = "Pass model=..., loaded with its environment, or steps=0 to fit on the run's past policies alone."
@@ -55,12 +59,13 @@ def fit_reward(state: CallbackState, model: BaseAlgorithm | None, steps: int | N
             raise ValueError(f"This callback has not trained on the spaces {found}. Pass the model that it trained.")
     if steps is None:
         steps = int(np.clip(_PLAY_SHARE * adversary.steps_seen, _LEAST_PLAY, _MOST_PLAY))
-    steps, select = options.integer("steps", steps, 0), discriminator.selector
+    steps = options.integer("steps", steps, 0)
+    select = discriminator.selector
     expert = expert_data(state.demonstrations, env or as_vec_env(_Spaces(source)), select.space)
-    blueprint = _blueprint(adversary, expert)
+    spec = _spec(adversary, expert)
     rng = copy.deepcopy(adversary.rng)  # So that training goes on as it would have.
     with own_torch_random(rng, adversary.trainer.device), th.enable_grad():
-        network = blueprint.build().to(adversary.trainer.device).eval()
+        network = spec.build().to(adversary.trainer.device).eval()
         assert isinstance(network, FittedNetwork)
         if any(True for _ in network.obs_encoder.parameters()):
             _adopt_extractor(network, discriminator)
@@ -73,13 +78,15 @@ def fit_reward(state: CallbackState, model: BaseAlgorithm | None, steps: int | N
         random_actions = np.array([space.sample() for _ in range(256)])
         terminates = bool(expert.episodes.terminated.mean() >= 0.5)
         fit(network, _expert_sample(expert, network), noisy, past, terminates, random_actions)
-    return LearnedReward(blueprint, network, absorbing=True)
+    return LearnedReward(spec, network, absorbing=True)
 
 
-def _blueprint(adversary: Adversary, expert: ExpertData) -> Blueprint:
+def _spec(adversary: Adversary, expert: ExpertData) -> DiscriminatorSpec:
     """It sees as much of an observation as the discriminator does."""
-    source, discriminator = adversary.blueprint, adversary.trainer.discriminator
-    selector, has_actions = discriminator.selector, expert.episodes.actions is not None
+    source = adversary.spec
+    discriminator = adversary.trainer.discriminator
+    selector = discriminator.selector
+    has_actions = expert.episodes.actions is not None
     is_style = selector.features is not None and "action" not in discriminator.inputs
     states_only = not has_actions or is_style or discriminator.inputs == ("obs",)
     kwargs = {name: value for name, value in source.kwargs.items() if name.startswith("features_extractor")}
@@ -103,9 +110,11 @@ def _expert_sample(expert: ExpertData, network: FittedNetwork) -> Sample:
     def affordable(rows: np.ndarray) -> np.ndarray:
         return rows if len(rows) <= most else rows[spread_rows(len(rows), most)]
 
-    episodes, rows = expert.episodes, expert.usable_rows(needs_next_obs=False, needs_terminal_obs=False)
+    episodes = expert.episodes
+    rows = expert.usable_rows(needs_next_obs=False, needs_terminal_obs=False)
     most = affordable_rows(expert.take(rows[:1]).obs)
-    rows, endings = affordable(rows), affordable(np.flatnonzero(episodes.at_last_steps(episodes.terminated)))
+    rows = affordable(rows)
+    endings = affordable(np.flatnonzero(episodes.at_last_steps(episodes.terminated)))
     steps = expert.take(rows)
     ends = expert.take(endings).obs if len(endings) else take(steps.obs, slice(0))
     sample = Sample(steps.obs, ends, expert.termination_rate, steps.actions)

@@ -32,7 +32,8 @@ class ReplayAudit:
     """An off-policy model may learn only in the ``train()`` calls that we know of, and only from ``sample()``."""
 
     def __init__(self, model: Any):
-        self._model, self._n_updates = model, model._n_updates
+        self._model = model
+        self._n_updates = model._n_updates
         self._has_sampled = False
         self._first_weights: list[th.Tensor] | None = None
 

@@ -35,17 +35,21 @@ class StepAudit:
     """
 
     def __init__(self, model: Any, coordinates: Coordinates, expert: ExpertEnds, reader: ReplayReader | None):
-        self._model, self._coordinates, self._reader = model, coordinates, reader
+        self._model = model
+        self._coordinates = coordinates
+        self._reader = reader
         self._env = env = model.get_env()
         # An environment with Gymnasium's TimeLimit may terminate at that very step, as its expert does.
         limit = time_limit(env)
         limits = {limit} if limit and limit != expert.longest_known else expert.limits
         self._time_outs = TimeOuts(model.n_envs, limits, expert.longest_known)
-        self._finals, self._is_continuous = FinalObservations(env, coordinates), expert.is_continuous
+        self._finals = FinalObservations(env, coordinates)
+        self._is_continuous = expert.is_continuous
         self.needs_next_obs = self.needs_terminal_obs = self.needs_terminations = False
         #: The raw observations with which the first few episodes began.
         self.starts: list[Obs] = []
-        self._steps_to_compare, self._has_needed_final = _COMPARED_STEPS, False
+        self._steps_to_compare = _COMPARED_STEPS
+        self._has_needed_final = False
         self._raw_obs: Obs | None = None
         self._stored: tuple[int, dict[str, Nested]] | None = None
 
@@ -80,7 +84,8 @@ class StepAudit:
             self._time_outs.require_no_hidden_limit()
         if len(self.starts) < KEPT_STARTS:
             self.starts.append(take(self._coordinates.current(step["new_obs"]), [index]))
-        timed_out, final = bool(info.get(TRUNCATED, False)), info.get(TERMINAL)
+        timed_out = bool(info.get(TRUNCATED, False))
+        final = info.get(TERMINAL)
         if self.needs_terminal_obs or (timed_out and self.needs_next_obs):
             self._has_needed_final = True
             episode_ends.require_final_observation(info, _ADVICE)

@@ -20,7 +20,9 @@ class StepHooks:
     """
 
     def __init__(self, model: Any, losses: list[Callable[[], th.Tensor]], actor_speed: float | None):
-        self._model, self._losses, self._attached_at = model, losses, (model.start_time, model.num_timesteps)
+        self._model = model
+        self._losses = losses
+        self._attached_at = (model.start_time, model.num_timesteps)
         require_torch_policy(model, "protect_clone", "Remove it.")
         optimizer = getattr(model.policy, "actor", model.policy).optimizer
         self._speeds: dict[th.Tensor, float] = {}

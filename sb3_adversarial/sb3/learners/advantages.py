@@ -18,7 +18,8 @@ def recompute_advantages(buffer: Any, last_values: th.Tensor, dones: np.ndarray)
     goes_on = 1 - np.vstack([buffer.episode_starts[1:], dones.astype(np.float32)])
     next_values = np.vstack([buffer.values[1:], last_values.cpu().numpy().ravel()])
     buffer.advantages[:] = buffer.rewards + buffer.gamma * next_values * goes_on - buffer.values
-    decays, later = buffer.gamma * buffer.gae_lambda * goes_on, 0
+    decays = buffer.gamma * buffer.gae_lambda * goes_on
+    later = 0
     for advantage, decay in zip(buffer.advantages[::-1], decays[::-1], strict=True):
         advantage += decay * later
         later = advantage

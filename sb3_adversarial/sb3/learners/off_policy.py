@@ -59,7 +59,8 @@ class OffPolicyLearner(Learner):
 
     @contextmanager
     def _relabelled(self, terms: list[UpdateTerm]) -> Iterator[None]:
-        buffer, view = self.model.replay_buffer, RelabelledBuffer(self._reader, terms, self._needs_next_obs)
+        buffer = self.model.replay_buffer
+        view = RelabelledBuffer(self._reader, terms, self._needs_next_obs)
         self._reward_audit.before_update()
         try:
             self.model.replay_buffer = view

@@ -69,8 +69,10 @@ class OnPolicyLearner(Learner):
 
     def _record_end(self, index: int, step: dict[str, Any]) -> None:
         info = step["infos"][index]
-        timed_out, seen = bool(info.get("TimeLimit.truncated", False)), info.get("terminal_observation")
-        final, bootstrap = None, 0.0
+        timed_out = bool(info.get("TimeLimit.truncated", False))
+        seen = info.get("terminal_observation")
+        final = None
+        bootstrap = 0.0
         if seen is not None and self._needs_next_obs:
             final = self.coordinates.terminal(seen, self._raw_obs, index)
         if seen is not None and timed_out:
@@ -105,17 +107,21 @@ class OnPolicyLearner(Learner):
 
     def relabel(self, terms: list[UpdateTerm]) -> None:
         super().relabel(terms)
-        model, buffer, learned = self.model, self.model.rollout_buffer, [term.rollout_rewards for term in terms]
+        model = self.model
+        buffer = self.model.rollout_buffer
+        learned = [term.rollout_rewards for term in terms]
         rewards = total_reward(learned, terms, lambda: np.ravel(self._env_rewards)).reshape(buffer.rewards.shape)
         for time, index, _, _, bootstrap in self._ends:
             rewards[time, index] += bootstrap
-        replaced, buffer.rewards[:] = buffer.rewards.copy(), rewards
+        replaced = buffer.rewards.copy()
+        buffer.rewards[:] = rewards
         # locals["values"] is stale in MaskablePPO and RecurrentPPO.
         states = model._last_lstm_states.vf if is_recurrent(model.policy) else None
         last_values = self._values(obs_as_tensor(model._last_obs, model.device), states, model._last_episode_starts)
         recompute_advantages(buffer, last_values, model._last_episode_starts)
         if not self._is_audited:
-            self._is_audited, written = True, (buffer.rewards.copy(), buffer.advantages.copy())
+            self._is_audited = True
+            written = (buffer.rewards.copy(), buffer.advantages.copy())
             around_next_update(model, lambda: rollout_audit(model, replaced, written))
 
     @th.no_grad()

@@ -25,7 +25,8 @@ class _OnDemand:
 
 def _sample_raw(buffer: Any, batch_size: int) -> Any:
     """On the CPU: raw observations may be float64, which Apple's MPS does not have."""
-    device, buffer.device = buffer.device, th.device("cpu")
+    device = buffer.device
+    buffer.device = th.device("cpu")
     try:
         return buffer.sample(batch_size, env=None)
     finally:
@@ -37,7 +38,9 @@ class RelabelledBuffer:
 
     def __init__(self, reader: ReplayReader, terms: list[UpdateTerm], with_next_obs: bool):
         self._buffer = reader.model.replay_buffer
-        self._reader, self._terms, self._with_next_obs = reader, terms, with_next_obs
+        self._reader = reader
+        self._terms = terms
+        self._with_next_obs = with_next_obs
         self.was_sampled = False
 
     def __getattr__(self, name: str) -> Any:
@@ -70,7 +73,8 @@ class RelabelledBuffer:
             times, envs = np.broadcast_arrays(*cells)
             # SB3 also asks for rows not yet written, and masks them afterwards.
             written = times < self._buffer.size()
-            cells, result = (times[written], envs[written]), np.zeros(times.shape, np.float32)
+            cells = (times[written], envs[written])
+            result = np.zeros(times.shape, np.float32)
             transitions = self._reader.at(*cells, self._with_next_obs)
             result[written] = self._rewards(transitions, self._buffer.rewards[cells], env)
             return result
@@ -80,7 +84,8 @@ class RelabelledBuffer:
         return view
 
     def _mix_in_experts(self, batch: dict[str, Any], batch_size: int, env: Any) -> None:
-        model, transpose = self._reader.model, self._reader.coordinates.transpose
+        model = self._reader.model
+        transpose = self._reader.coordinates.transpose
         chosen = [expert for term in self._terms if (expert := term.expert_rows(batch_size)) is not None]
         total = sum(map(len, chosen))
         excess = max(total / batch_size, 1)

@@ -15,11 +15,13 @@ _RATE_SAMPLE = 2**15
 
 class ReplayReader:
     def __init__(self, model: Any, coordinates: Coordinates):
-        self.model, self.coordinates = model, coordinates
+        self.model = model
+        self.coordinates = coordinates
 
     def raw(self, obs: Obs, actions: np.ndarray, next_obs: Obs | None, terminated: np.ndarray) -> Transitions:
         """From the buffer's own layout, in which Box actions are scaled to [−1, 1]."""
-        space, action_space = self.coordinates.observation_space, self.model.action_space
+        space = self.coordinates.observation_space
+        action_space = self.model.action_space
         obs, next_obs = (as_batch(self.coordinates.untranspose(x), space) for x in (obs, next_obs))
         actions = as_batch(actions, action_space)
         if isinstance(action_space, spaces.Box):
@@ -27,7 +29,8 @@ class ReplayReader:
         return Transitions(obs, actions, next_obs, terminated.reshape(-1) != 0)
 
     def at(self, times: np.ndarray, envs: np.ndarray, with_next_obs: bool) -> Transitions:
-        buffer, cells = self.model.replay_buffer, (times, envs)
+        buffer = self.model.replay_buffer
+        cells = (times, envs)
         next_obs = take(buffer.next_observations, cells) if with_next_obs else None
         terminated = buffer.dones[cells] * (1 - buffer.timeouts[cells])
         return self.raw(take(buffer.observations, cells), buffer.actions[cells], next_obs, terminated)
@@ -37,7 +40,9 @@ class ReplayWindow:
     """The last ``window`` steps of the buffer, or all of them, oldest first."""
 
     def __init__(self, reader: ReplayReader, n_newest: int, window: int | None, with_next_obs: bool):
-        self._reader, self._buffer, self._with_next_obs = reader, reader.model.replay_buffer, with_next_obs
+        self._reader = reader
+        self._buffer = reader.model.replay_buffer
+        self._with_next_obs = with_next_obs
         buffer = self._buffer
         # With optimize_memory_usage, the row at pos already holds the newest observation.
         stored = (buffer.size() - (buffer.full and buffer.optimize_memory_usage)) * buffer.n_envs

@@ -28,7 +28,8 @@ def to_numpy(name: str, array: Any) -> Any:
         return {key: to_numpy(name, array.field(key)) for key in keys}
     if not hasattr(array, "value_lengths"):
         return array.to_numpy(zero_copy_only=False)
-    values, widths = to_numpy(name, array.flatten()), array.value_lengths().to_numpy()
+    values = to_numpy(name, array.flatten())
+    widths = array.value_lengths().to_numpy()
     if isinstance(values, list):
         raise ValueError(f"The steps in column {name!r} differ in length.")
     if (widths != widths[:1]).any():

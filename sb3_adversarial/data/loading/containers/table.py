@@ -17,7 +17,8 @@ from sb3_adversarial.data.loading.roles import ALIASES, LABEL_ROLES, names_in, r
 from sb3_adversarial.data.loading.values import whole_as_integers
 from sb3_adversarial.data.names import plain_name
 
-_BLOCK_CHARACTERS, _CHUNK_CELLS = 2**18, 2**19
+_BLOCK_CHARACTERS = 2**18
+_CHUNK_CELLS = 2**19
 _LINE_END = re.compile(r"\r\n|\r|\n|$")
 
 
@@ -25,7 +26,9 @@ class _DataLines:
     """The text from the first row of data on, for pandas to read. Comments and repeated headers become blank lines."""
 
     def __init__(self, text: str, layout: Layout):
-        self._text, self._layout, self._position = text, layout, layout.start
+        self._text = text
+        self._layout = layout
+        self._position = layout.start
 
     def read(self, _: int = -1) -> str:
         start, layout = self._position, self._layout
@@ -149,7 +152,9 @@ def parse(path: Path, text: str, hints: Hints) -> Columns:
     layout = layout_of(path, text, hints)
     names = layout.header or [f"column {position}" for position in range(layout.width)]
     columns: list[list[np.ndarray]] = [[] for _ in names]
-    row_numbers, next_number, has_quotes = [], layout.first_line, '"' in text
+    row_numbers = []
+    next_number = layout.first_line
+    has_quotes = '"' in text
     for chunk in _chunks(path, text, layout, _label_positions(names, hints)):
         numbers = next_number + np.arange(len(chunk[0]))
         next_number += len(numbers)

@@ -20,7 +20,9 @@ from sb3_adversarial.data.names import plain_name
 COMMENT = r"#(?!N/A|NV\b|[A-Z/0]+[!?]|#+[,;\t])"
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _KNOWN_NAMES = {alias for aliases in (*ALIASES.values(), IMAGE_NAMES) for alias in aliases}
-_MOST_LINES, _MOST_CELLS, _LONGEST_CELL = 200, 40, 10_000
+_MOST_LINES = 200
+_MOST_CELLS = 40
+_LONGEST_CELL = 10_000
 
 
 class _Row(NamedTuple):
@@ -54,7 +56,9 @@ def quote_vectors(text: str) -> str:
 def _sample(lines: list[str], delimiter: str) -> list[_Row]:
     """The rows that are not blank, without their trailing empty cells."""
     lines = [quote_vectors(line).strip() + "\n" for line in lines] if delimiter == " " else lines
-    reader, rows, line = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), [], 1
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    rows = []
+    line = 1
     with suppress(csv.Error):
         for fields in reader:
             row = [field.strip() for field in fields]
@@ -90,7 +94,8 @@ def _header_position(rows: list[_Row], width: int, known: Collection[str]) -> in
             if all(len(above.cells) != width for above in rows[start:index]):
                 return index
             break
-    first, counted = rows[start].cells if start < len(rows) else [], [str(index) for index in range(width)]
+    first = rows[start].cells if start < len(rows) else []
+    counted = [str(index) for index in range(width)]
     has_fractions = any(re.search(r"[.,]", cell) for row in rows[start + 1 : start + 3] for cell in row.cells)
     if width > 1 and (first == ["", *counted[:-1]] or (first == counted and has_fractions)):
         return start  # pandas names columns 0, 1, 2, … by default.
@@ -134,7 +139,8 @@ def layout_of(path: Path, text: str, hints: Hints) -> Layout:
     # Long lines say as much in fewer of them, and a long note says nothing.
     shown = lines[: max(25, 400_000 * len(lines) // max(sum(map(len, lines)), 1))]
     hinted = {plain_name(name) for name in names_in(hints.columns) if isinstance(name, str)}
-    known, scored = _KNOWN_NAMES | hinted, []
+    known = _KNOWN_NAMES | hinted
+    scored = []
     # The comma stands for all that do not occur, and leave one column.
     marks = [mark for mark in ",;\t| " if mark == "," or any(mark in line for line in shown)]
     for delimiter in hints.delimiter or marks:

@@ -33,7 +33,9 @@ def is_json(path: Path, text: str) -> bool:
 
 def parse_json(path: Path, text: str) -> object:
     """The one value in the file, or a list of the values on its lines."""
-    decoder, values, position = json.JSONDecoder(), [], 0
+    decoder = json.JSONDecoder()
+    values = []
+    position = 0
     try:
         while (position := _SPACE.match(text, position).end()) < len(text):  # type: ignore[union-attr]
             value, position = decoder.raw_decode(text, position)

@@ -61,7 +61,8 @@ def is_npz(source: object) -> bool:
 
 
 def read_npz(source: Mapping[str, Any], hints: Hints) -> Episodes:
-    actions, ended = np.asarray(source["acts"]), np.asarray(source["terminal"], bool)
+    actions = np.asarray(source["acts"])
+    ended = np.asarray(source["terminal"], bool)
     lengths = np.diff(np.asarray(source["indices"], np.int64), prepend=0, append=len(actions))
     rewards = np.asarray(source["rews"]) if "rews" in source else None
     return Episodes(

@@ -35,7 +35,9 @@ class _Dataset:
     def __init__(self, root: Path, hints: Hints):
         if not (files := sorted((root / "data").rglob("*.parquet"))):
             raise ValueError("This LeRobot dataset has no Parquet files under data/. Download it whole.")
-        self._root, self._hints, self.table = root, hints, parquet.read_columns(files, hints)
+        self._root = root
+        self._hints = hints
+        self.table = parquet.read_columns(files, hints)
         with naming_damage(root / "meta/info.json", ValueError, AttributeError):
             self.info = json.loads((root / "meta/info.json").read_bytes())
             self.features = self.info.get("features", {})
@@ -43,7 +45,8 @@ class _Dataset:
             self.table[resolve_hint(key, key, list(self.table))] for key in ("frame_index", "episode_index")
         )
         self.order = np.lexsort((frames.ravel(), episodes.ravel()))
-        self._episodes, self._frames = episodes.ravel()[self.order], frames.ravel()[self.order]
+        self._episodes = episodes.ravel()[self.order]
+        self._frames = frames.ravel()[self.order]
 
     def column(self, name: str) -> Any:
         values = self.table[name]
@@ -68,7 +71,9 @@ class _Dataset:
         }
 
     def _decoded(self, key: str) -> Iterator[np.ndarray]:
-        fps, places, starts = self.info["fps"], self._places(key), np.flatnonzero(changes(self._episodes))
+        fps = self.info["fps"]
+        places = self._places(key)
+        starts = np.flatnonzero(changes(self._episodes))
         seconds = self.column("timestamp").ravel() if "timestamp" in self.table else self._frames / fps
         for episode, times in zip(self._episodes[starts].tolist(), np.split(seconds, starts[1:]), strict=True):
             fields, start = places[episode]

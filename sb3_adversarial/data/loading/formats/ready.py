@@ -35,7 +35,8 @@ def unused(hints: Hints) -> list[str]:
 
 def _picked(episodes: Episodes, role: str, hints: Hints) -> Episodes:
     """Some keys of a Dict, or some columns by name or position."""
-    values, names = getattr(episodes, role), getattr(episodes, NAMED_COLUMNS[role])
+    values = getattr(episodes, role)
+    names = getattr(episodes, NAMED_COLUMNS[role])
     if not isinstance(values, dict):
         if values is None or values.ndim != 2:
             raise ValueError(f"The hint {role}=... picks keys or columns, and these {role} have none.")

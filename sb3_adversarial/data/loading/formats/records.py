@@ -16,7 +16,8 @@ from sb3_adversarial.data.loading.selection import leading_shape
 from sb3_adversarial.data.loading.steps import as_arrays, flattened
 from sb3_adversarial.data.names import plain_name
 
-_MOST_FIELDS, _SAMPLE = 8, 200
+_MOST_FIELDS = 8
+_SAMPLE = 200
 
 
 def _as_mapping(item: Any) -> Mapping[Any, Any] | None:
@@ -68,7 +69,8 @@ def _guess_roles(fields: list[Any]) -> list[str]:
     shapes = [leading_shape(field) for field in fields]
     of_episodes = len(shapes[0]) > 1 and all(len(shape) > 1 and shapes[0][1] - shape[1] in (0, 1) for shape in shapes)
     samples = [_sample(field, of_episodes) for field in fields]
-    names, free = ["observations", *(f"item {index}" for index in range(1, len(fields)))], list(range(1, len(fields)))
+    names = ["observations", *(f"item {index}" for index in range(1, len(fields)))]
+    free = list(range(1, len(fields)))
 
     def assign(role: str, candidates: list[int]) -> None:
         if candidates:

@@ -25,7 +25,8 @@ def read(source: Any, hints: Hints) -> Episodes:
 
 
 def _read_env(buffer: Any, cells: tuple[np.ndarray, int]) -> Episodes:
-    space, actions = buffer.action_space, as_batch(buffer.actions[cells], buffer.action_space)
+    space = buffer.action_space
+    actions = as_batch(buffer.actions[cells], buffer.action_space)
     if isinstance(space, spaces.Box):
         actions = space.low + (actions + 1) / 2 * (space.high - space.low)
     next_observations = None if buffer.optimize_memory_usage else take(buffer.next_observations, cells)

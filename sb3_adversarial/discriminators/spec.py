@@ -16,7 +16,7 @@ from sb3_adversarial.discriminators.catalog import IMPORTABLE, option_defaults, 
 from sb3_adversarial.discriminators.code_names import code_to_names, names_to_code
 
 
-class BlueprintData(TypedDict):
+class SpecData(TypedDict):
     discriminator: dict[str, str]
     kwargs: dict[str, Any]  # The options that were given.
     defaults: dict[str, Any]  # The default of every option, when it was saved. Not in format 1.
@@ -26,7 +26,7 @@ class BlueprintData(TypedDict):
 
 
 @dataclass(frozen=True)
-class Blueprint:
+class DiscriminatorSpec:
     discriminator: type[Discriminator]
     kwargs: dict[str, Any]
     observation_space: spaces.Space
@@ -51,7 +51,7 @@ class Blueprint:
             "discriminator_kwargs": option_defaults(self.discriminator) | self.kwargs,
         }
 
-    def to_data(self) -> BlueprintData:
+    def to_data(self) -> SpecData:
         return {
             "discriminator": code_to_names(self.discriminator),
             "kwargs": code_to_names(self.kwargs),
@@ -62,7 +62,7 @@ class Blueprint:
         }
 
     @classmethod
-    def from_data(cls, data: BlueprintData, custom_objects: Mapping[str, Any]) -> "Blueprint":
+    def from_data(cls, data: SpecData, custom_objects: Mapping[str, Any]) -> "DiscriminatorSpec":
         kind = saved_class(data["discriminator"], custom_objects)
         then = data.get("defaults") or code_to_names(option_defaults(kind, format_1.DEFAULTS))
         now = code_to_names(option_defaults(kind))

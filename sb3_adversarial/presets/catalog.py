@@ -1,0 +1,12 @@
+"""The presets by name."""
+
+from sb3_adversarial.core import options
+from sb3_adversarial.presets.base import Preset
+from sb3_adversarial.presets.ppo import FAST, FRUGAL
+
+PRESETS: dict[str, Preset] = {"fast": FAST, "frugal": FRUGAL}
+
+
+def find_preset(name: str) -> Preset:
+    options.require_known("preset", [name], PRESETS)
+    return PRESETS[name]
