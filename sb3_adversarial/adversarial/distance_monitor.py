@@ -8,8 +8,8 @@ from sb3_adversarial.adversarial.settings import Settings
 from sb3_adversarial.adversarial.state import Adversary
 from sb3_adversarial.core.observations import spread_rows
 from sb3_adversarial.evaluation.distance import SAMPLE_SIZE, StateDistance
+from sb3_adversarial.sb3.folding import save_for_raw_observations
 from sb3_adversarial.sb3.learners.base import Learner
-from sb3_adversarial.sb3.normalization import save_for_raw_observations
 
 _ROUNDS_TO_STOP = 3
 # A longer window would describe the policies of long ago.

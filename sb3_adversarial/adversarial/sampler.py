@@ -12,7 +12,7 @@ from sb3_adversarial.core.observations import Obs, map_obs, rows_equal
 from sb3_adversarial.core.transitions import Transitions, TransitionSource
 from sb3_adversarial.data.demonstrations import Demonstrations, expert_data
 from sb3_adversarial.discriminators.base import Discriminator
-from sb3_adversarial.sb3.density import PolicyDensity, has_density, require_valid_masks
+from sb3_adversarial.sb3.density import PolicyDensity, require_valid_masks
 from sb3_adversarial.sb3.learners.base import Learner, Needs
 
 
@@ -29,7 +29,7 @@ class TransitionSampler:
             raise ValueError("With gamma=1 the absorbing state has no return. Use gamma < 1, or absorbing=False.")
         if settings.train_freq is not None and not learner.off_policy:
             raise ValueError("train_freq is for off-policy learners. Remove it: here a round follows each rollout.")
-        if discriminator.needs_log_prob and not has_density(model.policy):
+        if discriminator.needs_log_prob and not learner.actor.has_density:
             raise ValueError(
                 f"{kind} needs the density of the policy's actions, and {type(model).__name__} has none. Use GAIL."
             )

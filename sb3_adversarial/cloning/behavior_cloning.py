@@ -21,13 +21,14 @@ from sb3_adversarial.core.quick_fit import QuickFit
 from sb3_adversarial.core.tensors import own_torch_random
 from sb3_adversarial.data.demonstrations import Demonstrations, DemonstrationSource, expert_data
 from sb3_adversarial.data.expert import ExpertData
+from sb3_adversarial.sb3.actor import Actor
+from sb3_adversarial.sb3.folding import standardized_inputs
 from sb3_adversarial.sb3.learners import learner_class
-from sb3_adversarial.sb3.normalization import adopt_statistics, standardized_actor
+from sb3_adversarial.sb3.normalization import adopt_statistics_for
 
 _DEFAULT_EPOCHS = 20
 _MOST_VALIDATION_ROWS = 2048
 _ENOUGH_EPISODES_TO_HOLD_OUT = 10
-_TARGET_NETWORKS = {"actor": "actor_target", "q_net": "q_net_target", "quantile_net": "quantile_net_target"}
 
 
 def behavior_clone(
@@ -79,9 +80,9 @@ def behavior_clone(
     # Muon fits an exact expert more closely, and overfits a noisy one. The held-out steps tell which this is.
     optimizers = (False, True) if loss.fits_means and not loss.has_images and len(validation) else (False,)
     needs_units = model.get_vec_normalize_env() is None and not loss.has_images
-    units = standardized_actor(model, loss.observations(loss.draw(rng, 2048))) if needs_units else nullcontext()
+    units = standardized_inputs(loss.actor, loss.observations(loss.draw(rng, 2048))) if needs_units else nullcontext()
     bar = tqdm(desc="Cloning", total=epochs * len(optimizers), unit="epoch", disable=not progress_bar)
-    with own_torch_random(rng, model.device), _syncing_targets(policy), units, _fitting(policy) as kept, bar:
+    with own_torch_random(rng, model.device), _syncing_copies(loss.actor), units, _fitting(policy) as kept, bar:
         start = dict(kept)
         results = []
         for with_muon in optimizers:
@@ -157,9 +158,7 @@ def _prepare(model: BaseAlgorithm, demonstrations: DemonstrationSource) -> tuple
     loss = CloningLoss(model, expert, coordinates)
     expert.warn()
     if coordinates.normalizer is not None and coordinates.normalizer.training:
-        adopt_statistics(coordinates, expert)
-        # It was normalised by the old statistics; SB3 resets the environment when there is none.
-        model._last_obs = None
+        adopt_statistics_for(model, coordinates, expert)
     return expert, loss
 
 
@@ -201,13 +200,11 @@ def _fitting(policy: Any) -> Iterator[dict[str, th.Tensor]]:
 
 
 @contextmanager
-def _syncing_targets(policy: Any) -> Iterator[None]:
+def _syncing_copies(actor: Actor) -> Iterator[None]:
     try:
         yield
     finally:
-        for online, target in _TARGET_NETWORKS.items():
-            if hasattr(policy, target):
-                getattr(policy, target).load_state_dict(getattr(policy, online).state_dict())
+        actor.sync_copies()
 
 
 def _backward(loss: th.Tensor) -> float:

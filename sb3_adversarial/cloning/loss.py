@@ -1,20 +1,19 @@
 """How far an SB3 policy's actions are from the expert's."""
 
-import math
 from typing import Any
 
 import numpy as np
 import torch as th
 from gymnasium import spaces
-from torch import nn
 from torch.nn import functional as F
 
 from sb3_adversarial.core.coordinates import Coordinates
 from sb3_adversarial.core.observations import TensorObs
 from sb3_adversarial.core.spaces import has_images
 from sb3_adversarial.data.expert import ExpertData
+from sb3_adversarial.sb3.actor import Actor
 from sb3_adversarial.sb3.checks.support import require_counting_from_zero, require_torch_policy
-from sb3_adversarial.sb3.density import PolicyDensity, has_density, is_recurrent, require_valid_masks
+from sb3_adversarial.sb3.density import PolicyDensity, require_valid_masks
 
 _NOISE_PER_SQUARED_ERROR = 4.0
 _NOISE_RANGE = (0.05, 0.3)
@@ -36,7 +35,8 @@ class CloningLoss:
                 "Cloning needs actions and whole observations, and these demonstrations lack them. Use GAIL or AMP "
                 "without it."
             )
-        self.is_recurrent = is_recurrent(self._policy)
+        self.actor = Actor(model.policy)
+        self.is_recurrent = self.actor.is_recurrent
         if self.is_recurrent:
             episodes.require_marked("Cloning a recurrent policy")
         self._density = PolicyDensity(self._policy, coordinates, episodes.action_masks is not None)
@@ -78,29 +78,18 @@ class CloningLoss:
         """The negative log likelihood, up to a constant. It leaves a continuous policy's noise alone."""
         if not self.fits_means:
             return self._negative_log_likelihood(rows)
-        log_std = getattr(self._policy, "log_std", None)
-        has_plain_noise = log_std is not None and log_std.ndim == 1
-        noise = log_std.detach().exp() / self._unit if log_std is not None and has_plain_noise else _OFF_POLICY_NOISE
+        noise = _OFF_POLICY_NOISE if (own := self.actor.noise) is None else own / self._unit
         return (self._errors(rows) / noise).square().sum(dim=1).mean() / 2
 
     @th.no_grad()
     def set_noise(self, rows: np.ndarray) -> None:
         """Training sees sampled actions, so a clone that is exact on ``rows`` gets little noise."""
         noise = (_NOISE_PER_SQUARED_ERROR * self._errors(rows).square().mean(dim=0)).clamp(*_NOISE_RANGE)
-        actor = getattr(self._policy, "actor", self._policy)
-        log_std = getattr(actor, "log_std", None)
-        log_noise = (noise if self._policy.squash_output else noise * self._unit).log()
-        if isinstance(log_std, nn.Linear):
-            log_std.weight.zero_()
-            log_std.bias.copy_(log_noise)
-        elif log_std is not None and log_std.ndim == 1:
-            log_std.copy_(log_noise)
-        elif log_std is not None:  # gSDE sums the noise of each feature.
-            log_std.fill_(log_noise.mean() - math.log(len(log_std)) / 2)
+        self.actor.set_noise(noise if self._policy.squash_output else noise * self._unit)
 
     def _errors(self, rows: np.ndarray) -> th.Tensor:
         batch = self._expert.take(rows)
-        predicted = self._policy._predict(self._density.tensors(batch.obs), deterministic=True).flatten(1)
+        predicted = self.actor.mode(self._density.tensors(batch.obs))
         low = self._low
         high = self._high
         unit = self._unit
@@ -116,8 +105,7 @@ class CloningLoss:
             return -self._density.replayed_log_prob(self._expert, rows).mean()
         policy = self._policy
         batch = self._expert.take(rows)
-        if has_density(policy):
+        if self.actor.has_density:
             return -self._density.log_prob(batch).mean()
-        obs = self._density.tensors(batch.obs)
-        values = policy.q_net(obs) if hasattr(policy, "q_net") else policy.quantile_net(obs).mean(dim=1)
+        values = self.actor.action_values(self._density.tensors(batch.obs))
         return F.cross_entropy(values, th.tensor(batch.actions, device=policy.device))

@@ -4,7 +4,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_adversarial.data.demonstrations import Demonstrations
-from sb3_adversarial.sb3.normalization import save_for_raw_observations
+from sb3_adversarial.sb3.folding import save_for_raw_observations
 from sb3_adversarial.sb3.saving import VEC_NORMALIZE, load_model
 from sb3_adversarial.presets.prepare import prepare
 from sb3_adversarial.runs.folder import NO_PRESET, RunFolder

@@ -10,7 +10,7 @@ from stable_baselines3.common.logger import configure
 from sb3_adversarial.core.spaces import has_images
 from sb3_adversarial.data.demonstrations import Demonstrations
 from sb3_adversarial.sb3.models import make_env
-from sb3_adversarial.sb3.normalization import save_for_raw_observations
+from sb3_adversarial.sb3.folding import save_for_raw_observations
 from sb3_adversarial.presets.catalog import PRESETS
 from sb3_adversarial.sb3.saving import MODEL, VEC_NORMALIZE
 from sb3_adversarial.rewards.learned import LearnedReward

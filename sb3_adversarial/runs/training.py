@@ -17,7 +17,7 @@ from sb3_adversarial.core.spaces import has_images
 from sb3_adversarial.data.demonstrations import Demonstrations
 from sb3_adversarial.cloning.behavior_cloning import behavior_clone
 from sb3_adversarial.sb3.models import make_model
-from sb3_adversarial.sb3.normalization import save_for_raw_observations
+from sb3_adversarial.sb3.folding import save_for_raw_observations
 from sb3_adversarial.presets.catalog import PRESETS
 from sb3_adversarial.sb3.saving import MODEL, VEC_NORMALIZE, load_learner
 from sb3_adversarial.adversarial import checkpoints

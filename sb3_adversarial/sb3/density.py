@@ -1,49 +1,22 @@
 """log π(a|s) of raw transitions, by one path for expert and policy."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.distributions import DiagGaussianDistribution, StateDependentNoiseDistribution
-from stable_baselines3.common.policies import BaseModel
 
 from sb3_adversarial.core.coordinates import Coordinates
 from sb3_adversarial.core.observations import Nested, Obs, TensorObs, map_obs, passes
 from sb3_adversarial.core.spaces import value_range
 from sb3_adversarial.core.transitions import Transitions
 from sb3_adversarial.data.episodes import Episodes
+from sb3_adversarial.sb3.actor import Actor, evaluation_mode
 
 # tanh never reaches ±1, so an action on the bound is scored as one just inside it.
 _SQUASH_LIMIT = 1 - 1e-3
 _FLOOR_PER_DIMENSION = -10.0
-
-
-@contextmanager
-def evaluation_mode(module: th.nn.Module) -> Iterator[None]:
-    """Batch statistics move in training mode even without gradients. Puts each submodule back as it was."""
-    training = [submodule for submodule in module.modules() if submodule.training]
-    for submodule in training:
-        submodule.training = False
-    try:
-        yield
-    finally:
-        for submodule in training:
-            submodule.training = True
-
-
-def has_density(policy: Any) -> bool:
-    return hasattr(policy, "get_distribution") or hasattr(getattr(policy, "actor", None), "get_action_dist_params")
-
-
-def is_recurrent(policy: Any) -> bool:
-    return hasattr(policy, "lstm_actor")
-
-
-def is_maskable(policy: Any) -> bool:
-    return hasattr(getattr(policy, "action_dist", None), "apply_masking")
 
 
 class PolicyDensity:
@@ -54,15 +27,16 @@ class PolicyDensity:
 
     def __init__(self, policy: Any, coordinates: Coordinates, use_masks: bool):
         self.policy = policy
+        self._actor = Actor(policy)
         self.coordinates = coordinates
-        self.use_masks = use_masks and is_maskable(policy)
+        self.use_masks = use_masks and self._actor.is_maskable
         self.floor = _FLOOR_PER_DIMENSION * (1 + np.prod(policy.action_space.shape))
 
     @th.no_grad()
     def __call__(self, source: Any, rows: np.ndarray, transitions: Transitions) -> np.ndarray:
         """``transitions`` are ``source.take(rows)``; a recurrent policy reads their episodes from ``source``."""
         with evaluation_mode(self.policy):
-            if is_recurrent(self.policy):
+            if self._actor.is_recurrent:
                 log_probs = self.replayed_log_prob(source, rows)
             else:
                 parts = passes(len(transitions), self.policy.observation_space)
@@ -79,27 +53,18 @@ class PolicyDensity:
 
     def log_prob(self, transitions: Transitions) -> th.Tensor:
         """Differentiable, with no floor."""
-        obs = self.tensors(transitions.obs)
-        if self.use_masks:
-            distribution = self.policy.get_distribution(obs, action_masks=transitions.action_masks)
-        elif hasattr(self.policy, "get_distribution"):
-            distribution = self.policy.get_distribution(obs)
-        else:
-            mean, log_std, extra = self.policy.actor.get_action_dist_params(obs)
-            distribution = self.policy.actor.action_dist.proba_distribution(mean, log_std, **extra)
-        return self._score(distribution, transitions.actions)
+        masks = transitions.action_masks if self.use_masks else None
+        return self._score(self._actor.distribution(self.tensors(transitions.obs), masks), transitions.actions)
 
     def replayed_log_prob(self, source: Any, rows: np.ndarray) -> th.Tensor:
         """For a recurrent policy: replay each episode that ``rows`` touch, from a zero state at its first row."""
-        policy, ids = self.policy, source.episode_ids
+        ids = source.episode_ids
         needed = np.flatnonzero(np.isin(ids, ids[rows]))
         needed = needed[np.argsort(ids[needed], kind="stable")]
         log_probs = []
         for episode_rows in np.split(needed, np.flatnonzero(np.diff(ids[needed])) + 1):
             episode = source.take(episode_rows)
-            features = BaseModel.extract_features(policy, self.tensors(episode.obs), policy.pi_features_extractor)
-            latent = policy.mlp_extractor.forward_actor(policy.lstm_actor(features[:, None])[0][:, 0])
-            log_probs.append(self._score(policy._get_action_dist_from_latent(latent), episode.actions))
+            log_probs.append(self._score(self._actor.episode_distribution(self.tensors(episode.obs)), episode.actions))
         positions = np.empty(len(ids), np.int64)
         positions[needed] = np.arange(len(needed))
         return th.cat(log_probs)[th.as_tensor(positions[rows])]

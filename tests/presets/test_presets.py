@@ -16,7 +16,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 from sb3_adversarial import Demonstrations, TrainDiscriminatorCallback, behavior_clone, latest_checkpoint, prepare
 from sb3_adversarial.core.whole_images import missing_pixels
 from sb3_adversarial.evaluation.distance import SAMPLE_SIZE, StateDistance
-from sb3_adversarial.sb3.normalization import save_for_raw_observations
+from sb3_adversarial.sb3.folding import save_for_raw_observations
 from tests.tasks import (
     DISCRETE_ONLY,
     Hook,

@@ -15,7 +15,7 @@ from sb3_adversarial.core.episode_ends import TRUNCATED
 from sb3_adversarial.core.observations import Obs, concatenate, take
 from sb3_adversarial.core.samples import Sample, affordable_rows
 from sb3_adversarial.core.vec_envs import has_env_attribute
-from sb3_adversarial.sb3.density import evaluation_mode
+from sb3_adversarial.sb3.actor import evaluation_mode
 
 #: The share of steps that take a random action.
 NOISE = np.array([0, 0.15, 0.3, 0.5, 0.75, 1])

@@ -5,8 +5,8 @@ from typing import Any
 
 import torch as th
 
+from sb3_adversarial.sb3.actor import Actor
 from sb3_adversarial.sb3.checks.support import require_torch_policy
-from sb3_adversarial.sb3.hooks.frozen_actor import actor_names
 
 # A clone needs a learning rate at which an on-policy critic, which shares the optimiser, would never catch up.
 _CRITIC_SPEED = 6.0
@@ -19,19 +19,19 @@ class StepHooks:
     :param actor_speed: The share of each step that the actor takes. ``None`` leaves the steps as they are.
     """
 
-    def __init__(self, model: Any, losses: list[Callable[[], th.Tensor]], actor_speed: float | None):
+    def __init__(self, model: Any, actor: Actor, losses: list[Callable[[], th.Tensor]], actor_speed: float | None):
         self._model = model
         self._losses = losses
         self._attached_at = (model.start_time, model.num_timesteps)
         require_torch_policy(model, "protect_clone", "Remove it.")
-        optimizer = getattr(model.policy, "actor", model.policy).optimizer
+        optimizer = actor.network.optimizer
         self._speeds: dict[th.Tensor, float] = {}
         if actor_speed is not None:
             stepped = {parameter for group in optimizer.param_groups for parameter in group["params"]}
             named = {name: parameter for name, parameter in model.policy.named_parameters() if parameter in stepped}
-            actor = actor_names(model.policy, named)
+            own = actor.own_names(named)
             self._speeds = {
-                parameter: actor_speed if name in actor else _CRITIC_SPEED for name, parameter in named.items()
+                parameter: actor_speed if name in own else _CRITIC_SPEED for name, parameter in named.items()
             }
         self._before: dict[th.Tensor, th.Tensor] = {}
         self._handles = [optimizer.register_step_pre_hook(self._start), optimizer.register_step_post_hook(self._finish)]

@@ -11,6 +11,7 @@ import torch as th
 from sb3_adversarial.core.coordinates import Coordinates
 from sb3_adversarial.core.errors import NotFiniteError
 from sb3_adversarial.core.transitions import Transitions
+from sb3_adversarial.sb3.actor import Actor
 from sb3_adversarial.sb3.checks.step_audit import ExpertEnds, StepAudit
 from sb3_adversarial.sb3.checks.support import require_counting_from_zero
 from sb3_adversarial.sb3.hooks.frozen_actor import FrozenActor
@@ -70,6 +71,7 @@ class Learner(ABC):
         require_counting_from_zero(model.observation_space, model.action_space)
         remove_update_hook(model)  # SB3 gives a second learn() no word of an interrupted first one.
         self.model = model
+        self.actor = Actor(model.policy)
         self.coordinates = Coordinates(self.model.get_env())
         self._needs_next_obs = False
         self._frozen_actor: FrozenActor | None = None
@@ -93,7 +95,7 @@ class Learner(ABC):
     def accept(self, needs: Needs) -> None:
         """Prepare to meet ``needs``, or refuse them."""
         if needs.frozen_actor:
-            FrozenActor.require_supported(self.model)
+            FrozenActor.require_supported(self.model, self.actor)
         self._needs_next_obs |= needs.next_obs
         if not hasattr(self, "audit"):
             self.audit = StepAudit(self.model, self.coordinates, needs.expert_ends, self._reader)
@@ -118,11 +120,11 @@ class Learner(ABC):
     def relabel(self, terms: list[UpdateTerm]) -> None:
         """Make the next policy update learn from the sum of ``terms``."""
         if any(term.freeze_actor for term in terms):
-            self._frozen_actor = FrozenActor(self.model)
+            self._frozen_actor = FrozenActor(self.model, self.actor)
         speed = min((term.actor_speed for term in terms if term.actor_speed is not None), default=None)
         losses = [term.actor_loss for term in terms if term.actor_loss and speed != 0 and not self._frozen_actor]
         if self.will_update and (losses or speed is not None):
-            self._step_hooks = StepHooks(self.model, losses, speed)
+            self._step_hooks = StepHooks(self.model, self.actor, losses, speed)
 
     def after_update(self) -> None:
         """Undo whatever was attached to the model for one policy update. Safe to call at any time."""

@@ -11,7 +11,6 @@ from sb3_adversarial.core.observations import Nested, Obs, TensorObs, as_batch, 
 from sb3_adversarial.core.transitions import Transitions
 from sb3_adversarial.sb3.checks.reward_audit import rollout_audit
 from sb3_adversarial.sb3.checks.support import require_torch_policy
-from sb3_adversarial.sb3.density import is_recurrent
 from sb3_adversarial.sb3.hooks.update import around_next_update
 from sb3_adversarial.sb3.learners.advantages import recompute_advantages
 from sb3_adversarial.sb3.learners.base import Learner, Needs, Rollout, UpdateTerm, total_reward
@@ -116,7 +115,7 @@ class OnPolicyLearner(Learner):
         replaced = buffer.rewards.copy()
         buffer.rewards[:] = rewards
         # locals["values"] is stale in MaskablePPO and RecurrentPPO.
-        states = model._last_lstm_states.vf if is_recurrent(model.policy) else None
+        states = model._last_lstm_states.vf if self.actor.is_recurrent else None
         last_values = self._values(obs_as_tensor(model._last_obs, model.device), states, model._last_episode_starts)
         recompute_advantages(buffer, last_values, model._last_episode_starts)
         if not self._is_audited:
