@@ -54,7 +54,8 @@ class RolloutHistory:
 
     def take(self, rows: np.ndarray) -> Transitions:
         positions = self._positions(rows)
-        return Transitions(**{name: take(self._columns.get(name), positions) for name in _COLUMNS})
+        columns: dict[str, Nested] = dict.fromkeys(_COLUMNS) | self._columns
+        return Transitions(**{name: take(columns[name], positions) for name in _COLUMNS})
 
     def segment_rows(self, rows: np.ndarray, length: int) -> np.ndarray:
         return segment_rows(self.episode_ids, rows, length)

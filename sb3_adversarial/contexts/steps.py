@@ -105,11 +105,13 @@ class StepReader:
 
     @classmethod
     def fit(cls, episodes: Sequence[Transitions]) -> "StepReader":
-        obs, actions = (concatenate([getattr(steps, name) for steps in episodes]) for name in ("obs", "actions"))
+        def column(name: str) -> Obs:
+            return concatenate([getattr(steps, name) for steps in episodes])
+
+        obs = column("obs")
         states = Columns.fit(obs)
-        if actions is None:
-            actions = states(concatenate([steps.next_obs for steps in episodes])) - states(obs)
-        return cls(states, Columns.fit(actions), _shapes(episodes[0]))
+        moves = states(column("next_obs")) - states(obs) if episodes[0].actions is None else column("actions")
+        return cls(states, Columns.fit(moves), _shapes(episodes[0]))
 
     def __call__(self, steps: Transitions) -> Steps:
         reads_actions = len(self.shapes) == 2

@@ -100,7 +100,7 @@ def reenact(episodes: Episodes, env: gym.Env, n_steps: int) -> Iterator[None]:
     is_plain = isinstance(obs, np.ndarray) and obs.ndim <= 2 and obs.shape[1:] == env.observation_space.shape
     if is_plain and (restore := _working_restore(env, isinstance(env.observation_space, spaces.Discrete))):
         for step in range(n_steps):
-            restore(env.unwrapped, take(obs, step))
+            restore(env.unwrapped, np.asarray(obs)[step])
             yield
     elif episodes.actions is not None and any(_matches(env.reset(seed=seed)[0], take(obs, 0)) for seed in _USUAL_SEEDS):
         yield
@@ -132,7 +132,7 @@ def replay(episodes: Episodes, env: VecEnv) -> str:
         wrapped: Any = inner.envs[0]
         is_whole = episodes.observations.shape[1:] == wrapped.observation_space.shape
         restore = _working_restore(wrapped, exact) if is_whole and episodes.observations.ndim <= 2 else None
-    if restore is None:
+    if restore is None or not isinstance(episodes.observations, np.ndarray):
         return "not possible, because an observation does not determine this environment's next step"
     if _is_mujoco(wrapped.unwrapped):
         # Hopper and Walker2d clip the velocities that they show, so those states are lost.

@@ -7,7 +7,7 @@ import torch as th
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from sb3_adversarial.core.errors import NotFiniteError
-from sb3_adversarial.core.observations import take
+from sb3_adversarial.core.observations import map_obs
 from sb3_adversarial.core.tensors import Arrays, arrays_to_tensors, has_fused_adam, tensors_to_arrays
 from sb3_adversarial.core.transitions import Transitions
 from sb3_adversarial.discriminators.base import Discriminator
@@ -78,7 +78,7 @@ class DiscriminatorTrainer:
             last = preprocessor.extract(rows_from((steps - 1) * size))
             expert_rewards, policy_rewards = discriminator.policy_reward(last).cpu().chunk(2)
             if termination_rates is not None:
-                policy_half = Batch(*(take(column, slice(size, None)) for column in last))
+                policy_half = Batch(*(map_obs(lambda part: part[size:], column) for column in last))
                 discriminator.fit_absorbing_state(policy_half, *termination_rates)
                 metrics["absorbing_reward"] = discriminator.absorbing_reward().item()
         metrics |= {"expert_reward": expert_rewards.mean().item(), "policy_reward": policy_rewards.mean().item()}

@@ -77,7 +77,7 @@ class RawPolicy(nn.Module):
         frames = []
         is_padding: Any = None
         for index in range(stacking.n_frames):
-            frame = map_obs(lambda parts, index=index: parts[index], chunks)
+            frame: TensorObs = map_obs(lambda parts, index=index: parts[index], chunks)
             frames.append(self._normalized_frame(frame, coordinates))
             if index < stacking.n_frames - 1:
                 # The zeros before an episode's start are added after normalisation, so they stay zeros.
