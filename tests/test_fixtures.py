@@ -41,9 +41,12 @@ def test_reward(path, facts):
     assert_rewards_as_saved(LearnedReward.load(path), facts)
 
 
-def test_fitted_reward():
-    reward, steps = LearnedReward.load(FOLDER / "fitted-v2.zip"), Demonstrations.load(EXPERT).transitions()
-    facts = json.loads((FOLDER / "fitted-v2.json").read_text())
+@pytest.mark.parametrize("version", range(2, FORMAT_VERSIONS["reward"] + 1))
+def test_fitted_reward(version, tmp_path):
+    LearnedReward.load(FOLDER / f"fitted-v{version}.zip").save(tmp_path / "again.zip")
+    reward = LearnedReward.load(tmp_path / "again.zip")
+    steps = Demonstrations.load(EXPERT).transitions()
+    facts = json.loads((FOLDER / f"fitted-v{version}.json").read_text())
     np.testing.assert_allclose(reward(steps.obs, steps.actions), facts["rewards"], atol=1e-4)
     np.testing.assert_allclose(reward.termination_reward(0.9, steps.obs), facts["terminations"], atol=1e-3)
 

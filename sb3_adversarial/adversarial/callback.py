@@ -17,7 +17,7 @@ from sb3_adversarial.core.archive import PathLike
 from sb3_adversarial.core.options import Schedule
 from sb3_adversarial.data.demonstrations import DemonstrationSource
 from sb3_adversarial.discriminators.base import Discriminator
-from sb3_adversarial.rewards.fitting.sources import fit_reward
+from sb3_adversarial.rewards.fitting.sources import TrainedRun, fit_reward
 from sb3_adversarial.rewards.learned import LearnedReward
 from sb3_adversarial.sb3.learners import learner_class
 
@@ -146,7 +146,11 @@ class TrainDiscriminatorCallback(BaseCallback):
         """
         if steps != 0 and self._run is not None:
             self._run.is_broken_off = True
-        return fit_reward(self._state, model or getattr(self, "model", None), steps)
+        adversary = self._state.adversary
+        past = adversary.reservoir.samples
+        demonstrations = self._state.demonstrations
+        run = TrainedRun(adversary.spec, self.discriminator, demonstrations, past, adversary.steps_seen, adversary.rng)
+        return fit_reward(run, model or getattr(self, "model", None), steps)
 
     @property
     def metrics(self) -> dict[str, float]:

@@ -11,6 +11,7 @@ from sb3_adversarial.adversarial.checkpoints import CheckpointWriter
 from sb3_adversarial.adversarial.negatives import RolloutHistory
 from sb3_adversarial.adversarial.reservoir import Reservoir
 from sb3_adversarial.adversarial.settings import Settings
+from sb3_adversarial.core.samples import example_observations
 from sb3_adversarial.core.tensors import own_torch_random
 from sb3_adversarial.data.demonstrations import Demonstrations, DemonstrationSource
 from sb3_adversarial.discriminators.spec import DiscriminatorSpec
@@ -88,4 +89,8 @@ class CallbackState:
         return self.started
 
     def reward(self) -> LearnedReward:
-        return LearnedReward(self.adversary.spec, self.adversary.trainer.discriminator, self.settings.absorbing)
+        adversary = self.adversary
+        examples = example_observations(adversary.reservoir.samples)
+        return LearnedReward(
+            adversary.spec, adversary.trainer.discriminator, self.settings.absorbing, examples=examples
+        )

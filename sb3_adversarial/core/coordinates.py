@@ -6,6 +6,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -125,7 +126,7 @@ class Coordinates:
             channels_first = (stacker.sub_stacked_observations[key] if key else stacker).channels_first
             axis = -len(part.shape) if channels_first else -1
             axes[key] = {-3: -1, -1: -2}[axis] if key in self._transposed else axis
-            stacked[key] = reshaped_box(part, lambda bound, axis=axes[key]: bound.repeat(stacker.n_stack, axis))
+            stacked[key] = reshaped_box(part, partial(np.repeat, repeats=stacker.n_stack, axis=axes[key]))
         self.stacking = Stacking(stacker.n_stack, axes.get("", axes))
         self.stacks_normalized = self.normalizer is not None
         if self.normalizer is None:

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.utils import LinearSchedule
 
+#: Keyword arguments that a user or a file gives to some class.
+Kwargs = dict[str, Any]
 Schedule = float | str | list[float] | Callable[[float], float]
 
 
@@ -46,7 +48,7 @@ def boolean(name: str, value: object) -> bool:
     return bool(value)
 
 
-def schedule(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> Schedule:
+def schedule(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> Schedule:
     """Check a schedule and reduce it to a number, ``[start, end, end_fraction]`` or the user's own function."""
     if isinstance(value, LinearSchedule):
         value = [value.start, value.end, value.end_fraction]
@@ -68,7 +70,7 @@ def schedule_value(checked_schedule: Schedule, progress_remaining: float) -> flo
     return float(checked_schedule(progress_remaining) if callable(checked_schedule) else checked_schedule)
 
 
-def imported(name: str, value: Any) -> Any:
+def imported(name: str, value: object) -> object:
     """The object that a dotted path such as ``"my_package.module.Class"`` names; anything else as it is."""
     if not isinstance(value, str):
         return value

@@ -1,13 +1,15 @@
 """What is kept of a policy in order to fit a reward."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from sb3_adversarial.core.observations import Obs, leaves
+from sb3_adversarial.core.observations import Obs, leaves, n_rows, spread_rows, take
 
 _MOST_BYTES = 2**26
 _MOST_ROWS = 20_000
+_EXAMPLES = 16
 
 
 @dataclass
@@ -16,16 +18,21 @@ class Sample:
 
     :param endings: Those from which a step terminated.
     :param termination_rate: The share of its steps that terminated.
-    :param advice: For each row of ``obs``, the action that the expert or the trained policy takes there.
+    :param actions: For each row of ``obs``, the action that the expert or the trained policy takes there.
     """
 
     obs: Obs
     endings: Obs
     termination_rate: float
-    advice: np.ndarray | None = None
+    actions: np.ndarray | None = None
 
 
 def affordable_rows(like: Obs) -> int:
     """How many such observations one source of samples may hold."""
     row_bytes = sum(part[:1].nbytes for part in leaves(like).values())
     return int(np.clip(_MOST_BYTES // row_bytes, 256, _MOST_ROWS))
+
+
+def example_observations(samples: Sequence[Sample]) -> Obs | None:
+    """A few of the last sample's, for a ``LearnedReward`` to keep."""
+    return take(samples[-1].obs, spread_rows(n_rows(samples[-1].obs), _EXAMPLES)) if samples else None

@@ -1,5 +1,6 @@
 """The supported Gymnasium spaces: refusing others, comparing them, and writing them as data."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from stable_baselines3.common.preprocessing import is_image_space
 
 from sb3_adversarial.core.observations import leaves, map_obs
 
+SpaceData = dict[str, Any]
 _PLAIN = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
 
@@ -30,13 +32,13 @@ def has_images(space: spaces.Space) -> bool:
     return any(map(is_image, leaves(space).values()))
 
 
-def is_channels_last(space: Any) -> bool:
-    return is_image(space) and int(np.argmin(space.shape)) != 0
+def is_channels_last(space: spaces.Space) -> bool:
+    return is_image(space) and int(np.argmin(space.shape or ())) != 0
 
 
-def reshaped_box(space: Any, function: Any) -> spaces.Box:
+def reshaped_box(space: spaces.Box, function: Callable[[np.ndarray], np.ndarray]) -> spaces.Box:
     """The space of ``function(x)``, for a function that only rearranges the elements of ``x``."""
-    return spaces.Box(function(space.low), function(space.high), dtype=space.dtype)
+    return spaces.Box(function(space.low), function(space.high), dtype=space.low.dtype.type)
 
 
 def value_range(space: Any) -> tuple[Any, Any]:
@@ -52,7 +54,7 @@ def value_range(space: Any) -> tuple[Any, Any]:
 def same_layout(first: spaces.Space, second: spaces.Space) -> bool:
     """Whether values of one space mean the same in the other. The bounds of a Box may differ."""
 
-    def layout(space: Any) -> Any:
+    def layout(space: spaces.Space) -> object:
         if isinstance(space, spaces.Box):
             return "Box", space.shape, is_image(space)
         if not isinstance(space, _PLAIN):
@@ -62,7 +64,7 @@ def same_layout(first: spaces.Space, second: spaces.Space) -> bool:
     return bool(map_obs(layout, first) == map_obs(layout, second))
 
 
-def space_to_data(space: Any) -> dict[str, Any]:
+def space_to_data(space: spaces.Space) -> SpaceData:
     if isinstance(space, spaces.Dict):
         return {"type": "Dict", "spaces": [[key, space_to_data(part)] for key, part in space.items()]}
     if isinstance(space, spaces.Box):
@@ -71,10 +73,11 @@ def space_to_data(space: Any) -> dict[str, Any]:
         return {"type": "Discrete", "n": space.n, "start": space.start}
     if isinstance(space, spaces.MultiDiscrete):
         return {"type": "MultiDiscrete", "nvec": space.nvec, "start": value_range(space)[0]}
+    assert isinstance(space, spaces.MultiBinary)
     return {"type": "MultiBinary", "n": space.n}
 
 
-def space_from_data(data: dict[str, Any]) -> spaces.Space:
+def space_from_data(data: SpaceData) -> spaces.Space:
     if data["type"] == "Dict":
         return spaces.Dict([(key, space_from_data(part)) for key, part in data["spaces"]])
     if data["type"] == "Box":

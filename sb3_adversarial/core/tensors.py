@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import TypeVar
 
 import numpy as np
 import torch as th
 
 Arrays = dict[str, np.ndarray]
+ArrayOrTensor = TypeVar("ArrayOrTensor", np.ndarray, th.Tensor)
 
 
 @contextmanager
@@ -24,7 +26,7 @@ def own_torch_random(rng: np.random.Generator, device: th.device) -> Iterator[No
 
 @contextmanager
 def denormals_flushed() -> Iterator[None]:
-    """The momentum of a dead unit decays into denormal numbers, on which Intel's processors crawl."""
+    """The momentum of a dead unit decays into denormal numbers, which are very slow on Intel's processors."""
     was_flushing = (th.tensor(1e-30) * 1e-10).item() == 0
     th.set_flush_denormal(True)
     try:
@@ -35,6 +37,16 @@ def denormals_flushed() -> Iterator[None]:
 
 def has_fused_adam(device: th.device) -> bool:
     return device.type == "cuda" or (device.type == "cpu" and th.__version__ >= "2.4")
+
+
+def as_tensor(values: np.ndarray | th.Tensor, dtype: str) -> th.Tensor:
+    """With no copy where none is needed. A tensor is only cast, so that code which calls this can be traced.
+
+    :param dtype: A name that NumPy and torch share, such as "float32".
+    """
+    if isinstance(values, th.Tensor):
+        return values.to(getattr(th, dtype))
+    return th.from_numpy(np.require(values, dtype, ["C", "W"]))
 
 
 def tensors_to_arrays(tensors: Mapping[str, th.Tensor]) -> Arrays:

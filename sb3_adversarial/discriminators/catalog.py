@@ -2,9 +2,9 @@
 
 import inspect
 from collections.abc import Mapping
-from typing import Any
 
 from sb3_adversarial.core import options
+from sb3_adversarial.core.options import Kwargs
 from sb3_adversarial.discriminators.airl import AIRL
 from sb3_adversarial.discriminators.amp import AMP
 from sb3_adversarial.discriminators.base import Discriminator
@@ -33,19 +33,19 @@ def resolve_class(discriminator: str | type[Discriminator]) -> type[Discriminato
     return found
 
 
-def resolve_kwargs(kind: type[Discriminator], kwargs: Mapping[str, Any] | None) -> dict[str, Any]:
+def resolve_kwargs(kind: type, kwargs: Mapping[str, object] | None) -> Kwargs:
     if not isinstance(kwargs, Mapping | None):
         raise ValueError(f"discriminator_kwargs must be a dict, not {kwargs!r}.")
     options.require_known("discriminator_kwargs option", kwargs or {}, option_defaults(kind))
     return {key: options.imported(key, value) if key in IMPORTABLE else value for key, value in (kwargs or {}).items()}
 
 
-def option_defaults(kind: type[Discriminator], instead: Mapping[type, dict[str, Any]] | None = None) -> dict[str, Any]:
+def option_defaults(kind: type, instead: Mapping[type, Kwargs] | None = None) -> Kwargs:
     """The default of each name that ``discriminator_kwargs`` may hold.
 
     :param instead: What to take as the defaults of some of its base classes.
     """
-    defaults: dict[str, Any] = {}
+    defaults: Kwargs = {}
     for base in kind.__mro__:
         if "__init__" in vars(base):
             parameters = list(inspect.signature(vars(base)["__init__"]).parameters.values())[1:]

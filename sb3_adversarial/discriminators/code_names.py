@@ -13,26 +13,29 @@ from sb3_adversarial.discriminators.base import Discriminator
 from sb3_adversarial.discriminators.catalog import BUILT_IN
 from sb3_adversarial.discriminators.networks import ACTIVATIONS
 
+#: A user's replacements for the options in a file, by name.
+CustomObjects = Mapping[str, Any]
+
 
 class _MissingCode(Exception):
     """A file names a class or function that has not been supplied."""
 
 
-def _subclasses(base: Any) -> Iterator[type]:
+def _subclasses(base: type[object]) -> Iterator[type]:
     yield base
     for subclass in base.__subclasses__():
         yield from _subclasses(subclass)
 
 
-def _name(value: Any) -> str:
+def _name(value: object) -> str:
     # Short names for our own classes and torch's, so that files outlive a move between modules.
-    if any(value is known for known in (*BUILT_IN.values(), Discriminator, *ACTIVATIONS.values())):
+    if isinstance(value, type) and value in (*BUILT_IN.values(), Discriminator, *ACTIVATIONS.values()):
         return value.__name__
     named = value if hasattr(value, "__qualname__") else type(value)
     return f"{named.__module__}.{named.__qualname__}"
 
 
-def code_to_names(value: Any) -> Any:
+def code_to_names(value: object) -> Any:
     """Replace each class or function in nested options by its name."""
     if isinstance(value, Mapping):
         return {key: code_to_names(item) for key, item in value.items()}
@@ -41,7 +44,7 @@ def code_to_names(value: Any) -> Any:
     return value if isinstance(value, str | int | float | np.ndarray | np.generic | None) else {"$code": _name(value)}
 
 
-def names_to_code(value: Any, custom_objects: Mapping[str, Any], option: str = "") -> Any:
+def names_to_code(value: object, custom_objects: CustomObjects, option: str = "") -> Any:
     """The reverse. Nothing is imported: a name must be a class that is already defined, or be in ``custom_objects``."""
     if option in custom_objects:
         return custom_objects[option]
@@ -60,7 +63,15 @@ def names_to_code(value: Any, custom_objects: Mapping[str, Any], option: str = "
     return defined[value["$code"]]
 
 
-def require_replaceable(custom_objects: Iterable[str], saved: Mapping[str, Any]) -> None:
+def defined_subclass(saved: dict[str, str], base: type) -> type:
+    """The subclass of ``base`` that ``code_to_names`` gave as ``saved``."""
+    defined = {_name(known): known for known in _subclasses(base)}
+    if (name := saved["$code"]) not in defined:
+        raise _MissingCode(f"was made with {name}, and files hold no code. Import that class before loading it.")
+    return defined[name]
+
+
+def require_replaceable(custom_objects: Iterable[str], saved: Mapping[str, object]) -> None:
     """Each key must name one of the saved options, or an option inside one."""
 
     def keys(value: object) -> list[str]:

@@ -6,6 +6,7 @@ import numpy as np
 import torch as th
 from torch import nn
 
+from sb3_adversarial.core.tensors import as_tensor
 from sb3_adversarial.discriminators.networks import ABSOLUTE_FLOOR, RELATIVE_FLOOR, RunningStandardizer
 
 _SAMPLE = 128
@@ -21,7 +22,7 @@ _FLOAT64_NOISE = 1e-10
 
 
 class Conditioner(nn.Module):
-    """``(values − origin) / unit``, in float64 and in NumPy, because some devices have no float64."""
+    """``(values − origin) / unit``, in float64 and on the CPU, because some devices have no float64."""
 
     origin: th.Tensor
     unit: th.Tensor
@@ -31,13 +32,12 @@ class Conditioner(nn.Module):
         self.register_buffer("origin", th.zeros(tuple(shape)))
         self.register_buffer("unit", th.ones(tuple(shape)))
 
-    def forward(self, values: np.ndarray) -> np.ndarray:
-        origin, unit = _row(self.origin), _row(self.unit)
-        if not origin.any() and (unit == 1).all():
+    def forward(self, values: np.ndarray | th.Tensor) -> np.ndarray | th.Tensor:
+        if not _row(self.origin).any() and (_row(self.unit) == 1).all():
             return values
-        return (values.reshape(len(values), -1).astype(np.float64) - origin) / unit
+        return (as_tensor(values, "float64").reshape(-1, *self.origin.shape) - self.origin.cpu()) / self.unit.cpu()
 
-    def fit(self, sides: Sequence[np.ndarray], standardizer: RunningStandardizer) -> list[np.ndarray]:
+    def fit(self, sides: Sequence[np.ndarray], standardizer: RunningStandardizer) -> list[np.ndarray | th.Tensor]:
         """Rescale the columns that ``standardizer`` would flatten, and return what it should learn from."""
         sides = [side.reshape(len(side), -1) for side in sides]
         samples = [side[:: len(side) // _SAMPLE + 1].astype(np.float64) for side in sides]
@@ -57,8 +57,9 @@ class Conditioner(nn.Module):
 
     def _rescale(self, column: int, sides: list[np.ndarray], floor: float, standardizer: RunningStandardizer) -> None:
         values = np.concatenate(sides, dtype=np.float64)
-        mean, spread = values.mean(), values.std()
-        # Within a side, because the same constant may be rounded differently in the demonstrations.
+        mean = values.mean()
+        spread = values.std()
+        # It must vary within the expert's or the policy's rows, because the two may round one constant differently.
         if spread < _HIDDEN * floor and any(map(_varies, sides)):
             origin = float(np.float32(mean))
             self.origin.view(-1)[column] = origin

@@ -1,9 +1,8 @@
-"""Raw observations and actions as network inputs."""
+"""Raw observations and actions as network inputs. They come as arrays, or as tensors when ONNX traces this code."""
 
 import copy
 import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import torch as th
@@ -14,9 +13,12 @@ from torch import nn
 from sb3_adversarial.core import options
 from sb3_adversarial.core.observations import Nested, Obs, TensorObs, leaves, map_obs, map_space, stack
 from sb3_adversarial.core.spaces import is_channels_last, is_image, reshaped_box, value_range
+from sb3_adversarial.core.tensors import ArrayOrTensor, as_tensor
 from sb3_adversarial.discriminators.conditioning import Conditioner
 from sb3_adversarial.discriminators.networks import RunningStandardizer
 
+#: The columns to look at, or a function from a batch of observations to ``(n, k)`` features.
+Features = Callable[[Obs], np.ndarray] | Sequence[int] | None
 _SMALLEST_CNN_SIDE = 36
 
 
@@ -28,8 +30,9 @@ class ValueEncoder(nn.Module):
     """Standardises a Box, one-hots discrete values, and keeps an image as uint8 with its channels first."""
 
     device_marker: th.Tensor
+    offsets: th.Tensor
 
-    def __init__(self, space: Any, normalize: bool):
+    def __init__(self, space: spaces.Space, normalize: bool):
         super().__init__()
         self.space = space
         self.is_image = is_image(space)
@@ -40,39 +43,42 @@ class ValueEncoder(nn.Module):
             low, high = (np.ravel(bound) for bound in value_range(space))
             counts = high - low + 1
             self.size = int(counts.sum())
-            self.offsets = np.cumsum(counts) - counts - low
+            self.register_buffer("offsets", as_tensor(np.cumsum(counts) - counts - low, "int64"), persistent=False)
         standardize = normalize and isinstance(space, spaces.Box) and not self.is_image
         self.standardizer = RunningStandardizer(self.shape) if standardize else None
         self.conditioner = Conditioner(self.shape) if standardize else None
         self.register_buffer("device_marker", th.zeros(()), persistent=False)
 
-    def clip(self, values: Nested) -> np.ndarray:
-        return values.clip(self.space.low, self.space.high) if isinstance(self.space, spaces.Box) else values
+    def clip(self, values: ArrayOrTensor) -> ArrayOrTensor:
+        if not isinstance(self.space, spaces.Box):
+            return values
+        if isinstance(values, th.Tensor):
+            return values.maximum(values.new_tensor(self.space.low)).minimum(values.new_tensor(self.space.high))
+        return values.clip(self.space.low, self.space.high)
 
     def update_statistics(self, *sides: np.ndarray) -> None:
         if self.standardizer is not None and self.conditioner is not None:
             for values in self.conditioner.fit(sides, self.standardizer):
-                self.standardizer.update(self._tensor(values, np.float32))
+                self.standardizer.update(self._tensor(values, "float32"))
 
-    def forward(self, values: np.ndarray) -> th.Tensor:
+    def forward(self, values: np.ndarray | th.Tensor) -> th.Tensor:
         if self.is_image:
-            images = self._tensor(values, np.uint8)
+            images = self._tensor(values, "uint8")
             return images.permute(0, 3, 1, 2) if is_channels_last(self.space) else images
         if self.is_categorical:
-            columns = self._tensor(values.reshape(len(values), -1) + self.offsets, np.int64).flatten(1)
-            return th.zeros(len(values), self.size, device=columns.device).scatter_(1, columns, 1.0)
-        floats = self._tensor(values if self.conditioner is None else self.conditioner(values), np.float32)
+            columns = self._tensor(values, "int64").flatten(1) + self.offsets
+            return th.zeros(columns.shape[0], self.size, device=columns.device).scatter_(1, columns, 1.0)
+        floats = self._tensor(values if self.conditioner is None else self.conditioner(values), "float32")
         return floats if self.standardizer is None else self.standardizer(floats)
 
-    def _tensor(self, values: np.ndarray, dtype: Any) -> th.Tensor:
-        array = np.require(values, dtype, ["C", "W"]).reshape(len(values), *self.shape)
-        return th.from_numpy(array).to(self.device_marker.device)
+    def _tensor(self, values: np.ndarray | th.Tensor, dtype: str) -> th.Tensor:
+        return as_tensor(values, dtype).reshape(values.shape[0], *self.shape).to(self.device_marker.device)
 
 
 class ObservationSelector:
     """The part of an observation that the discriminator may see: some Dict keys, some columns, or a function of it."""
 
-    def __init__(self, space: Any, obs_keys: Sequence[str] | None, features: Callable | Sequence[int] | None):
+    def __init__(self, space: spaces.Space, obs_keys: Sequence[str] | None, features: Features):
         self.obs_keys = obs_keys
         self.features = features
         self.space = space
@@ -103,13 +109,16 @@ class ObservationSelector:
             obs = {key: obs[key] for key in self.obs_keys}
         if self.features is None:
             return obs
-        selected = self.features(obs) if callable(self.features) else obs.reshape(len(obs), -1)[:, list(self.features)]
+        features = self.features
+        selected = features(obs) if callable(features) else obs.reshape(obs.shape[0], -1)[:, list(features)]
+        if isinstance(selected, th.Tensor) and th.jit.is_tracing():
+            return selected
         selected = np.asarray(selected)
         return selected if selected.dtype == np.float64 else selected.astype(np.float32, copy=False)
 
 
 def _default_extractor(space: spaces.Space) -> tuple[type[BaseFeaturesExtractor], spaces.Space]:
-    def flatten_small_image(part: Any) -> spaces.Space:
+    def flatten_small_image(part: spaces.Box) -> spaces.Space:
         too_small = is_image(part) and min(part.shape[1:]) < _SMALLEST_CNN_SIDE
         return spaces.Box(0.0, 1.0, part.shape) if too_small else part
 
@@ -122,10 +131,16 @@ def _default_extractor(space: spaces.Space) -> tuple[type[BaseFeaturesExtractor]
 class ObservationEncoder(nn.Module):
     """``prepare`` does the fixed work, once a round; ``forward`` runs the features extractor, once a step."""
 
-    def __init__(self, space: Any, normalize: bool, extractor_class: Any, extractor_kwargs: dict[str, Any] | None):
+    def __init__(
+        self,
+        space: spaces.Space,
+        normalize: bool,
+        extractor_class: type[nn.Module] | None,
+        extractor_kwargs: Mapping[str, object] | None,
+    ):
         super().__init__()
         self.keys = list(space.keys()) if isinstance(space, spaces.Dict) else None
-        self.parts: Any = nn.ModuleList(ValueEncoder(part, normalize) for part in leaves(space).values())
+        self.parts = nn.ModuleList(ValueEncoder(part, normalize) for part in leaves(space).values())
         extractor_space = map_space(
             lambda part: reshaped_box(part, lambda x: x.transpose(2, 0, 1)) if is_channels_last(part) else part, space
         )
@@ -133,8 +148,12 @@ class ObservationEncoder(nn.Module):
             extractor_class, extractor_space = _default_extractor(extractor_space)
         elif not (isinstance(extractor_class, type) and issubclass(extractor_class, BaseFeaturesExtractor)):
             raise ValueError(f"features_extractor_class must subclass BaseFeaturesExtractor, not {extractor_class!r}.")
-        self.extractor = extractor_class(extractor_space, **(extractor_kwargs or {}))
+        self.extractor = extractor_class(extractor_space, **(extractor_kwargs or {}))  # type: ignore[arg-type]
         self.size = int(self.extractor.features_dim)
+
+    @property
+    def is_trainable(self) -> bool:
+        return any(True for _ in self.parameters())
 
     def update_statistics(self, *sides: Obs) -> None:
         map_obs(ValueEncoder.update_statistics, self._encoders(), *sides)
@@ -145,5 +164,8 @@ class ObservationEncoder(nn.Module):
     def forward(self, prepared: TensorObs) -> th.Tensor:
         return self.extractor(map_obs(as_float, prepared))
 
-    def _encoders(self) -> Any:
+    def encode(self, obs: Obs) -> th.Tensor:
+        return self(self.prepare(obs))
+
+    def _encoders(self) -> nn.Module | dict[str, nn.Module]:
         return self.parts[0] if self.keys is None else dict(zip(self.keys, self.parts, strict=True))

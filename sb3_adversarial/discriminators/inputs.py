@@ -1,15 +1,26 @@
 """The one path from raw transitions to the tensors that a discriminator reads, for expert and policy alike."""
 
-from collections.abc import Callable
+import copy
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 import torch as th
+from gymnasium import spaces
+from torch import nn
 
+from sb3_adversarial.core import options
 from sb3_adversarial.core.observations import Obs, TensorObs, leaves, map_obs
+from sb3_adversarial.core.tensors import as_tensor
 from sb3_adversarial.core.transitions import Transitions
-from sb3_adversarial.discriminators.encoders import ObservationEncoder, ObservationSelector, ValueEncoder, as_float
+from sb3_adversarial.discriminators.encoders import (
+    Features,
+    ObservationEncoder,
+    ObservationSelector,
+    ValueEncoder,
+    as_float,
+)
 
 INPUTS = ("obs", "action", "next_obs")
 
@@ -61,27 +72,54 @@ class Preprocessor:
     action_encoder: ValueEncoder
     used: tuple[str, ...]
 
+    @classmethod
+    def inside(
+        cls,
+        module: nn.Module,
+        observation_space: spaces.Space,
+        action_space: spaces.Space,
+        inputs: Sequence[str],
+        *,
+        normalize: bool = True,
+        obs_keys: Sequence[str] | None = None,
+        features: Features = None,
+        extractor_class: type[nn.Module] | None = None,
+        extractor_kwargs: Mapping[str, object] | None = None,
+    ) -> "Preprocessor":
+        """Its encoders become submodules of ``module``, so that they are trained, moved and saved with it."""
+        options.require_known("input", inputs, INPUTS)
+        # Copies, because extractors sample from a space, and that would move the model's random stream.
+        selector = ObservationSelector(copy.deepcopy(observation_space), obs_keys, features)
+        module.obs_encoder = obs = ObservationEncoder(selector.space, normalize, extractor_class, extractor_kwargs)
+        module.action_encoder = action = ValueEncoder(action_space, normalize)
+        return cls(selector, obs, action, tuple(name for name in INPUTS if name in inputs))
+
+    @property
+    def device(self) -> th.device:
+        return self.action_encoder.device_marker.device
+
+    def encode(self, raw: Transitions) -> Batch:
+        return self.extract(self.prepare(self.select(raw)))
+
     def select(self, raw: Transitions) -> Transitions:
         return replace(raw, obs=self.selector(raw.obs), next_obs=self.selector(raw.next_obs))
 
     def update_statistics(self, *selected: Transitions) -> None:
-        """Give both sides at once: a column's scale is judged from the two together."""
+        """Give the expert's and the policy's at once: a column's scale is judged from the two together."""
         self.obs_encoder.update_statistics(*(side.obs for side in selected))
         if "action" in self.used:
-            self.action_encoder.update_statistics(*(self.action_encoder.clip(side.actions) for side in selected))
+            self.action_encoder.update_statistics(*map(self._clipped_actions, selected))
 
     def prepare(self, selected: Transitions) -> Inputs:
-        actions = self.action_encoder
-
         def observations(name: str, values: Obs | None) -> TensorObs | None:
             return self.obs_encoder.prepare(values) if name in self.used and values is not None else None
 
         def column(values: np.ndarray) -> th.Tensor:
-            return th.tensor(values, dtype=th.float32, device=actions.device_marker.device)
+            return as_tensor(values, "float32").to(self.device)
 
         return Inputs(
             observations("obs", selected.obs),
-            actions(actions.clip(selected.actions)).flatten(1) if "action" in self.used else None,
+            self.action_encoder(self._clipped_actions(selected)).flatten(1) if "action" in self.used else None,
             observations("next_obs", selected.next_obs),
             column(selected.terminated),
             None if selected.log_probs is None else column(selected.log_probs),
@@ -90,3 +128,7 @@ class Preprocessor:
     def extract(self, inputs: Inputs) -> Batch:
         obs, next_obs = (None if x is None else self.obs_encoder(x) for x in (inputs.obs, inputs.next_obs))
         return Batch(obs, inputs.action, next_obs, inputs.terminated, inputs.log_prob)
+
+    def _clipped_actions(self, steps: Transitions) -> np.ndarray:
+        assert steps.actions is not None
+        return self.action_encoder.clip(steps.actions)

@@ -1,85 +1,93 @@
-"""How a discriminator is built: from a user's options, and again from a file."""
+"""How a discriminator or a reward model is built: from a user's options, and again from a file."""
 
 import json
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, TypedDict
+from typing import Generic, TypedDict, TypeVar
 
 import torch as th
 from gymnasium import spaces
+from torch import nn
 
-from sb3_adversarial.core.spaces import space_from_data, space_to_data
+from sb3_adversarial.core.options import Kwargs
+from sb3_adversarial.core.spaces import SpaceData, space_from_data, space_to_data
 from sb3_adversarial.core.tensors import Arrays, arrays_to_tensors
 from sb3_adversarial.discriminators import format_1
 from sb3_adversarial.discriminators.base import Discriminator
 from sb3_adversarial.discriminators.catalog import IMPORTABLE, option_defaults, resolve_class, resolve_kwargs
-from sb3_adversarial.discriminators.code_names import code_to_names, names_to_code
+from sb3_adversarial.discriminators.code_names import CustomObjects, code_to_names, names_to_code
+
+Module = TypeVar("Module", bound=nn.Module, covariant=True)
+Spec = TypeVar("Spec", bound="ModuleSpec")
 
 
 class SpecData(TypedDict):
-    discriminator: dict[str, str]
-    kwargs: dict[str, Any]  # The options that were given.
-    defaults: dict[str, Any]  # The default of every option, when it was saved. Not in format 1.
-    observation_space: dict[str, Any]
-    action_space: dict[str, Any]
+    discriminator: dict[str, str]  # The class, whether or not it is a discriminator.
+    kwargs: Kwargs  # The options that were given.
+    defaults: Kwargs  # The default of every option, when it was saved. Not in format 1.
+    observation_space: SpaceData
+    action_space: SpaceData
     gamma: float
 
 
 @dataclass(frozen=True)
-class DiscriminatorSpec:
-    discriminator: type[Discriminator]
-    kwargs: dict[str, Any]
+class ModuleSpec(Generic[Module]):
+    module_class: type[Module]
+    kwargs: Kwargs
     observation_space: spaces.Space
     action_space: spaces.Space
     gamma: float
 
-    def build(self) -> Discriminator:
-        return self.discriminator(self.observation_space, self.action_space, self.gamma, **self.kwargs)
+    def build(self) -> Module:
+        return self.module_class(self.observation_space, self.action_space, self.gamma, **self.kwargs)
 
-    def restore(self, weights: Arrays) -> Discriminator:
+    def restore(self, weights: Arrays) -> Module:
         """Draws nothing from the user's random stream."""
         with th.random.fork_rng(devices=[]):
-            discriminator = self.build()
-        discriminator.load_state_dict(format_1.migrate_weights(discriminator, arrays_to_tensors(weights)))
-        return discriminator
-
-    def option_names(self) -> dict[str, Any]:
-        """What ``custom_objects`` may replace."""
-        return {
-            "discriminator": 0,
-            "gamma": 0,
-            "discriminator_kwargs": option_defaults(self.discriminator) | self.kwargs,
-        }
+            module = self.build()
+        module.load_state_dict(format_1.migrate_weights(module, arrays_to_tensors(weights)))
+        return module
 
     def to_data(self) -> SpecData:
         return {
-            "discriminator": code_to_names(self.discriminator),
+            "discriminator": code_to_names(self.module_class),
             "kwargs": code_to_names(self.kwargs),
-            "defaults": code_to_names(option_defaults(self.discriminator)),
+            "defaults": code_to_names(option_defaults(self.module_class)),
             "observation_space": space_to_data(self.observation_space),
             "action_space": space_to_data(self.action_space),
             "gamma": self.gamma,
         }
 
     @classmethod
-    def from_data(cls, data: SpecData, custom_objects: Mapping[str, Any]) -> "DiscriminatorSpec":
-        kind = saved_class(data["discriminator"], custom_objects)
+    def of_class(cls: type[Spec], kind: type[nn.Module], data: SpecData, custom_objects: CustomObjects) -> Spec:
+        """The reverse of ``to_data``, once the class that ``data`` names has been found."""
         then = data.get("defaults") or code_to_names(option_defaults(kind, format_1.DEFAULTS))
         now = code_to_names(option_defaults(kind))
-        # Only those that have changed since, because a subclass may set the others itself.
+        # Pass only the defaults that have changed since saving, because a subclass may set the others itself.
         changed = {key: then[key] for key in then.keys() & now.keys() if _as_text(then[key]) != _as_text(now[key])}
         kwargs = saved_kwargs(kind, changed | data["kwargs"], custom_objects)
-        observation_space, action_space = map(space_from_data, (data["observation_space"], data["action_space"]))
+        observation_space = space_from_data(data["observation_space"])
+        action_space = space_from_data(data["action_space"])
         return cls(kind, kwargs, observation_space, action_space, custom_objects.get("gamma", data["gamma"]))
 
 
-def saved_class(name: object, custom_objects: Mapping[str, Any]) -> type[Discriminator]:
+class DiscriminatorSpec(ModuleSpec[Discriminator]):
+    @classmethod
+    def from_data(cls, data: SpecData, custom_objects: CustomObjects) -> "DiscriminatorSpec":
+        return cls.of_class(saved_class(data["discriminator"], custom_objects), data, custom_objects)
+
+    def option_names(self) -> Kwargs:
+        """What ``custom_objects`` may replace."""
+        options = option_defaults(self.module_class) | self.kwargs
+        return {"discriminator": None, "gamma": None, "discriminator_kwargs": options}
+
+
+def saved_class(name: object, custom_objects: CustomObjects) -> type[Discriminator]:
     if not isinstance(name, dict):  # Text would be taken for an import path, and opening the file would run code.
         raise TypeError(f"{name!r} is text where a class or function belongs")
     return resolve_class(names_to_code(name, custom_objects, "discriminator"))
 
 
-def saved_kwargs(kind: type[Discriminator], saved: dict[str, Any], custom_objects: Mapping[str, Any]) -> dict[str, Any]:
+def saved_kwargs(kind: type[nn.Module], saved: Kwargs, custom_objects: CustomObjects) -> Kwargs:
     if paths := [saved[key] for key in IMPORTABLE if isinstance(saved.get(key), str)]:
         raise TypeError(f"{paths[0]!r} is text where a class or function belongs")
     given = {key: custom_objects[key] for key in option_defaults(kind) if key in custom_objects}

@@ -79,7 +79,7 @@ def _reward(reward: LearnedReward) -> _Function:
         return [reward(**given), reward.termination_reward(obs=given.get("obs"))][: len(outputs)]
 
     module = RawReward(reward)
-    names = ["reward", "termination_reward"] if module.judges_endings else ["reward"]
+    names = ["reward", "termination_reward"] if reward.model.reads_last_state else ["reward"]
     outputs = dict.fromkeys(names, spaces.Box(-np.inf, np.inf, ()))
     metadata: dict[str, object] = {"gamma": reward.gamma, "termination_reward": reward.termination_reward()}
     return _Function("reward", module, reference, module.inputs, outputs, metadata, th.device("cpu"))

@@ -14,7 +14,6 @@ from sb3_adversarial.discriminators.airl import AIRL
 from sb3_adversarial.discriminators.base import Discriminator
 from sb3_adversarial.discriminators.gail import GAIL
 from sb3_adversarial.presets.base import Kwargs, Preset, Task, extractor_kwargs, merged
-from sb3_adversarial.rewards.fitted import FittedNetwork
 from sb3_adversarial.rewards.learned import LearnedReward
 from sb3_adversarial.rewards.wrappers import VecLearnedReward
 from sb3_adversarial.sb3.models import make_model
@@ -64,7 +63,7 @@ class PPOPreset(Preset):
     def make_retraining_model(
         self, env: VecEnv, reward: LearnedReward, seed: int | None, given: Kwargs
     ) -> BaseAlgorithm:
-        can_fail = not isinstance(network := reward.to_torch()[0], FittedNetwork) or bool(network.can_fail)
+        can_fail = reward.model.worse_policies_terminate()
         kwargs = merged(retraining_kwargs(env, "action" in reward.inputs, can_fail), given)
         env = with_running_statistics(VecLearnedReward(env, reward, kwargs["gamma"]), kwargs["gamma"])
         return make_model(self.algorithm, env, seed, kwargs)

@@ -1,1 +1,1 @@
-"""The exported reward, its wrappers, and distances between rewards."""
+"""Learned rewards: their models and files, fitting one, wrappers that use one, and distances between them."""

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -11,9 +10,9 @@ from sb3_adversarial.core.observations import Obs, concatenate, leaves, spread_r
 from sb3_adversarial.core.transitions import Transitions
 from sb3_adversarial.data.demonstrations import Demonstrations
 
-Reward = Callable[[Any, Any, Any], np.ndarray]
+Reward = Callable[..., np.ndarray]
 _MOST_FEATURES = 256
-_ROWS_A_FEATURE = 10
+_ROWS_PER_FEATURE = 10
 _MOST_COLUMNS = 512
 _POTENTIAL_DRAWS = 8
 _FEWEST_ROWS = 50
@@ -143,7 +142,7 @@ def _potentials(rewards: Sequence[Reward], data: Transitions, rng: np.random.Gen
     ]
     inputs = np.hstack(narrow, dtype=float)
     inputs = _unit_columns(inputs - inputs.mean(axis=0), 0) * np.sqrt(len(inputs) / inputs.shape[1])
-    size = min(count // _ROWS_A_FEATURE, _MOST_FEATURES)
+    size = min(count // _ROWS_PER_FEATURE, _MOST_FEATURES)
     features = np.tanh(inputs @ rng.normal(size=(inputs.shape[1], size)) + rng.normal(size=size))
     # If two rewards differ by the shaping of Φ, then these two columns differ by Φ, however rough it is.
     rows = [np.full(2 * count, row) for row in rng.integers(count, size=_POTENTIAL_DRAWS)]

@@ -1,57 +1,59 @@
-"""The form of a fitted reward. Its peak lies among the expert's states, and it falls away from there."""
+"""The form of a fitted reward; docs/rewards.md has the equations. Saved files name this module, so it cannot move."""
 
 import copy
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import torch as th
+from gymnasium import spaces
+from stable_baselines3.common.torch_layers import create_mlp
 from torch import nn
 
-from sb3_adversarial.discriminators.base import Discriminator
-from sb3_adversarial.discriminators.inputs import Batch
+from sb3_adversarial.discriminators.encoders import Features
+from sb3_adversarial.discriminators.inputs import Batch, Preprocessor
+from sb3_adversarial.rewards.model import RewardModel
 
-#: The most that random actions cost on average.
+#: The largest mean penalty of random actions.
 ACTION_WEIGHT = 4.0
-#: By this much a good ending beats staying, and a bad one falls below the worst step.
+#: By this much a successful termination beats staying, and a failure falls below the worst step.
 MARGIN = 0.25
-#: An ending that is this likely to be a success counts as one, or a policy would wait just before it.
-_SURE = 0.8
-_RANK = 4
-_RELIEF_HEIGHT = 3.0
-_GUIDE_LAYERS = (96, 96)
-_RELIEF_LAYERS = (32, 32)
-_ENDING_LAYERS = (32,)
+#: A termination this likely to be a success counts fully as one. Otherwise a policy would wait just before it.
+_CERTAIN_SUCCESS = 0.8
+_CROSS_TERM_RANK = 4
+_MAX_RESIDUAL = 3.0
 
 
 class Peak(nn.Module):
-    """``−log(1 + ‖d ⊙ z‖² + ‖W z‖²)``, with ``z = x − target``. W holds relations, such as a position less its goal.
+    """``−log(1 + ‖d ⊙ z‖² + ‖W z‖²)``, with ``z = x − target``. W holds cross terms, such as a position less its goal.
 
-    The logarithm makes a detour far from the target cheap, and arriving worth it.
+    The logarithm is flat far from the target, so a detour costs little, and steep near it.
     """
 
     def __init__(self, size: int):
         super().__init__()
         self.target = nn.Parameter(th.zeros(size))
         self.weights = nn.Parameter(th.full((size,), size**-0.5))
-        self.relations = nn.Parameter(th.randn(size, _RANK) * 0.3 * size**-0.5)
+        self.cross_terms = nn.Parameter(th.randn(size, _CROSS_TERM_RANK) * 0.3 * size**-0.5)
 
     def forward(self, states: th.Tensor) -> th.Tensor:
         gaps = states - self.target
-        return -(gaps.square() @ self.weights.square() + (gaps @ self.relations).square().sum(-1)).log1p()
+        return -(gaps.square() @ self.weights.square() + (gaps @ self.cross_terms).square().sum(-1)).log1p()
 
-    def without_relations(self) -> "Peak":
-        """A start for another fit, with the same inputs in the lead. A weight of 0 would have no gradient."""
-        plain = copy.deepcopy(self)
-        weights = (self.weights.square() + self.relations.square().sum(dim=1)).sqrt().detach()
-        plain.weights.data = weights.clamp(min=1 / len(weights))
-        plain.relations.requires_grad_(False).zero_()
-        return plain
+    def diagonal(self) -> "Peak":
+        """A copy with W = 0, in which each input keeps its total weight."""
+        peak = copy.deepcopy(self)
+        weights = (self.weights.square() + self.cross_terms.square().sum(dim=1)).sqrt().detach()
+        peak.weights.data = weights.clamp(min=1 / len(weights))  # A weight of 0 would have no gradient.
+        peak.cross_terms.requires_grad_(False).zero_()
+        return peak
 
 
-class FittedNetwork(Discriminator):
-    """``r = v(s) − ‖a − guide(s)‖``, scaled so that v runs from about 0 for beginners to 1 for the expert.
+class FittedNetwork(nn.Module, RewardModel):
+    """``r = v(s) − c ‖a − μ(s)‖``, where v runs from about 0 for the worst policy to 1 for the expert.
 
-    The second term is there if ``inputs`` holds "action". Of a discriminator it has only the way to read transitions.
+    μ is ``action_model``, and exists only if ``inputs`` holds "action". The options are as in ``Discriminator``.
     """
+
+    reads_last_state = True
 
     state_mean: th.Tensor
     state_spread: th.Tensor
@@ -59,65 +61,91 @@ class FittedNetwork(Discriminator):
     value_offset: th.Tensor
     action_bounds: th.Tensor
     action_scale: th.Tensor
-    #: What each step after an ending earns, unless the ending is like the expert's.
+    #: The reward of each step after a termination that is unlike the expert's.
     failure_reward: th.Tensor
-    #: And the least that it earns if it is.
+    #: The least reward of each step after one that is like the expert's.
     success_reward: th.Tensor
+    #: 1 if most of the expert's episodes terminate.
     can_succeed: th.Tensor
-    #: Set where one peak cannot tell the expert from beginners, as when a swing in either direction is good.
-    has_relief: th.Tensor
     #: Whether worse policies terminate more often than the expert.
     can_fail: th.Tensor
+    #: Set where one peak cannot rank the policies, as when a swing in either direction is good.
+    has_residual: th.Tensor
 
-    def __init__(self, *args: Any, **kwargs: Any):
-        super().__init__(*args, **kwargs)
-        size, action_size = self.obs_encoder.size, self.action_encoder.size
-        del self.network
+    def __init__(
+        self,
+        observation_space: spaces.Space,
+        action_space: spaces.Space,
+        gamma: float,
+        *,
+        inputs: Sequence[str] = ("obs", "action"),
+        obs_keys: Sequence[str] | None = None,
+        features: Features = None,
+        features_extractor_class: type[nn.Module] | None = None,
+        features_extractor_kwargs: Mapping[str, object] | None = None,
+    ):
+        super().__init__()
+        self.preprocessor = Preprocessor.inside(
+            self,
+            observation_space,
+            action_space,
+            inputs,
+            obs_keys=obs_keys,
+            features=features,
+            extractor_class=features_extractor_class,
+            extractor_kwargs=features_extractor_kwargs,
+        )
+        size = self.preprocessor.obs_encoder.size
+        action_size = self.preprocessor.action_encoder.size
         self.peak = Peak(size)
-        self.relief = self.make_network(size, _RELIEF_LAYERS)
-        self.ending = self.make_network(size, _ENDING_LAYERS)
-        self.guide = self.make_network(size, _GUIDE_LAYERS, action_size) if "action" in self.inputs else None
+        self.residual = nn.Sequential(*create_mlp(size, 1, [32, 32]), nn.Flatten(0))
+        self.success_logit = nn.Sequential(*create_mlp(size, 1, [32]), nn.Flatten(0))
+        self.action_model = nn.Sequential(*create_mlp(size, action_size, [96, 96])) if "action" in inputs else None
         self.register_buffer("state_mean", th.zeros(size))
         self.register_buffer("state_spread", th.ones(size))
         self.register_buffer("action_bounds", th.zeros(2, action_size))
-        self.register_buffer("has_relief", th.tensor(False))
         for name in ("value_scale", "value_offset", "action_scale", "failure_reward", "success_reward", "can_succeed"):
             self.register_buffer(name, th.zeros(()))
-        self.register_buffer("can_fail", th.tensor(False))
+        for name in ("can_fail", "has_residual"):
+            self.register_buffer(name, th.tensor(False))
 
-    def forward(self, batch: Batch) -> th.Tensor:
-        states = self.states(batch.columns("obs")[0])
-        if self.guide is None:
+    def rewards(self, batch: Batch) -> th.Tensor:
+        states = self.standardized(batch.columns("obs")[0])
+        if self.action_model is None:
             return self.value(states)
-        return self.value(states) - self.action_scale * self.action_gap(states, batch.columns("action")[0])
+        return self.value(states) - self.action_scale * self.action_error(states, batch.columns("action")[0])
 
-    def states(self, encoded: th.Tensor) -> th.Tensor:
-        return (encoded - self.state_mean) / self.state_spread
+    def standardized(self, obs: th.Tensor) -> th.Tensor:
+        return (obs - self.state_mean) / self.state_spread
 
     def value(self, states: th.Tensor) -> th.Tensor:
-        return self.value_scale * self.height(states) + self.value_offset
+        return self.value_scale * self.score(states) + self.value_offset
 
-    def height(self, states: th.Tensor) -> th.Tensor:
-        """The relief is bounded, so the peak still decides far from the data."""
+    def score(self, states: th.Tensor) -> th.Tensor:
+        """v before scaling. The residual is bounded, so the peak dominates far from the data."""
         peak = self.peak(states)
-        return peak + _RELIEF_HEIGHT * self.relief(states).tanh() if self.has_relief else peak
+        return peak + _MAX_RESIDUAL * self.residual(states).tanh() if self.has_residual else peak
 
-    def action_gap(self, states: th.Tensor, actions: th.Tensor) -> th.Tensor:
-        assert self.guide is not None
-        guided = self.guide(states).reshape(actions.shape).clamp(self.action_bounds[0], self.action_bounds[1])
-        return (actions - guided).square().mean(dim=1).sqrt()
+    def action_error(self, states: th.Tensor, actions: th.Tensor) -> th.Tensor:
+        assert self.action_model is not None
+        predicted = self.action_model(states).clamp(self.action_bounds[0], self.action_bounds[1])
+        return (actions - predicted).square().mean(dim=1).sqrt()
 
-    def absorbing_rewards(self, encoded: th.Tensor) -> th.Tensor:
-        """For each row, the reward of every later step if this one terminates."""
-        states = self.states(encoded)
-        success = self.can_succeed * (self.ending(states).sigmoid() / _SURE).clamp(max=1)
+    def absorbing_reward(self) -> th.Tensor:
+        return th.where(self.success_reward > self.failure_reward, self.success_reward, self._failure())
+
+    def absorbing_rewards(self, obs: th.Tensor) -> th.Tensor:
+        states = self.standardized(obs)
+        success = self.can_succeed * (self.success_logit(states).sigmoid() / _CERTAIN_SUCCESS).clamp(max=1)
         failure = self._failure()
         return failure + success * (th.maximum(self.value(states) + MARGIN, self.success_reward) - failure)
 
-    def exported_absorbing_reward(self) -> th.Tensor:
-        """Where the state is not known."""
-        return th.where(self.success_reward > self.failure_reward, self.success_reward, self._failure())
+    def worse_policies_terminate(self) -> bool:
+        return bool(self.can_fail)
+
+    def state_only_weights(self) -> dict[str, th.Tensor]:
+        return {name: value for name, value in self.state_dict().items() if not name.startswith("action_model.")}
 
     def _failure(self) -> th.Tensor:
-        """Below a beginner's step, whose actions cost too."""
-        return self.failure_reward - (0 if self.guide is None else ACTION_WEIGHT)
+        """Below a random policy's step, including its action penalty."""
+        return self.failure_reward - (0 if self.action_model is None else ACTION_WEIGHT)

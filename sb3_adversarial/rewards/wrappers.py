@@ -8,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, unwrap_vec_normalize
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
 from sb3_adversarial.core.archive import PathLike
 from sb3_adversarial.core.coordinates import Coordinates
@@ -25,7 +26,7 @@ from sb3_adversarial.core.vec_envs import time_limit
 from sb3_adversarial.rewards.learned import LearnedReward
 
 
-def _matching(reward: Any, observation_space: spaces.Space, action_space: spaces.Space) -> LearnedReward:
+def _matching(reward: object, observation_space: spaces.Space, action_space: spaces.Space) -> LearnedReward:
     reward = LearnedReward.load(reward) if isinstance(reward, str | os.PathLike) else reward
     if not isinstance(reward, LearnedReward):
         raise ValueError(f"reward must be a LearnedReward or the path of one, not {reward!r}.")
@@ -55,7 +56,7 @@ class VecLearnedReward(VecEnvWrapper):
         self._coordinates = Coordinates(vec_env)
         self.learned_reward = _matching(reward, self._coordinates.observation_space, vec_env.action_space)
         self._gamma = gamma
-        self._values_termination = bool(self.learned_reward.termination_reward(gamma))
+        self._rewards_termination = bool(self.learned_reward.termination_reward(gamma))
         limit = time_limit(vec_env)
         self._time_outs = TimeOuts(self.num_envs, {limit} if limit else set())
         self._finals = FinalObservations(vec_env, self._coordinates)
@@ -68,8 +69,8 @@ class VecLearnedReward(VecEnvWrapper):
                 stacklevel=2,
             )
 
-    def reset(self) -> Nested:
-        self._obs = self.venv.reset()
+    def reset(self) -> VecEnvObs:
+        self._obs: Nested = self.venv.reset()
         self._raw_obs = self._coordinates.current(self._obs)
         self._time_outs.restart()
         return self._obs
@@ -78,7 +79,7 @@ class VecLearnedReward(VecEnvWrapper):
         self._actions = actions
         self.venv.step_async(actions)
 
-    def step_wait(self) -> Any:
+    def step_wait(self) -> VecEnvStepReturn:
         obs, original_rewards, dones, infos = self.venv.step_wait()
         previous = self._raw_obs
         self._raw_obs = self._coordinates.after_step(obs, self._raw_obs, dones)
@@ -90,7 +91,7 @@ class VecLearnedReward(VecEnvWrapper):
         self._finals.after_step()
         for index in np.flatnonzero(dones).tolist():
             infos[index] = info = self._time_outs.label(index, infos[index])
-            if self._values_termination:
+            if self._rewards_termination:
                 self._time_outs.require_no_hidden_limit()
             terminated[index] = not info.get(TRUNCATED, False)
             if "next_obs" in self.learned_reward.inputs:

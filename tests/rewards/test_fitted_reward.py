@@ -58,8 +58,9 @@ def of_states(fitted):
 
 def test_the_peak_by_hand():
     peak = Peak(2)
-    peak.target.data, peak.weights.data = th.tensor([1.0, 2.0]), th.tensor([2.0, 0.0])
-    peak.relations.data = th.tensor([[1.0], [-1.0]])
+    peak.target.data = th.tensor([1.0, 2.0])
+    peak.weights.data = th.tensor([2.0, 0.0])
+    peak.cross_terms.data = th.tensor([[1.0], [-1.0]])
     assert peak(th.tensor([[1.0, 2.0], [2.0, 1.0]])).tolist() == pytest.approx([0, -np.log(9)])
 
 
@@ -93,7 +94,7 @@ def test_the_peak_follows_a_goal_along_both_axes():
     assert off_in_x < off_in_y < at_another_goal - 1
 
 
-def test_the_guide_counts_for_less_where_a_little_noise_ruins_the_policy(fitted, monkeypatch):
+def test_the_action_penalty_counts_for_less_where_a_little_noise_ruins_the_policy(fitted, monkeypatch):
     monkeypatch.setattr("sb3_adversarial.rewards.fitting.noisy_play.NOISE", np.array([0, 1, 1, 1, 1, 1]))
     brittle = warm_started(Line, Line.demonstrations()).fit_reward()
     steady_cost, brittle_cost = (each(np.zeros(2), [1]) - each(np.zeros(2), [-1]) for each in (fitted, brittle))
@@ -107,7 +108,7 @@ def test_a_new_policy_ends_its_episodes_if_the_expert_does(expert_exits, length)
     assert mean_return(prepare_retraining(Exit, reward, seed=0, model_kwargs=QUICK).learn(2000), Exit(), 1) == length
 
 
-def test_it_has_relief_where_either_of_two_ways_is_good():
+def test_it_has_a_residual_where_either_of_two_ways_is_good():
     reward = warm_started(Line, Demonstrations.record(lambda obs: np.sign(obs[:1]), Line(), 20, seed=0)).fit_reward()
     left, middle, right = reward.of_states()(np.array([[-7, 0], [0, 0], [7, 0]]))
     assert min(left, right) > middle + 0.5
@@ -131,8 +132,8 @@ def test_an_ending_is_worth_more_where_the_expert_ends():
         obs = wrapped.reset()[0]
         while not done:
             before, step = obs, wrapped.step(np.float32([-1] if is_single else [[-1]]))
-            obs, paid, done = step[:3] if is_single else (column[0] for column in step[:3])
-        assert paid == pytest.approx(reward(before, [-1]) + reward.termination_reward(0.9, before), rel=1e-5)
+            obs, earned, done = step[:3] if is_single else (column[0] for column in step[:3])
+        assert earned == pytest.approx(reward(before, [-1]) + reward.termination_reward(0.9, before), rel=1e-5)
 
 
 def test_it_is_saved_whole_and_loads_with_the_snapshots_custom_objects(of_states, tmp_path):

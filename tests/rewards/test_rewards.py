@@ -1,4 +1,4 @@
-"""The exported reward, the environments that pay it, and distances between rewards."""
+"""The exported reward, the environments that use it, and distances between rewards."""
 
 import pickle
 
@@ -128,16 +128,16 @@ def test_it_loads_on_cuda(tmp_path):
 
 
 # s + 2 s′ + a with a clipped to 0.5. The termination adds 3 γ / (1 − γ) = 9; the time-out adds nothing.
-PAID = [2.5, 5.5 + 9, 32.5, 35.5, 38.5, 62.5]
+EXPECTED = [2.5, 5.5 + 9, 32.5, 35.5, 38.5, 62.5]
 
 
 @pytest.mark.parametrize("normalized", [False, True])
-def test_the_vector_wrapper_pays_hand_computed_rewards(normalized):
+def test_the_vector_wrapper_gives_hand_computed_rewards(normalized):
     inner = VecNormalize(vec(Counter, 1), norm_reward=False) if normalized else vec(Counter, 1)
     env = VecLearnedReward(inner, trained(KnownReward, Counter).reward, gamma=0.75)
     env.reset()
-    _, rewards, _, infos = zip(*(env.step(np.float32([[7]])) for _ in PAID), strict=True)
-    np.testing.assert_allclose(np.ravel(rewards), PAID, rtol=1e-5)
+    _, rewards, _, infos = zip(*(env.step(np.float32([[7]])) for _ in EXPECTED), strict=True)
+    np.testing.assert_allclose(np.ravel(rewards), EXPECTED, rtol=1e-5)
     assert {info[0]["original_reward"] for info in infos} == {100}
 
 
@@ -147,7 +147,7 @@ def test_an_off_policy_model_samples_the_learned_reward_with_vecnormalize_inside
     model = tiny_model("SAC", env, train_freq=1)
     model.action_space.sample = lambda: np.float32([0.5])
     batch = model.learn(6).replay_buffer.sample(200, model.get_vec_normalize_env())
-    assert sorted(set(batch.rewards.ravel().tolist())) == pytest.approx(sorted(PAID))
+    assert sorted(set(batch.rewards.ravel().tolist())) == pytest.approx(sorted(EXPECTED))
 
 
 def test_a_reward_under_spectral_norm_can_be_sent_to_another_process():
@@ -157,14 +157,14 @@ def test_a_reward_under_spectral_norm_can_be_sent_to_another_process():
 
 
 def test_so_does_the_single_one():
-    env, paid = LearnedRewardWrapper(Counter(), trained(KnownReward, Counter).reward, gamma=0.75), []
+    env, rewards = LearnedRewardWrapper(Counter(), trained(KnownReward, Counter).reward, gamma=0.75), []
     env.reset()
-    for _ in PAID:
+    for _ in EXPECTED:
         _, reward, terminated, truncated, info = env.step(np.float32([7]))
-        paid.append(reward)
+        rewards.append(reward)
         if terminated or truncated:
             env.reset()
-    assert paid == PAID and info["original_reward"] == 100
+    assert rewards == EXPECTED and info["original_reward"] == 100
 
 
 def test_only_the_spaces_that_it_reads_must_match():

@@ -2,35 +2,54 @@
 
 import copy
 import warnings
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import gymnasium as gym
 import numpy as np
 import torch as th
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.torch_layers import create_mlp
+from stable_baselines3.common.vec_env import VecEnv
 from torch.nn.utils import parametrize
 
-from sb3_adversarial.adversarial.state import Adversary, CallbackState
 from sb3_adversarial.core import options
 from sb3_adversarial.core.coordinates import Coordinates
 from sb3_adversarial.core.observations import n_rows, spread_rows, take
-from sb3_adversarial.core.samples import Sample, affordable_rows
+from sb3_adversarial.core.samples import Sample, affordable_rows, example_observations
 from sb3_adversarial.core.spaces import same_layout
 from sb3_adversarial.core.tensors import own_torch_random
 from sb3_adversarial.core.vec_envs import as_vec_env
-from sb3_adversarial.data.demonstrations import expert_data
+from sb3_adversarial.data.demonstrations import Demonstrations, expert_data
 from sb3_adversarial.data.expert import ExpertData
 from sb3_adversarial.discriminators.base import Discriminator
 from sb3_adversarial.discriminators.encoders import ObservationSelector
-from sb3_adversarial.discriminators.spec import DiscriminatorSpec
+from sb3_adversarial.discriminators.spec import DiscriminatorSpec, ModuleSpec
 from sb3_adversarial.rewards.fitted import FittedNetwork
 from sb3_adversarial.rewards.fitting.fit import fit
 from sb3_adversarial.rewards.fitting.noisy_play import play_with_noise
 from sb3_adversarial.rewards.learned import LearnedReward
 
+# By default noisy play takes this share of the run's steps, within these limits.
 _PLAY_SHARE = 0.5
 _LEAST_PLAY = 1_000
 _MOST_PLAY = 20_000
+
+
+@dataclass(frozen=True)
+class TrainedRun:
+    """What a fit reads of an adversarial run. It changes none of it.
+
+    :param past: Samples of the run's policies, oldest first.
+    :param n_steps: The environment steps that the run took.
+    """
+
+    spec: DiscriminatorSpec
+    discriminator: Discriminator
+    demonstrations: Demonstrations
+    past: Sequence[Sample]
+    n_steps: int
+    rng: np.random.Generator
 
 
 class _Spaces(gym.Env):
@@ -41,86 +60,90 @@ class _Spaces(gym.Env):
         self.action_space = spec.action_space
 
 
-def fit_reward(state: CallbackState, model: BaseAlgorithm | None, steps: int | None) -> LearnedReward:
-    adversary = state.adversary
-    source = adversary.spec
-    discriminator = adversary.trainer.discriminator
+def fit_reward(run: TrainedRun, model: BaseAlgorithm | None, steps: int | None) -> LearnedReward:
+    """As ``TrainDiscriminatorCallback.fit_reward``."""
     env = None if model is None else model.get_env()
-    if env is None and steps != 0:
-        advice = "Pass model=..., loaded with its environment, or steps=0 to fit on the run's past policies alone."
-        if steps is not None or not adversary.reservoir.samples:
-            raise ValueError(f"fit_reward has no environment to play in. {advice}")
-        warnings.warn(
-            f"fit_reward has no environment to play in, so it may not teach a beginner. {advice}", stacklevel=3
-        )
-    if env is not None:
-        found = (Coordinates(env).observation_space, env.action_space)
-        if not all(map(same_layout, (source.observation_space, source.action_space), found)):
-            raise ValueError(f"This callback has not trained on the spaces {found}. Pass the model that it trained.")
-    if steps is None:
-        steps = int(np.clip(_PLAY_SHARE * adversary.steps_seen, _LEAST_PLAY, _MOST_PLAY))
-    steps = options.integer("steps", steps, 0)
-    select = discriminator.selector
-    expert = expert_data(state.demonstrations, env or as_vec_env(_Spaces(source)), select.space)
-    spec = _spec(adversary, expert)
-    rng = copy.deepcopy(adversary.rng)  # So that training goes on as it would have.
-    with own_torch_random(rng, adversary.trainer.device), th.enable_grad():
-        network = spec.build().to(adversary.trainer.device).eval()
-        assert isinstance(network, FittedNetwork)
-        if any(True for _ in network.obs_encoder.parameters()):
-            _adopt_extractor(network, discriminator)
+    steps = _play_steps(run, env, steps)
+    select = run.discriminator.selector
+    expert = expert_data(run.demonstrations, env or as_vec_env(_Spaces(run.spec)), select.space)
+    spec = _fitted_spec(run, has_actions=expert.episodes.actions is not None)
+    rng = copy.deepcopy(run.rng)  # So that training goes on as it would have.
+    with own_torch_random(rng, run.discriminator.preprocessor.device), th.enable_grad():
+        network = _new_network(spec, run.discriminator)
         noisy = play_with_noise(model, steps, select, rng) if model is not None and env is not None else []
-        past = [_selected(each, select) for each in adversary.reservoir.samples]
+        past = [_selected(each, select) for each in run.past]
         if not noisy and not past:
             raise ValueError("There is no policy's step to fit a reward to. Train first, or raise steps.")
-        space = copy.deepcopy(source.action_space)
+        space = copy.deepcopy(spec.action_space)
         space.seed(int(rng.integers(2**31)))
         random_actions = np.array([space.sample() for _ in range(256)])
         terminates = bool(expert.episodes.terminated.mean() >= 0.5)
-        fit(network, _expert_sample(expert, network), noisy, past, terminates, random_actions)
-    return LearnedReward(spec, network, absorbing=True)
+        fit(network, _expert_sample(expert, select), noisy, past, terminates, random_actions)
+    return LearnedReward(spec, network, absorbing=True, examples=example_observations(run.past))
 
 
-def _spec(adversary: Adversary, expert: ExpertData) -> DiscriminatorSpec:
-    """It sees as much of an observation as the discriminator does."""
-    source = adversary.spec
-    discriminator = adversary.trainer.discriminator
-    selector = discriminator.selector
-    has_actions = expert.episodes.actions is not None
-    is_style = selector.features is not None and "action" not in discriminator.inputs
-    states_only = not has_actions or is_style or discriminator.inputs == ("obs",)
-    kwargs = {name: value for name, value in source.kwargs.items() if name.startswith("features_extractor")}
+def _play_steps(run: TrainedRun, env: VecEnv | None, steps: int | None) -> int:
+    """The steps of noisy play, once ``env`` is known to suit the run."""
+    if env is not None:
+        found = (Coordinates(env).observation_space, env.action_space)
+        if not all(map(same_layout, (run.spec.observation_space, run.spec.action_space), found)):
+            raise ValueError(f"This callback has not trained on the spaces {found}. Pass the model that it trained.")
+    elif steps != 0:
+        advice = "Pass model=..., loaded with its environment, or steps=0 to fit on the run's past policies alone."
+        if steps is not None or not run.past:
+            raise ValueError(f"fit_reward has no environment to play in. {advice}")
+        warnings.warn(
+            f"fit_reward has no environment to play in, so it may not teach a beginner. {advice}", stacklevel=4
+        )
+    if steps is None:
+        return int(np.clip(_PLAY_SHARE * run.n_steps, _LEAST_PLAY, _MOST_PLAY))
+    return options.integer("steps", steps, 0)
+
+
+def _fitted_spec(run: TrainedRun, has_actions: bool) -> ModuleSpec[FittedNetwork]:
+    """The reward sees the same part of an observation as the discriminator."""
+    selector = run.discriminator.selector
+    inputs = run.discriminator.inputs
+    is_style_reward = selector.features is not None and "action" not in inputs  # As in AMP.
+    states_only = not has_actions or is_style_reward or inputs == ("obs",)
+    kwargs = {name: value for name, value in run.spec.kwargs.items() if name.startswith("features_extractor")}
     kwargs |= {"obs_keys": selector.obs_keys, "features": selector.features}
     kwargs["inputs"] = ["obs"] if states_only else ["obs", "action"]
-    gamma = source.gamma if source.gamma < 1 else 0.99  # The value of terminating must be finite.
-    return replace(source, discriminator=FittedNetwork, kwargs=kwargs, gamma=gamma)
+    gamma = run.spec.gamma if run.spec.gamma < 1 else 0.99  # The reward of terminating must be finite.
+    return ModuleSpec(FittedNetwork, kwargs, run.spec.observation_space, run.spec.action_space, gamma)
 
 
-def _adopt_extractor(network: FittedNetwork, discriminator: Discriminator) -> None:
-    """With the statistics that it was trained under, and any spectral norm folded into its weights."""
+def _new_network(spec: ModuleSpec[FittedNetwork], discriminator: Discriminator) -> FittedNetwork:
+    """A trainable extractor starts as the discriminator's, with its statistics and any spectral norm applied."""
     trained = discriminator.obs_encoder
-    weights = trained.state_dict()
-    for name, layer in trained.named_modules():
-        if parametrize.is_parametrized(layer, "weight"):
-            weights[f"{name}.weight"] = layer.weight
-    network.obs_encoder.load_state_dict(weights, strict=False)
+    action_size = discriminator.action_encoder.size if "action" in spec.kwargs["inputs"] else 0
+    # Advances the random stream as earlier releases did, so that a seed still gives the published results.
+    create_mlp(trained.size + action_size, 1, [64, 64])
+    network = spec.build().to(discriminator.preprocessor.device).eval()
+    if trained.is_trainable:
+        weights = trained.state_dict()
+        for name, layer in trained.named_modules():
+            if parametrize.is_parametrized(layer, "weight"):
+                weights[f"{name}.weight"] = layer.weight
+        network.preprocessor.obs_encoder.load_state_dict(weights, strict=False)
+    return network
 
 
-def _expert_sample(expert: ExpertData, network: FittedNetwork) -> Sample:
+def _expert_sample(expert: ExpertData, select: ObservationSelector) -> Sample:
     def affordable(rows: np.ndarray) -> np.ndarray:
         return rows if len(rows) <= most else rows[spread_rows(len(rows), most)]
 
     episodes = expert.episodes
     rows = expert.usable_rows(needs_next_obs=False, needs_terminal_obs=False)
     most = affordable_rows(expert.take(rows[:1]).obs)
-    rows = affordable(rows)
-    endings = affordable(np.flatnonzero(episodes.at_last_steps(episodes.terminated)))
-    steps = expert.take(rows)
-    ends = expert.take(endings).obs if len(endings) else take(steps.obs, slice(0))
-    sample = Sample(steps.obs, ends, expert.termination_rate, steps.actions)
-    return sample if expert.is_partial else _selected(sample, network.selector)
+    steps = expert.take(affordable(rows))
+    last_rows = affordable(np.flatnonzero(episodes.at_last_steps(episodes.terminated)))
+    endings = expert.take(last_rows).obs if len(last_rows) else take(steps.obs, slice(0))
+    sample = Sample(steps.obs, endings, expert.termination_rate, steps.actions)
+    return sample if expert.is_partial else _selected(sample, select)
 
 
 def _selected(sample: Sample, select: ObservationSelector) -> Sample:
-    obs = select(sample.obs)  # A user's function need not take an empty batch.
+    obs = select(sample.obs)
+    # A user's features function may fail on an empty batch.
     return replace(sample, obs=obs, endings=select(sample.endings) if n_rows(sample.endings) else take(obs, slice(0)))
