@@ -12,7 +12,7 @@ from benchmarks.scripted import SCRIPTED
 from benchmarks.suites.common import BETTER_HOPPER, ENV_OPTIONS, EXPERT_DATA
 from benchmarks.training import load_demonstrations
 from sb3_adversarial import Demonstrations, prepare
-from sb3_adversarial.report.comparison import random_return
+from sb3_adversarial.evaluation.comparison import random_return
 from sb3_adversarial.sb3.models import vectorize
 
 

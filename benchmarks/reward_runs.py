@@ -14,8 +14,8 @@ from benchmarks.learner import EVALUATION_SEED
 from benchmarks.preset_runs import expert_and_random, maker, true_return
 from benchmarks.training import load_demonstrations
 from sb3_adversarial import Demonstrations, prepare, prepare_retraining
+from sb3_adversarial.evaluation.comparison import random_return
 from sb3_adversarial.presets.ppo import FAST, retraining_kwargs
-from sb3_adversarial.report.comparison import random_return
 from sb3_adversarial.sb3.models import make_model, vectorize
 from sb3_adversarial.sb3.normalization import with_running_statistics
 

@@ -12,8 +12,9 @@ from gymnasium.envs.box2d.lunar_lander import heuristic
 from PIL import Image, ImageDraw, ImageFont
 
 from sb3_adversarial import Demonstrations, prepare
-from sb3_adversarial.evaluation.scores import Trial
+from sb3_adversarial.evaluation.trial import Trial
 from sb3_adversarial.report import film
+from sb3_adversarial.runs.environment import Environment
 from sb3_adversarial.sb3.models import make_env
 
 ENV, RECORDINGS, STEPS = "LunarLander-v3", 10, 50_000
@@ -48,7 +49,7 @@ def main():
     print(f"recordings: {expert.returns.mean():.1f}; policy: {learned.returns.mean():.1f} over {trial}")
 
     frames, labels = [], (f"One of {RECORDINGS} recordings", "The learned policy")
-    with film.Camera(ENV, {}) as camera:
+    with film.Camera(Environment(ENV, {})) as camera:
         for number in range(FILMED):
             sides = episode_frames(pilot, camera, number), episode_frames(model, camera, trial.seed + number)
             for step in range(max(map(len, sides))):

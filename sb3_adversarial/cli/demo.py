@@ -9,10 +9,10 @@ from stable_baselines3 import PPO
 from sb3_adversarial.adversarial.callback import TrainDiscriminatorCallback
 from sb3_adversarial.cli.parser import Parser
 from sb3_adversarial.data.demonstrations import Demonstrations
-from sb3_adversarial.evaluation.scores import Trial
-from sb3_adversarial.report.comparison import mean_return
+from sb3_adversarial.evaluation.comparison import mean_return
+from sb3_adversarial.evaluation.trial import Trial
+from sb3_adversarial.presets.plain import QUICK_PPO
 from sb3_adversarial.runs.progress import TrainingProgress
-from sb3_adversarial.runs.training import QUICK_PPO
 from sb3_adversarial.sb3.models import make_env
 
 _ENV = "CartPole-v1"

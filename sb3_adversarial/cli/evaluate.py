@@ -11,10 +11,9 @@ from sb3_adversarial.cli.parser import Parser, trial_of
 from sb3_adversarial.cli.playing import named_env, named_model, named_run
 from sb3_adversarial.data.demonstrations import Demonstrations
 from sb3_adversarial.report import film
-from sb3_adversarial.report.comparison import compare
-from sb3_adversarial.runs.contexts import RunContexts
+from sb3_adversarial.runs.environment import Environment
+from sb3_adversarial.runs.evaluating import compare, n_evaluation_envs
 from sb3_adversarial.runs.folder import RunFolder
-from sb3_adversarial.sb3.models import make_env
 
 _FILM = "policy.mp4"
 _FILMED_EPISODES = 3
@@ -39,30 +38,33 @@ def _film_path(video: Path | bool, run: RunFolder | None) -> Path:
 
 
 def _in_context(
-    arguments: argparse.Namespace, run: RunFolder | None, expert: Demonstrations | None
-) -> tuple[RunContexts | None, Demonstrations | None]:
-    if (contexts := run.contexts() if run else None) is None:
+    arguments: argparse.Namespace, environment: Environment, expert: Demonstrations | None
+) -> tuple[Environment, Demonstrations | None]:
+    if (contexts := environment.contexts) is None:
         if arguments.context is not None:
             raise ValueError("--context needs a run folder from train --contexts or --context-size.")
-        return None, expert
-    expert = contexts.encoder.label(expert) if arguments.demos and expert is not None else expert
-    return (contexts, expert) if arguments.context is None else contexts.choose(arguments.context, expert)
+        return environment, expert
+    if arguments.demos and expert is not None:
+        expert = contexts.encoder.label(expert)
+    if arguments.context is not None:
+        contexts, expert = contexts.choose(arguments.context, expert)
+    return replace(environment, contexts=contexts), expert
 
 
 def run(arguments: argparse.Namespace) -> None:
     """Measure a policy, beside cloning, the expert and random play."""
-    folder, trial = named_run(arguments), trial_of(arguments)
-    env_id, env_kwargs = named_env(arguments, folder)
+    folder = named_run(arguments)
+    trial = trial_of(arguments)
+    environment = named_env(arguments, folder)
     video = None if arguments.video is None else _film_path(arguments.video, folder)
     # The run's demonstrations, and the clone that was fitted to them, say nothing about another task.
-    source = folder if folder is not None and env_id == folder.settings["env"] else None
+    source = folder if folder is not None and environment.id == folder.settings.env else None
     expert = Demonstrations.load(arguments.demos) if arguments.demos else source.demonstrations() if source else None
-    contexts, expert = _in_context(arguments, folder, expert)
-    with closing((contexts.make_env if contexts else make_env)(env_id, env_kwargs, trial.n_envs(source))) as env:
+    environment, expert = _in_context(arguments, environment, expert)
+    with closing(environment.make(n_evaluation_envs(source, trial))) as env:
         model = named_model(arguments, folder, env)
         if video is not None:
-            with film.Camera(env_id, env_kwargs) as camera:
-                camera.env = contexts.wrap(camera.env) if contexts else camera.env
+            with film.Camera(environment) as camera:
                 film.write_film(video, model, camera, replace(trial, episodes=min(trial.episodes, _FILMED_EPISODES)))
         comparison, _ = compare(model, env, trial, expert, None if arguments.demos else source, arguments.clone)
     print(json.dumps(comparison.to_data(), indent=2) if arguments.json else comparison)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sb3_adversarial.cli.parser import Parser
 from sb3_adversarial.export.onnx import export_onnx
-from sb3_adversarial.runs.folder import FITTED_REWARD, RunFolder
+from sb3_adversarial.runs.folder import RunFolder
 
 
 def add_arguments(parser: Parser) -> None:
@@ -18,9 +18,9 @@ def run(arguments: argparse.Namespace) -> None:
     folder = RunFolder(arguments.run)
     policy = folder.path / "policy.onnx"
     reward = folder.path / "reward.onnx"
-    with closing(folder.make_env()) as env:
+    with closing(folder.environment().make()) as env:
         print(f"{policy}: {export_onnx(folder.model(env), policy)}")
     print(f"{reward}: {export_onnx(folder.reward(), reward)}")
-    if (folder.path / FITTED_REWARD).exists():
-        fitted = (folder.path / FITTED_REWARD).with_suffix(".onnx")
+    if folder.files.fitted_reward.exists():
+        fitted = folder.files.fitted_reward.with_suffix(".onnx")
         print(f"{fitted}: {export_onnx(folder.fitted_reward(), fitted)}")

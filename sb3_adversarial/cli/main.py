@@ -5,7 +5,6 @@ import sys
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import gymnasium as gym
 
@@ -31,7 +30,7 @@ def _parser() -> Parser:
     return parser
 
 
-def _one_line(message: Any) -> str:
+def _one_line(message: object) -> str:
     return " ".join(str(message).split())
 
 

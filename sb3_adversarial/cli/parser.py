@@ -4,15 +4,15 @@ import argparse
 import json
 import re
 from pathlib import Path
-from typing import Any
+from typing import NoReturn
 
-from sb3_adversarial.evaluation.scores import Trial
+from sb3_adversarial.evaluation.trial import Trial
 from sb3_adversarial.sb3.models import ALGORITHMS
 
 HINT = "a hint for Demonstrations.load, such as episode_length=200"
 
 
-def _key_value(text: str) -> tuple[str, Any]:
+def _key_value(text: str) -> tuple[str, object]:
     key, separator, value = text.partition("=")
     if not separator:
         raise argparse.ArgumentTypeError(f"expected KEY=VALUE, got {text!r}")
@@ -31,7 +31,7 @@ def positive(text: str) -> int:
 
 
 class Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> Any:
+    def error(self, message: str) -> NoReturn:
         self.exit(2, f"error: {message} (see '{self.prog} --help')\n")
 
     def add_pairs(self, flag: str, meaning: str) -> None:

@@ -8,7 +8,8 @@ from pathlib import Path
 from sb3_adversarial.cli.parser import Parser, trial_of
 from sb3_adversarial.report.one_run import Contents, write_report
 from sb3_adversarial.report.page import SIGNATURE
-from sb3_adversarial.report.several_runs import common_folder, seed_runs, write_several
+from sb3_adversarial.report.several_runs import common_folder, write_several
+from sb3_adversarial.runs import sets
 from sb3_adversarial.runs.folder import RunFolder
 
 
@@ -32,7 +33,7 @@ def add_arguments(parser: Parser) -> None:
 def _run_paths(given: list[Path]) -> list[Path]:
     paths: dict[Path, Path] = {}
     for path in map(Path.expanduser, given):
-        paths |= {run.resolve(): run for run in seed_runs(path) or [RunFolder(path).path]}
+        paths |= {run.resolve(): run for run in sets.members(path) or [RunFolder(path).path]}
     return list(paths.values())
 
 

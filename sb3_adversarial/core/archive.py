@@ -87,7 +87,7 @@ def write_archive(path: PathLike, kind: str, content: Mapping[str, object]) -> N
     """Save nested dicts and lists of JSON values and arrays."""
     arrays: dict[str, Any] = {}
 
-    def set_aside(value: Any) -> Any:
+    def set_aside(value: object) -> object:
         if isinstance(value, np.generic):
             return value.item()
         if not isinstance(value, np.ndarray) or value.dtype.hasobject:

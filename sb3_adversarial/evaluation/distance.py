@@ -8,7 +8,7 @@ from gymnasium import spaces
 from sb3_adversarial.core.observations import Obs, leaves, spread_rows
 from sb3_adversarial.core.spaces import is_image
 
-#: The rows that stand for each side.
+#: How many observations of the expert, and of the policy, are compared.
 SAMPLE_SIZE = 1024
 _DIRECTIONS = 16
 _MOST_PIXELS = 512
@@ -27,8 +27,8 @@ class StateDistance:
         self._space = space
         self._horizon = horizon
         columns = self._columns(expert)
-        self._mean, spread = columns.mean(axis=0), columns.std(axis=0)
-        self._spread = np.where(np.ptp(columns, axis=0) > 0, spread, 1.0)
+        self._mean = columns.mean(axis=0)
+        self._spread = np.where(np.ptp(columns, axis=0) > 0, columns.std(axis=0), 1.0)
         directions = np.random.default_rng(0).normal(size=(_DIRECTIONS, columns.shape[1]))
         self._directions = (directions / np.linalg.norm(directions, axis=1, keepdims=True)).astype(np.float32)
         self._expert = self._quantiles(columns)

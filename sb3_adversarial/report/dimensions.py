@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sb3_adversarial.core.observations import Nested, leaves
+from sb3_adversarial.core.observations import Obs, leaves
 from sb3_adversarial.core.transitions import Transitions
 from sb3_adversarial.data.demonstrations import Demonstrations, episodes_of
 from sb3_adversarial.data.names import vector_parts
@@ -31,7 +31,7 @@ def label(role: str, key: str) -> str:
     return f"{role}[{key!r}]" if key else role
 
 
-def _dimensions(role: str, values: Nested) -> list[Dimension]:
+def _dimensions(role: str, values: Obs) -> list[Dimension]:
     return [Dimension(role, key, i) for key, part in vector_parts(values).items() for i in range(part.shape[1])]
 
 

@@ -1,19 +1,29 @@
 """What the figures share."""
 
+from __future__ import annotations
+
 import textwrap
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sb3_adversarial.core.extras import import_extra
+from sb3_adversarial.runs.logs import STEPS
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+#: SB3's ``progress.csv`` by column.
+Log = Mapping[str, ArrayLike]
 EXPERT = "#d55e00"
 POLICY = "#0072b2"
 SIDES = {"expert": EXPERT, "policy": POLICY}
 
 
-def new_figure(n_panels: int = 1, height: float = 3.2) -> tuple[Any, list[Any]]:
+def new_figure(n_panels: int = 1, height: float = 3.2) -> tuple[Figure, list[Axes]]:
     """Panels in rows of two. ``height`` is that of a row."""
     columns = min(n_panels, 2)
     rows = (n_panels + 1) // 2
@@ -26,24 +36,24 @@ def plain(text: str, width: int = 40) -> str:
     return textwrap.fill(text, width, max_lines=2, placeholder="…").replace("$", r"\$")
 
 
-def logged(log: Mapping[str, Any], key: str) -> tuple[np.ndarray, np.ndarray]:
+def logged(log: Log, key: str) -> tuple[np.ndarray, np.ndarray]:
     """The steps and the values of the rows that have one."""
     if key not in log:
         return np.zeros(0), np.zeros(0)
-    steps = np.asarray(log["time/total_timesteps"], float)
+    steps = np.asarray(log[STEPS], float)
     values = np.asarray(log[key], float)
     return steps[np.isfinite(values)], values[np.isfinite(values)]
 
 
-def draw_curve(axes: Any, log: Mapping[str, Any], key: str, **style: Any) -> None:
+def draw_curve(axes: Axes, log: Log, key: str, color: str, label: str | None = None) -> None:
     if key in log:
         steps, values = logged(log, key)
-        axes.plot(steps, values, marker="." if len(steps) < 10 else None, **style)
+        axes.plot(steps, values, marker="." if len(steps) < 10 else None, color=color, label=label)
     axes.set_xlabel("environment steps")
     axes.locator_params(axis="x", nbins=4)
 
 
-def bar_figure(values: Mapping[str, float], meaning: str, n_bars: int) -> Any:
+def bar_figure(values: Mapping[str, float], meaning: str, n_bars: int) -> Figure:
     shown = list(values.items())[:n_bars]
     figure, (axes,) = new_figure(height=1 + 0.28 * len(shown))
     axes.barh(range(len(shown)), [value for _, value in shown], color=POLICY)

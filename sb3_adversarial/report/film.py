@@ -1,12 +1,14 @@
 """Episodes as frames, and frames as a film."""
 
+from __future__ import annotations
+
 import math
 import sys
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import gymnasium as gym
 import numpy as np
@@ -19,7 +21,11 @@ from sb3_adversarial.core.spaces import has_images
 from sb3_adversarial.core.vec_envs import as_vec_env
 from sb3_adversarial.data.demonstrations import Demonstrations, episodes_of
 from sb3_adversarial.data.replay import reenact
-from sb3_adversarial.evaluation.scores import Trial
+from sb3_adversarial.evaluation.trial import Trial
+from sb3_adversarial.runs.environment import Environment
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 _CODECS = {".mp4": ("libx264", {"preset": "veryfast"}), ".webm": ("libvpx-vp9", {"deadline": "realtime"})}
 _USUAL_FPS = 30
@@ -43,8 +49,10 @@ def image_in(obs: Obs) -> np.ndarray | None:
 class Camera(gym.Wrapper):
     """Films an environment by its ``render``, or if it has none, by the images in its observations."""
 
-    def __init__(self, env_id: str, env_kwargs: Mapping[str, Any], prefers_observations: bool = False):
-        kwargs = {key: value for key, value in env_kwargs.items() if key != "render_mode"}
+    def __init__(self, environment: Environment, prefers_observations: bool = False):
+        self.environment = environment
+        env_id = environment.id
+        kwargs = {key: value for key, value in environment.kwargs.items() if key != "render_mode"}
         with gym.make(env_id, **kwargs) as plain:
             modes = plain.metadata.get("render_modes") or ()
             has_image = has_images(plain.observation_space)
@@ -85,7 +93,7 @@ class _Filmed(gym.Wrapper):
         self._step = 0
         return self._obs, info
 
-    def step(self, action: Any) -> Any:
+    def step(self, action: object) -> Any:
         # Before the step, so that the reset after the last episode leaves no frame.
         if self._step in self._steps:
             self._sink(self._camera.frame(self._obs))
@@ -98,7 +106,8 @@ def film_policy(
     policy: object, camera: Camera, trial: Trial, sink: Callable[[np.ndarray], object], steps: range
 ) -> None:
     """Plays the trial's episodes, and gives ``sink`` a frame at each of ``steps``."""
-    trial.play(policy, as_vec_env(_Filmed(camera, sink, steps)), "Filming")
+    # The contexts are added outside, so that the camera sees the environment's own observations.
+    trial.play(policy, as_vec_env(camera.environment.wrap(_Filmed(camera, sink, steps))), "Filming")
 
 
 def expert_frames(expert: Demonstrations, camera: Camera, steps: range) -> list[np.ndarray]:
@@ -115,12 +124,12 @@ def expert_frames(expert: Demonstrations, camera: Camera, steps: range) -> list[
     return frames if step == count - 1 else []
 
 
-def write_gif(file: IO[bytes], images: Sequence[Any], fps: float) -> None:
+def write_gif(file: IO[bytes], images: Sequence[Image], fps: float) -> None:
     """:param images: From ``gif_image``."""
     images[0].save(file, "GIF", save_all=True, append_images=images[1:], duration=max(1000 / fps, 20), loop=0)
 
 
-def gif_image(frame: np.ndarray) -> Any:
+def gif_image(frame: np.ndarray) -> Image:
     """A GIF is written all at once, so its frames are held small."""
     image = import_extra("PIL.Image", "images", "Writing a GIF").fromarray(frame)
     image.thumbnail((_GIF_WIDTH, _GIF_WIDTH))
@@ -140,7 +149,7 @@ def write_film(path: Path, policy: BaseAlgorithm, camera: Camera, trial: Trial) 
     with atomic_write(path) as file:
         if suffix == ".gif":
             stride = math.ceil(camera.fps / GIF_FPS)
-            images = list[Any]()
+            images: list[Image] = []
             film_policy(
                 policy, camera, trial, lambda frame: images.append(gif_image(frame)), range(0, sys.maxsize, stride)
             )

@@ -6,21 +6,22 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
 
 from sb3_adversarial.core.extras import import_extra
 from sb3_adversarial.data.demonstrations import Demonstrations
-from sb3_adversarial.evaluation.scores import Scorer, Trial
+from sb3_adversarial.evaluation.comparison import Comparison, cells
+from sb3_adversarial.evaluation.trial import Trial
 from sb3_adversarial.report import film, page, plots, reward_views
-from sb3_adversarial.report.comparison import Comparison, cells, compare
 from sb3_adversarial.report.diagnosis import diagnose
 from sb3_adversarial.report.dimensions import dimension_gaps
 from sb3_adversarial.report.figures import draw_curve, new_figure
 from sb3_adversarial.rewards.learned import LearnedReward
-from sb3_adversarial.runs.folder import CALLBACK_NAME, FITTED_REWARD, RunFolder
+from sb3_adversarial.runs.evaluating import compare, n_evaluation_envs, scorer_for
+from sb3_adversarial.runs.folder import CALLBACK_NAME, RunFolder
+from sb3_adversarial.runs.settings import RunSettings
 
 _DIMENSIONS = 4
 _FILM_STEPS = 1000
@@ -39,13 +40,10 @@ class Contents:
     action_names: Sequence[str] | None = None
 
 
-def title_of(run: RunFolder) -> str:
-    method = "A fresh policy on a learned reward," if is_retrained(run) else run.settings["discriminator"]
-    return f"{method} {'in' if is_retrained(run) else 'on'} {run.settings['env']}"
-
-
-def is_retrained(run: RunFolder) -> bool:
-    return run.settings.get("retrained_from") is not None
+def title_of(settings: RunSettings) -> str:
+    if settings.is_retrained:
+        return f"A fresh policy on a learned reward, in {settings.env}"
+    return f"{settings.discriminator} on {settings.env}"
 
 
 def write_report(run: RunFolder, path: Path, contents: Contents) -> tuple[str, Comparison]:
@@ -54,10 +52,10 @@ def write_report(run: RunFolder, path: Path, contents: Contents) -> tuple[str, C
     trial = contents.trial
     log = run.log()
     demonstrations = run.demonstrations()
-    with closing(run.make_env(trial.n_envs(run))) as env:
+    with closing(run.environment().make(n_evaluation_envs(run, trial))) as env:
         model = run.model(env)
-        scorer = Scorer(demonstrations, env, run)
-        (reward, about_reward) = _reward(run)
+        scorer = scorer_for(demonstrations, env, run)
+        reward, about_reward = _reward(run)
         # Demonstrations of a part of the observation cannot be set beside the policy's episodes.
         expert = None if scorer.is_partial else scorer.expert.with_names(contents.obs_names, contents.action_names)
         if expert is not None and contents.dims is not None:
@@ -73,7 +71,7 @@ def write_report(run: RunFolder, path: Path, contents: Contents) -> tuple[str, C
         by_distance=comparison.scored_by == "distance",
         lowest_score=table["policy"]["score"].low,
         clone_score=table["clone"]["score"].mean if "clone" in table else math.nan,
-        is_retrained=is_retrained(run),
+        is_retrained=run.settings.is_retrained,
     )
     parts = [
         page.verdict(verdict, [*_remarks(run, comparison), *scorer.warnings]),
@@ -86,18 +84,18 @@ def write_report(run: RunFolder, path: Path, contents: Contents) -> tuple[str, C
         _training(log, comparison, model.num_timesteps),
         _differences(expert, policy, list(gaps)[:_DIMENSIONS]) if expert is not None and gaps else "",
         *_reward_sections(reward, about_reward, expert, policy, contents.dims),
-        page.settings(run.settings),
+        page.settings(run.settings.to_data()),
         page.next_steps(advice),
     ]
-    page.write(path, title_of(run), parts)
+    page.write(path, title_of(run.settings), parts)
     return verdict, comparison
 
 
 def _remarks(run: RunFolder, comparison: Comparison) -> list[str]:
     remarks = []
-    if is_retrained(run):
+    if run.settings.is_retrained:
         remarks.append(
-            f"It learned from the reward of {run.settings['retrained_from']} alone. The expert's figures are from "
+            f"It learned from the reward of {run.settings.retrained_from} alone. The expert's figures are from "
             "that run's environment, so if the dynamics differ here, a score of 1 may be out of reach."
         )
     if comparison.scored_by == "distance":
@@ -109,19 +107,23 @@ def _remarks(run: RunFolder, comparison: Comparison) -> list[str]:
 
 
 def _reward(run: RunFolder) -> tuple[LearnedReward, str]:
-    if is_retrained(run):
+    if run.settings.is_retrained:
         return run.reward(), "This is reward.zip, the reward that the policy was trained on."
-    if (run.path / FITTED_REWARD).exists():
-        return run.fitted_reward(), f"This is {FITTED_REWARD}, the reward that was fitted for training a new policy."
+    if run.files.fitted_reward.exists():
+        return run.fitted_reward(), "This is fitted_reward.zip, the reward that was fitted for training a new policy."
     return run.reward(), "This is the discriminator's latest reward."
 
 
 def _film(run: RunFolder, model: BaseAlgorithm, expert: Demonstrations, policy: Demonstrations, trial: Trial) -> str:
     longest = min(max(expert.episode_lengths[0], policy.episode_lengths[0]), _FILM_STEPS)
+    environment = run.environment()
+    if environment.contexts is not None:  # The camera's observations have none. Both films show the same one.
+        expert = run.demonstrations()
+        environment = replace(environment, contexts=replace(environment.contexts, chosen=environment.contexts.drawn[0]))
     try:
-        with film.Camera(run.settings["env"], run.settings["env_arg"], prefers_observations=True) as camera:
+        with film.Camera(environment, prefers_observations=True) as camera:
             steps = range(0, longest, max(math.ceil(longest / _FILM_FRAMES), math.ceil(camera.fps / film.GIF_FPS)))
-            ours: list[Any] = []
+            ours = []
             film.film_policy(model, camera, replace(trial, episodes=1), lambda f: ours.append(film.gif_image(f)), steps)
             theirs = [film.gif_image(frame) for frame in film.expert_frames(expert, camera, steps)]
     except film.NoFramesError as error:
@@ -168,17 +170,17 @@ def _training(log: Mapping[str, np.ndarray], comparison: Comparison, steps: int)
 
 
 def _differences(expert: Demonstrations, policy: Demonstrations, names: Sequence[str]) -> str:
-    guide = "Under about 0.25, a dimension is hard to tell from the expert's."
+    introduction = "Under about 0.25, a dimension is hard to tell from the expert's."
     gaps = page.section(
-        "Where the policy differs", guide, [page.picture(plots.plot_dimension_gaps(expert, policy), "Gaps")]
+        "Where the policy differs", introduction, [page.picture(plots.plot_dimension_gaps(expert, policy), "Gaps")]
     )
     figures = [
         page.picture(plot(expert, policy, [name]), f"{name} {meaning}")
         for name in names
         for plot, meaning in ((plots.plot_histograms, "as a histogram"), (plots.plot_episodes, "along episodes"))
     ]
-    guide = "Those that differ most: over all steps, and along the first three episodes."
-    return gaps + page.section("Dimension by dimension", guide, figures)
+    introduction = "Those that differ most: over all steps, and along the first three episodes."
+    return gaps + page.section("Dimension by dimension", introduction, figures)
 
 
 def _reward_sections(
@@ -208,10 +210,10 @@ def _reward_sections(
         page.picture(reward_views.plot_reward_slices(reward, *sides, names=[name]), f"The reward along {name}")
         for name in reward_views.sliceable(reward, sides[0], dependence)
     ]
-    guide = "One input is varied, and the others come from recorded steps. Grey is the middle half of those steps" + (
-        "." if expert is None else ", and the tinted band holds 90% of the expert's values."
-    )
+    about_slices = "One input is varied, and the others come from recorded steps. Grey is the middle half of those."
+    if expert is not None:
+        about_slices += " The tinted band holds 90% of the expert's values."
     return [
         page.section("The learned reward", about, figures),
-        page.section("Slices of the reward", guide, slices) * bool(slices),
+        page.section("Slices of the reward", about_slices, slices) if slices else "",
     ]

@@ -1,14 +1,19 @@
 """The pieces of a self-contained HTML page. Each takes plain text, and escapes it."""
 
+from __future__ import annotations
+
 import base64
 import io
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from sb3_adversarial.core.archive import atomic_write
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 SIGNATURE = '<meta name="generator" content="sb3_adversarial">'
 #: In inches. Every figure is as wide as a phone, so that its text can be read there. A wide screen shows two abreast.
@@ -45,15 +50,16 @@ def image(data: bytes, kind: str, description: str, caption: str = "") -> str:
     )
 
 
-def picture(figure: Any, description: str, caption: str = "") -> str:
+def picture(figure: Figure, description: str, caption: str = "") -> str:
     """Of a matplotlib figure with one panel."""
     figure.set_size_inches(_WIDTH, min(figure.get_figheight(), _TALLEST))
     figure.savefig(png := io.BytesIO(), format="png", dpi=170, pil_kwargs={"compress_level": 3})
     return image(png.getvalue(), "png", description, caption)
 
 
-def section(title: str, guide: str = "", figures: Iterable[str] = (), layout: str = "grid") -> str:
-    return f'<h2>{escape(title)}</h2>{paragraph(guide) if guide else ""}<div class="{layout}">{"".join(figures)}</div>'
+def section(title: str, introduction: str = "", figures: Iterable[str] = (), layout: str = "grid") -> str:
+    text = paragraph(introduction) if introduction else ""
+    return f'<h2>{escape(title)}</h2>{text}<div class="{layout}">{"".join(figures)}</div>'
 
 
 def figures_table(rows: Sequence[Sequence[str]]) -> str:
@@ -73,9 +79,7 @@ def setting_text(value: object) -> str:
 
 
 def settings(values: Mapping[str, object]) -> str:
-    shown = {
-        name: setting_text(value) for name, value in values.items() if value not in ({}, None) and name != "version"
-    }
+    shown = {name: setting_text(value) for name, value in values.items() if value not in ({}, None)}
     rows = "".join(f"<tr><th>{escape(name)}</th><td>{escape(text)}</td></tr>" for name, text in shown.items())
     return f'<h2>Settings</h2><div class="table"><table>{rows}</table></div>'
 

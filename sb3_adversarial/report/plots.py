@@ -1,21 +1,27 @@
 """Figures of a run's log, and of how the policy differs from the expert."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from sb3_adversarial.core import options
 from sb3_adversarial.data.demonstrations import Demonstrations
 from sb3_adversarial.report.dimensions import Dimension, dimension_gaps, episode, sample, shared_dimensions
-from sb3_adversarial.report.figures import EXPERT, POLICY, SIDES, bar_figure, draw_curve, new_figure, plain
+from sb3_adversarial.report.figures import EXPERT, POLICY, SIDES, Log, bar_figure, draw_curve, new_figure, plain
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 _PANELS = 6
 _EPISODES = 3
 _BINS = 30
 
 
-def plot_returns(log: Mapping[str, Any], expert_return: float | None = None, random_return: float | None = None) -> Any:
+def plot_returns(log: Log, expert_return: float | None = None, random_return: float | None = None) -> Figure:
     """The true return of the training episodes.
 
     :param log: SB3's ``progress.csv`` by column, such as a pandas DataFrame.
@@ -31,7 +37,7 @@ def plot_returns(log: Mapping[str, Any], expert_return: float | None = None, ran
     return figure
 
 
-def plot_discriminator(log: Mapping[str, Any], name: str = "discriminator") -> Any:
+def plot_discriminator(log: Log, name: str = "discriminator") -> Figure:
     """The loss and the accuracy on each side, for the callback called ``name``."""
     figure, (loss, accuracy) = new_figure(2)
     draw_loss(loss, log, name)
@@ -39,12 +45,12 @@ def plot_discriminator(log: Mapping[str, Any], name: str = "discriminator") -> A
     return figure
 
 
-def draw_loss(axes: Any, log: Mapping[str, Any], name: str) -> None:
+def draw_loss(axes: Axes, log: Log, name: str) -> None:
     draw_curve(axes, log, f"{name}/loss", color="black")
     axes.set(ylabel="loss", ylim=(0, None))
 
 
-def draw_accuracy(axes: Any, log: Mapping[str, Any], name: str) -> None:
+def draw_accuracy(axes: Axes, log: Log, name: str) -> None:
     for side, color in SIDES.items():
         draw_curve(axes, log, f"{name}/{side}_accuracy", color=color, label=f"on the {side}")
     axes.axhline(0.5, color="grey", linestyle="--", label="chance")
@@ -52,14 +58,14 @@ def draw_accuracy(axes: Any, log: Mapping[str, Any], name: str) -> None:
     axes.legend()
 
 
-def plot_dimension_gaps(expert: Demonstrations, policy: Demonstrations, n_dimensions: int = 10) -> Any:
+def plot_dimension_gaps(expert: Demonstrations, policy: Demonstrations, n_dimensions: int = 10) -> Figure:
     """The dimensions in which the policy differs most from the expert."""
     return bar_figure(dimension_gaps(expert, policy), "gap, in standard deviations", n_dimensions)
 
 
 def _panels(
     expert: Demonstrations, policy: Demonstrations, names: Sequence[str] | None
-) -> tuple[Any, list[tuple[Any, str, Dimension]]]:
+) -> tuple[Figure, list[tuple[Axes, str, Dimension]]]:
     known = shared_dimensions(expert, policy)
     if not (names := list(dimension_gaps(expert, policy))[:_PANELS] if names is None else names):
         raise ValueError("There is no dimension to plot. Images have none.")
@@ -68,19 +74,19 @@ def _panels(
     return figure, [(axes, name, known[name]) for axes, name in zip(panels, names, strict=True)]
 
 
-def plot_histograms(expert: Demonstrations, policy: Demonstrations, names: Sequence[str] | None = None) -> Any:
+def plot_histograms(expert: Demonstrations, policy: Demonstrations, names: Sequence[str] | None = None) -> Figure:
     """Both sides' values, in a panel for each dimension.
 
     :param names: Keys of ``dimension_gaps``; by default its first six.
     """
-    (figure, panels) = _panels(expert, policy, names)
+    figure, panels = _panels(expert, policy, names)
     sides = (sample(expert), sample(policy))
     for axes, name, dimension in panels:
         values = [dimension.of(side) for side in sides]
         both = np.concatenate(values)
         if (both % 1 == 0).all() and np.ptp(both) <= _BINS:
             bins = np.arange(both.min() - 0.5, both.max() + 1)
-            axes.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
+            axes.locator_params("x", integer=True, min_n_ticks=1)
         else:
             bins = np.histogram_bin_edges(both, _BINS)
         for side, (label, color) in zip(values, SIDES.items(), strict=True):
@@ -90,7 +96,7 @@ def plot_histograms(expert: Demonstrations, policy: Demonstrations, names: Seque
     return figure
 
 
-def plot_episodes(expert: Demonstrations, policy: Demonstrations, names: Sequence[str] | None = None) -> Any:
+def plot_episodes(expert: Demonstrations, policy: Demonstrations, names: Sequence[str] | None = None) -> Figure:
     """Both sides' first three episodes, step by step, in a panel for each dimension.
 
     :param names: Keys of ``dimension_gaps``; by default its first six.

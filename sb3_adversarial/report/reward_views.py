@@ -1,7 +1,9 @@
 """Ways to read a learned reward. They only call it, so they work for any kind."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from gymnasium import spaces
@@ -14,6 +16,9 @@ from sb3_adversarial.data.demonstrations import Demonstrations
 from sb3_adversarial.report.dimensions import Dimension, dimensions, episode, label, sample
 from sb3_adversarial.report.figures import EXPERT, POLICY, SIDES, bar_figure, new_figure, plain
 from sb3_adversarial.rewards.learned import LearnedReward
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _ROWS_A_SIDE = 1024
 _IMAGE_ROWS_A_SIDE = 128
@@ -81,12 +86,12 @@ def reward_dependence(
 
 def plot_reward_dependence(
     reward: LearnedReward, expert: Demonstrations, policy: Demonstrations | None = None, n_inputs: int = 10
-) -> Any:
+) -> Figure:
     """The inputs with the largest ``reward_dependence``."""
     return dependence_figure(reward_dependence(reward, expert, policy), n_inputs)
 
 
-def dependence_figure(dependence: Mapping[str, float], n_inputs: int = 10) -> Any:
+def dependence_figure(dependence: Mapping[str, float], n_inputs: int = 10) -> Figure:
     return bar_figure(dependence, "effect on the reward", n_inputs)
 
 
@@ -133,7 +138,7 @@ def plot_reward_slices(
     expert: Demonstrations,
     policy: Demonstrations | None = None,
     names: Sequence[str] | None = None,
-) -> Any:
+) -> Figure:
     """The reward as one input is varied, and the others come from recorded steps: the mean, and the middle half.
 
     :param names: Keys of ``reward_dependence``; by default its first four.
@@ -158,12 +163,12 @@ def plot_reward_slices(
         else:
             axes.plot(ticks, means, "o", color="black")
             axes.vlines(ticks, *quartiles, color="black", alpha=0.3, linewidth=5)
-            axes.xaxis.get_major_locator().set_params(integer=True)
+            axes.locator_params("x", integer=True)
         axes.set(xlabel=plain(name), ylabel="learned reward")
     return figure
 
 
-def plot_reward_along_episodes(reward: LearnedReward, expert: Demonstrations | None, policy: Demonstrations) -> Any:
+def plot_reward_along_episodes(reward: LearnedReward, expert: Demonstrations | None, policy: Demonstrations) -> Figure:
     """The reward of each step of both sides' first episode. A cross marks a termination."""
     figure, (axes,) = new_figure()
     for side, (name, color) in zip((expert, policy), SIDES.items(), strict=True):
@@ -175,11 +180,11 @@ def plot_reward_along_episodes(reward: LearnedReward, expert: Demonstrations | N
     return figure
 
 
-def plot_rewards(reward: LearnedReward, expert: Demonstrations, policy: Demonstrations) -> Any:
+def plot_rewards(reward: LearnedReward, expert: Demonstrations, policy: Demonstrations) -> Figure:
     """The learned reward of the expert's steps against the policy's."""
     figure, (axes,) = new_figure()
     values = [_values(reward, _steps(reward, side)) for side in (expert, policy)]
-    bins = np.histogram_bin_edges(np.concatenate(values), 50)
+    bins = np.histogram_bin_edges(np.concatenate(values), 50).tolist()
     for side, name, color in zip(values, SIDES, (EXPERT, POLICY), strict=True):
         axes.hist(side, bins, density=True, alpha=0.55, color=color, label=f"{name}, mean {side.mean():.2f}")
     axes.set(xlabel="learned reward of a step", ylabel="density")
@@ -208,7 +213,7 @@ def map_dimensions(reward: LearnedReward, expert: Demonstrations, dims: Sequence
 
 def plot_reward_map(
     reward: LearnedReward, expert: Demonstrations, policy: Demonstrations | None = None, dims: Sequence[int] = (0, 1)
-) -> Any:
+) -> Figure:
     """The reward over two observation dimensions, averaged over expert steps that supply all the others.
 
     :param dims: Positions in the flattened observation. A Dict's parts count in order, without its images.
@@ -223,7 +228,8 @@ def plot_reward_map(
     figure.colorbar(axes.pcolormesh(*ticks, values.reshape(_TICKS, _TICKS), cmap="Greys_r"), label="learned reward")
     for side, name, color, size in ((policy, "policy", "#56b4e9", 6), (expert, "expert", EXPERT, 2)):
         if side is not None:
-            axes.scatter(*(d.of(sample(side, 500)) for d in chosen.values()), color=color, label=name, s=size)
+            across, up = (dimension.of(sample(side, 500)) for dimension in chosen.values())
+            axes.scatter(across, up, color=color, label=name, s=size)
     axes.set(**dict(zip(("xlabel", "ylabel"), map(plain, chosen), strict=True)))
     axes.legend(markerscale=3)
     return figure

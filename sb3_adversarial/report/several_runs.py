@@ -6,21 +6,22 @@ import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from sb3_adversarial.core.extras import import_extra
+from sb3_adversarial.evaluation.comparison import Comparison, cells, over_runs, text_table
 from sb3_adversarial.evaluation.intervals import Estimate
 from sb3_adversarial.report import page
-from sb3_adversarial.report.comparison import Comparison, cells, compare, over_runs, text_table
 from sb3_adversarial.report.diagnosis import GOOD_SCORE
 from sb3_adversarial.report.figures import logged, new_figure, plain
-from sb3_adversarial.report.one_run import Contents, is_retrained, title_of
+from sb3_adversarial.report.one_run import Contents, title_of
+from sb3_adversarial.runs.evaluating import compare, n_evaluation_envs
 from sb3_adversarial.runs.folder import CALLBACK_NAME, RunFolder
 
 #: Runs may differ in these and still be repeats of one experiment.
-_INCIDENTAL = ("seed", "version", "save_freq", "vec_env", "threads", "retrained_from")
+_INCIDENTAL = ("seed", "save_freq", "vec_env", "threads", "retrained_from")
 _FEW_RUNS = 5
 
 
@@ -34,11 +35,6 @@ class Result(NamedTuple):
         return self.comparison.table["policy"]["score"].mean
 
 
-def seed_runs(path: Path) -> list[Path]:
-    """Those that ``train --seeds`` put into a folder."""
-    return sorted((run for run in path.glob("seed-*") if run.is_dir()), key=lambda run: (len(run.name), run.name))
-
-
 def common_folder(paths: Sequence[Path]) -> Path:
     return Path(os.path.commonpath([os.path.abspath(path) for path in paths]))
 
@@ -46,20 +42,18 @@ def common_folder(paths: Sequence[Path]) -> Path:
 def _evaluate(path: Path, contents: Contents) -> Result:
     run = RunFolder(path)
     trial = contents.trial
-    with closing(run.make_env(trial.n_envs(run))) as env:
+    with closing(run.environment().make(n_evaluation_envs(run, trial))) as env:
         model = run.model(env)
-        return Result(
-            run, model.num_timesteps, compare(model, env, trial, run.demonstrations(), run, contents.with_clone)[0]
-        )
+        comparison, _ = compare(model, env, trial, run.demonstrations(), run, contents.with_clone)
+    return Result(run, model.num_timesteps, comparison)
 
 
-def _experiment(run: RunFolder) -> dict[str, Any]:
-    return {name: value for name, value in run.settings.items() if name not in _INCIDENTAL} | {
-        "retrained": is_retrained(run) or None
-    }
+def _experiment(run: RunFolder) -> dict[str, object]:
+    essential = {name: value for name, value in run.settings.to_data().items() if name not in _INCIDENTAL}
+    return essential | {"retrained": run.settings.is_retrained or None}
 
 
-def _grouped(results: Sequence[Result]) -> tuple[dict[str, list[Result]], dict[str, Any]]:
+def _grouped(results: Sequence[Result]) -> tuple[dict[str, list[Result]], dict[str, object]]:
     """By the settings in which they differ; and the settings that all share."""
     experiments = [_experiment(result.run) for result in results]
     names = dict.fromkeys(name for experiment in experiments for name in experiment)
@@ -122,7 +116,7 @@ def _advice(groups: Mapping[str, Sequence[Result]]) -> list[str]:
     return advice
 
 
-def write_several(paths: Sequence[Path], path: Path, contents: Contents) -> tuple[str, dict[str, Any]]:
+def write_several(paths: Sequence[Path], path: Path, contents: Contents) -> tuple[str, dict[str, object]]:
     """Returns the findings as text, and as data."""
     import_extra("matplotlib", "plot", "The report")
     results = []
@@ -135,7 +129,8 @@ def write_several(paths: Sequence[Path], path: Path, contents: Contents) -> tupl
             warnings.warn(remarks[-1], stacklevel=2)
     if not results:
         raise FileNotFoundError("None of these runs has a model yet.")
-    (groups, shared), root = _grouped(results), common_folder(paths)
+    groups, shared = _grouped(results)
+    root = common_folder(paths)
     how = f"Each run played {contents.trial}. Brackets hold 95% intervals of the mean over runs."
     parts = []
     lines = [how]
@@ -155,11 +150,11 @@ def write_several(paths: Sequence[Path], path: Path, contents: Contents) -> tupl
         lines += ["", f"{label}: {verdict}" if len(groups) > 1 else verdict, text_table(table)]
         summary = {name: {key: value.to_data() for key, value in row.items()} for name, row in table.items()}
         data.append({"label": label, **summary, "runs": {str(r.run.path): r.comparison.to_data() for r in group}})
-    is_paid = any(result.comparison.has_reward for result in results)
-    figures = [_curves(groups, "rollout/ep_rew_mean", "true return")] if is_paid else []
+    has_reward = any(result.comparison.has_reward for result in results)
+    figures = [_curves(groups, "rollout/ep_rew_mean", "true return")] if has_reward else []
     figures.append(_curves(groups, f"{CALLBACK_NAME}/distance", "distance"))
-    guide = "Training episodes, with sampled actions: each run, their mean, and its 95% interval."
-    parts += [page.section("Training", guide, figures), page.settings(shared), page.next_steps(_advice(groups))]
-    titles = {title_of(result.run) for result in results}
+    introduction = "Training episodes, with sampled actions: each run, their mean, and its 95% interval."
+    parts += [page.section("Training", introduction, figures), page.settings(shared), page.next_steps(_advice(groups))]
+    titles = {title_of(result.run.settings) for result in results}
     page.write(path, f"{len(results)} runs" + (f": {titles.pop()}" if len(titles) == 1 else ""), parts)
     return "\n".join(lines), {"version": 1, "groups": data}

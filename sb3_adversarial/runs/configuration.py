@@ -3,37 +3,51 @@
 import json
 import os
 from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import get_args
 
 from sb3_adversarial.core import options
-from sb3_adversarial.sb3.models import ALGORITHMS, VEC_ENVS
+from sb3_adversarial.presets.base import Kwargs
 from sb3_adversarial.presets.catalog import PRESETS
-from sb3_adversarial.runs.folder import DEFAULTS, NO_PRESET
+from sb3_adversarial.runs.settings import AUTO, NO_PRESET, TRAIN_FIELDS
 from sb3_adversarial.runs.yaml_files import read_yaml
+from sb3_adversarial.sb3.models import ALGORITHMS, VEC_ENVS
 
-#: Where and how runs are carried out. Unlike ``DEFAULTS``, these have no bearing on what a run learns.
-LAUNCH: dict[str, Any] = {**dict.fromkeys(("out", "resume", "seeds", "jobs")), "executor": "local", "executor_arg": {}}
-OPTIONS = DEFAULTS | LAUNCH
-# What a default's type does not tell.
-_COUNTS = ("steps", "save_freq", "n_envs", "threads", "seeds", "jobs")
-_TEXTS = ("env", "demos", "out", "resume")
-_CHOICES = {"algo": ALGORITHMS, "preset": (*PRESETS, NO_PRESET), "vec_env": VEC_ENVS}
+
+@dataclass(frozen=True)
+class Launch:
+    """The options that say where and how runs are carried out. They have no bearing on what a run learns."""
+
+    out: str | None = None
+    resume: str | bool | None = None
+    seeds: int | None = None
+    jobs: int | None = None
+    executor: str = "local"
+    executor_arg: Kwargs = field(default_factory=dict)
+
+
+OPTIONS = {option.name: option for option in (*TRAIN_FIELDS, *fields(Launch))}
+#: The options that hold KEY=VALUE pairs.
+GROUPS = [name for name, option in OPTIONS.items() if option.default_factory is dict]
+_OPTIONAL = ["env", "demos", "n_envs", *(name for name, option in OPTIONS.items() if option.default is None)]
 _ZOO_NAMES = {"n_timesteps": "steps", "env_kwargs": "env_arg"}
 
 
-def chosen_options(config: Path | None, overrides: Mapping[str, Any]) -> dict[str, Any]:
+def chosen_options(config: Path | None, overrides: Mapping[str, object]) -> Kwargs:
     """Those that are set in the file or in ``overrides``, which win; groups such as ``model_arg`` key by key."""
-    overrides = _checked(overrides)
-    chosen = _read(config, overrides.get("env")) if config else {}
-    if isinstance(overrides.get("resume"), str):
+    given = _checked(overrides)
+    chosen = _read(config, given.get("env")) if config else {}
+    if isinstance(given.get("resume"), str):
         chosen.pop("out", None)
-    for name, value in overrides.items():
-        chosen[name] = chosen.get(name, {}) | value if isinstance(OPTIONS[name], dict) else value
+    if given.get("preset") in PRESETS and chosen.get("preset") in PRESETS:
+        chosen.pop("algo", None)  # A run's own file names its preset's algorithm.
+    for name, value in given.items():
+        chosen[name] = chosen.get(name, {}) | value if name in GROUPS else value
     return {name: value for name, value in chosen.items() if value is not None}
 
 
-def _read(path: Path, env: str | None) -> dict[str, Any]:
+def _read(path: Path, env: str | None) -> Kwargs:
     content = read_yaml(path)
     try:
         if not isinstance(content, dict) or not content:
@@ -49,11 +63,11 @@ def _read(path: Path, env: str | None) -> dict[str, Any]:
 
 
 def _beside(config: Path, name: str) -> str:
-    """Else it stays as it is: a path from the working directory, or the id of a dataset."""
+    """If there is no such file beside ``config``, it is a path from the working directory, or a dataset's id."""
     return str(found) if (found := config.parent / name).exists() else name
 
 
-def _section(content: dict[Any, Any], env: str | None) -> dict[Any, Any]:
+def _section(content: Kwargs, env: str | None) -> Kwargs:
     """RL Zoo's layout has a section for each environment."""
     if any(_key(name) in OPTIONS or not isinstance(value, dict) for name, value in content.items()):
         return content
@@ -68,7 +82,7 @@ def _key(name: object) -> str:
     return str(name).lstrip("-").replace("-", "_")
 
 
-def _checked(given: Mapping[Any, Any]) -> dict[str, Any]:
+def _checked(given: Mapping[str, object]) -> Kwargs:
     given = {_key(name): value for name, value in given.items()}
     for name in given:
         if name in _ZOO_NAMES:
@@ -80,31 +94,32 @@ def _checked(given: Mapping[Any, Any]) -> dict[str, Any]:
     return {name: _value(name, value) for name, value in given.items()}
 
 
-def _value(name: str, value: Any) -> Any:
-    default = OPTIONS[name]
-    if value is None and (default is None or name == "preset"):
-        return default
-    if name in _CHOICES:
-        value = {choice.lower(): choice for choice in _CHOICES[name]}.get(str(value).lower(), value)
-        options.require_known(name, [value], _CHOICES[name])
+def _value(name: str, value: object) -> object:
+    kinds = get_args(OPTIONS[name].type) or (OPTIONS[name].type,)
+    choices = {"algo": ALGORITHMS, "preset": (*PRESETS, NO_PRESET), "vec_env": VEC_ENVS}.get(name)
+    if value is None and name in _OPTIONAL:
+        return None
+    if choices is not None:  # A null preset becomes "none".
+        value = {choice.lower(): choice for choice in choices}.get(str(value).lower(), value)
+        options.require_known(name, [value], choices)
         return value
+    if name in GROUPS:
+        if not isinstance(value, Mapping | None):
+            raise ValueError(f"{name} must hold 'key: value' pairs, indented below it or in braces, not {value!r}.")
+        return {str(key).replace("-", "_"): _data(f"{name}'s {key}", item) for key, item in (value or {}).items()}
     if name == "resume" and isinstance(value, bool):
         return value or None
     if name == "demos" and isinstance(value, list | tuple):
         return [_text(name, item) for item in value]
-    if name in _TEXTS or isinstance(default, str):
-        return _text(name, value)
-    if isinstance(default, dict):
-        if not isinstance(value, Mapping | None):
-            raise ValueError(f"{name} must hold 'key: value' pairs, indented below it or in braces, not {value!r}.")
-        return {str(key).replace("-", "_"): _data(f"{name}'s {key}", item) for key, item in (value or {}).items()}
-    if isinstance(default, bool):
-        return options.boolean(name, value)
-    if name in _COUNTS or isinstance(default, int):
-        return options.integer(name, value, low=1 if name in _COUNTS else 0)
-    if name == "stop_distance" or isinstance(default, float):
+    if name == "contexts" and type(value) is not int:
+        if value != AUTO:
+            raise ValueError(f"contexts must be {AUTO!r} or the number of behaviours, not {value!r}.")
+        return value
+    if int in kinds:
+        return options.integer(name, value, low=0 if name == "seed" else 1)
+    if float in kinds:
         return options.number(name, value)
-    return _data(name, value)
+    return _text(name, value) if str in kinds else options.boolean(name, value)
 
 
 def _text(name: str, value: object) -> str:
@@ -113,7 +128,7 @@ def _text(name: str, value: object) -> str:
     return os.fspath(value)
 
 
-def _data(name: str, value: object) -> Any:
+def _data(name: str, value: object) -> object:
     """As settings.json will give it back."""
     if isinstance(value, str) and value.startswith("dict("):
         raise ValueError(f"{name} is Python code, which is not run. Write it as data: {{net_arch: [64, 64]}}.")

@@ -1,37 +1,31 @@
 """The inferred contexts of a run folder. Its copy of the demonstrations holds them, and the encoder lies beside it."""
 
-from collections.abc import Mapping
-from contextlib import closing
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_adversarial.contexts.encoders import ContextEncoder, infer_contexts
 from sb3_adversarial.contexts.summary import describe_behaviours
 from sb3_adversarial.contexts.wrapper import ContextWrapper
 from sb3_adversarial.data.demonstrations import Demonstrations
-from sb3_adversarial.sb3.models import make_env, vectorize
-
-ENCODER = "encoder.zip"
-AUTO = "auto"
+from sb3_adversarial.runs.settings import RunSettings
 
 
-def infer_into(folder: Path, settings: Mapping[str, Any], demonstrations: Demonstrations) -> Demonstrations:
-    """Label them and save the encoder, if the settings ask for contexts."""
-    count, size = settings.get("contexts"), settings.get("context_size")
-    if count is None and size is None:
-        return demonstrations
-    if not (count in (None, AUTO) or type(count) is int):
-        raise ValueError(f"contexts must be {AUTO!r} or the number of behaviours, not {count!r}.")
+def load_demonstrations(settings: RunSettings) -> tuple[Demonstrations, ContextEncoder | None]:
+    """Those of a new run. If the settings ask for contexts, they are labelled, and come with their encoder."""
+    demonstrations = Demonstrations.load(settings.demos, **settings.hint)
+    if not settings.infers_contexts:
+        return demonstrations, None
+    count = settings.contexts if isinstance(settings.contexts, int) else None
     # Not the run's seed, so that a context has the same number in every run and in ``inspect``.
-    encoder = infer_contexts(demonstrations, None if count == AUTO else count, seed=0, context_size=size)
-    print(describe_behaviours(labelled := encoder.label(demonstrations)))
-    encoder.save(folder / ENCODER)
-    return labelled
+    encoder = infer_contexts(demonstrations, count, seed=0, context_size=settings.context_size)
+    labelled = encoder.label(demonstrations)
+    print(describe_behaviours(labelled))
+    return labelled, encoder
 
 
 @dataclass(frozen=True)
@@ -44,16 +38,8 @@ class RunContexts:
     drawn: np.ndarray
     chosen: object = None
 
-    def wrap(self, env: gym.Env) -> ContextWrapper:
-        return _wrapped(env, self.drawn, self.chosen)
-
-    def make_env(
-        self, env_id: str, kwargs: Mapping[str, Any], n_envs: int = 1, seed: int | None = None, vec_env: str = "dummy"
-    ) -> VecEnv:
-        drawn, chosen = self.drawn, self.chosen  # A process of its own is not sent the encoder.
-        with closing(make_env(env_id, kwargs)):  # For its error, if the arguments are wrong.
-            pass
-        return vectorize(lambda: _wrapped(gym.make(env_id, **kwargs), drawn, chosen), n_envs, seed, vec_env)
+    def wrapper(self) -> Callable[[gym.Env], gym.Env]:
+        return partial(_wrapped, drawn=self.drawn, chosen=self.chosen)
 
     def choose(self, request: str, expert: Demonstrations | None) -> tuple["RunContexts", Demonstrations | None]:
         """Also returns the demonstrations to compare with.

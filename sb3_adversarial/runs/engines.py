@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 import gymnasium as gym
 
@@ -27,7 +27,7 @@ class Outcome:
     """How a job ended.
 
     :param cut_short: It was stopped or killed, so starting it again may finish it.
-    :param refused: The error is about its input, and says all that there is to say.
+    :param refused: The error is about its input, so the message is enough and the traceback is not needed.
     """
 
     error: str | None = None
@@ -111,16 +111,16 @@ def _attempt_under_submitit(call: Call) -> Outcome:
 class SubmititJob:
     """:param cluster: "slurm", or "local" for submitit's stand-in on this machine."""
 
-    def __init__(self, call: Call, folder: Path, cluster: str, parameters: Mapping[str, Any]):
+    def __init__(self, call: Call, folder: Path, cluster: str, parameters: Mapping[str, object]):
         submitit = import_extra("submitit", "cluster", "--executor")
         self._cluster = cluster
-        # On Ctrl-C, the stand-in would kill its job within a second. It inherits the mask.
+        # submitit's local executor kills its job on Ctrl-C. It inherits this mask, and so never gets the signal.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         try:
             executor = submitit.AutoExecutor(folder, cluster)
             executor.update_parameters(**{"name": "sb3-adversarial", "timeout_min": _MINUTES[cluster], **parameters})
             self._job = executor.submit(_attempt_under_submitit, call)
-        except (RuntimeError, NameError, AssertionError, TypeError) as error:  # How submitit refuses.
+        except (RuntimeError, NameError, AssertionError, TypeError) as error:
             raise ValueError(f"submitit cannot start the job; check --executor and --executor-arg. {error}") from error
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
@@ -140,4 +140,4 @@ class SubmititJob:
         if self._cluster == "slurm":
             self._job.cancel(check=False)
         elif not self._job.done():
-            os.kill(int(self._job.job_id), signal.SIGTERM)  # It passes this on, as Slurm would; cancel() kills.
+            os.kill(int(self._job.job_id), signal.SIGTERM)  # Unlike cancel(), which kills, this lets the job save.

@@ -7,7 +7,6 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from tqdm import tqdm
 
@@ -37,7 +36,7 @@ class Executor:
     :param parameters: For submitit's ``update_parameters``.
     """
 
-    def __init__(self, name: str = "local", jobs: int | None = None, parameters: Mapping[str, Any] | None = None):
+    def __init__(self, name: str = "local", jobs: int | None = None, parameters: Mapping[str, object] | None = None):
         options.require_known("executor", [name], EXECUTORS)
         if name == "local" and parameters:
             raise ValueError("--executor-arg is for a cluster. Add --executor slurm, or leave it out.")

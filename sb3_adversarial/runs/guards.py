@@ -1,19 +1,18 @@
 """Keeps ``train`` from replacing what a user has with something older or emptier."""
 
-import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from sb3_adversarial.core import files
-from sb3_adversarial.data.demonstrations import Demonstrations, fingerprint
-from sb3_adversarial.sb3.saving import MODEL, saved_steps
 from sb3_adversarial.adversarial.checkpoints import numbered_sets
-from sb3_adversarial.runs.folder import BEST_MODEL, CONFIGURATION, JOB, RunFolder
-
-#: The settings that a resumed run may change: its length, and how it uses the machine.
-CHANGEABLE = ("steps", "vec_env", "threads", "play")
+from sb3_adversarial.core import files
+from sb3_adversarial.data.demonstrations import Demonstrations, episodes_of, fingerprint
+from sb3_adversarial.presets.base import Kwargs
+from sb3_adversarial.runs.folder import RunFiles, RunFolder
+from sb3_adversarial.runs.logs import Logs
+from sb3_adversarial.runs.settings import CHANGEABLE, RunSettings
+from sb3_adversarial.sb3.saving import saved_steps
 
 
 @contextmanager
@@ -36,53 +35,66 @@ def new_run_folder(path: Path) -> Iterator[None]:
                 raise
     finally:
         if is_new:
-            with suppress(OSError):  # It goes only if it is empty.
-                folder.rmdir()
+            remove_if_empty(folder)
+
+
+def remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
 
 
 def clear_if_untrained(out: Path, runs: Sequence[Path]) -> None:
     """:param runs: The run folders of one ``train``: ``out`` itself, or its seeds'. Either all go, or none."""
-    has_logged = any(log.stat().st_size for folder in runs for log in folder.glob("logs/*/progress.csv"))
-    if has_logged or any(numbered_sets(folder / "checkpoints") for folder in runs):
+    if any(_has_trained(RunFiles(folder)) for folder in runs):
         return
     for folder in runs:
-        # By name, because the folder may be the working directory, where others write too.
-        for name in ("logs", "checkpoints", "best_model", "clone", JOB):
-            shutil.rmtree(folder / name, ignore_errors=True)
-        for name in ("settings.json", CONFIGURATION, "demonstrations.npz", BEST_MODEL):
-            (folder / name).unlink(missing_ok=True)
+        RunFiles(folder).remove()
         if folder != out:
-            with suppress(OSError):
-                folder.rmdir()
-    (out / CONFIGURATION).unlink(missing_ok=True)
+            remove_if_empty(folder)
+    RunFiles(out).configuration.unlink(missing_ok=True)
 
 
-def require_same_settings(run: RunFolder, given: dict[str, Any]) -> None:
+def _has_trained(run: RunFiles) -> bool:
+    return bool(numbered_sets(run.checkpoints)) or any(log.stat().st_size for log in Logs(run.logs).files())
+
+
+def with_changes(settings: RunSettings, given: Kwargs) -> RunSettings:
+    """With those of the options ``given`` that ``--resume`` may change."""
+    return replace(settings, **{name: given[name] for name in CHANGEABLE if name in given})
+
+
+def require_same_settings(run: RunFolder, given: Kwargs) -> None:
     free = (*CHANGEABLE, "demos", "hint") if "demos" in given else CHANGEABLE
-    if changed := [name for name in given if name not in free and given[name] != run.settings[name]]:
+    if changed := [name for name in given if name not in free and given[name] != getattr(run.settings, name)]:
         raise ValueError(
             "A resumed run keeps its settings; only --steps, --vec-env, --threads and --no-play can change, "
             f"not --{changed[0].replace('_', '-')}."
         )
     if "demos" in given:
-        # By content, because the file may have been moved, or rewritten under its old name.
-        found = Demonstrations.load(given["demos"], **given.get("hint", run.settings["hint"]))
-        if fingerprint(found) != fingerprint(run.demonstrations()):
-            raise ValueError(
-                f"A resumed run keeps its settings, and {given['demos']} does not hold the demonstrations that it "
-                "began with. Leave out --demos to go on with those, or start a new run."
-            )
+        _require_same_demonstrations(run, given)
+
+
+def _require_same_demonstrations(run: RunFolder, given: Kwargs) -> None:
+    """By content, because the file may have been moved, or rewritten under its old name."""
+    both = [Demonstrations.load(given["demos"], **given.get("hint", run.settings.hint)), run.demonstrations()]
+    if run.settings.infers_contexts:  # Only the run's copy is labelled with them.
+        both = [Demonstrations(replace(episodes_of(each), contexts=None)) for each in both]
+    if fingerprint(both[0]) != fingerprint(both[1]):
+        raise ValueError(
+            f"A resumed run keeps its settings, and {given['demos']} does not hold the demonstrations that it "
+            "began with. Leave out --demos to go on with those, or start a new run."
+        )
 
 
 def require_nothing_to_lose(run: RunFolder) -> None:
     """Before a run with no checkpoint starts again from nothing."""
-    results = [name for name in (MODEL, "reward.zip") if (run.path / name).exists()]
-    best = run.path / BEST_MODEL
-    # One from before the first checkpoint was due is only what a run that was killed early leaves.
-    if best.exists() and saved_steps(best) > 2 * run.settings["save_freq"]:
-        results.append(BEST_MODEL)
+    results = [path for path in (run.files.model, run.files.reward) if path.exists()]
+    best = run.files.best_model
+    # A run that was killed before its first checkpoint also leaves a best model, which is not worth keeping.
+    if best.exists() and saved_steps(best) > 2 * run.settings.save_freq:
+        results.append(best)
     if results:
         raise FileExistsError(
-            f"{run.path} has no checkpoints to go on from, and starting again would overwrite its {results[0]}. "
+            f"{run.path} has no checkpoints to go on from, and starting again would overwrite its {results[0].name}. "
             "Copy its checkpoints folder back, or train into another --out."
         )

@@ -1,27 +1,27 @@
 """``train``: one run or several seeds, in this process, side by side or on a cluster."""
 
+import itertools
 import os
+import re
 import time
 from collections.abc import Mapping
-from contextlib import suppress
+from dataclasses import fields
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from tqdm import tqdm
 
 from sb3_adversarial.core.archive import PathLike
+from sb3_adversarial.runs import guards, sets, training
+from sb3_adversarial.runs.configuration import Launch, chosen_options
 from sb3_adversarial.runs.engines import Outcome
 from sb3_adversarial.runs.executor import Executor, Task, describe
-from sb3_adversarial.runs import training as folder_training
-from sb3_adversarial.runs import guards as run_guards
-from sb3_adversarial.runs import sets as run_sets
-from sb3_adversarial.runs.configuration import LAUNCH, chosen_options
-from sb3_adversarial.runs.folder import JOB, RunFolder
+from sb3_adversarial.runs.folder import RunFolder
+from sb3_adversarial.runs.settings import RunSettings
 from sb3_adversarial.runs.stopping import resume_command
 
 
-def train(config: PathLike | None = None, **options: Any) -> list[Path]:
+def train(config: PathLike | None = None, **options: object) -> list[Path]:
     """Do what ``sb3-adversarial train`` does, and return the run folders. Ctrl-C saves, and ``resume=`` goes on.
 
     With ``seeds``, call it under ``if __name__ == "__main__":``, because it starts processes.
@@ -30,35 +30,40 @@ def train(config: PathLike | None = None, **options: Any) -> list[Path]:
     :param options: The command's flags, such as ``seeds=5`` or ``model_arg={"gamma": 0.97}``. They override the file.
     """
     given = chosen_options(Path(config).expanduser() if config else None, options)
-    launch = {name: given.pop(name, default) for name, default in LAUNCH.items()}
-    executor = Executor(launch["executor"], launch["jobs"], launch["executor_arg"])
-    out = launch["out"] and Path(launch["out"]).expanduser()
-    seeds = launch["seeds"]
-    resumed = launch["resume"] and _resumed_folder(launch["resume"], out)
-    if not (seeds or launch["executor"] != "local" or (resumed and run_sets.members(resumed))):
-        if resumed:
-            folder_training.resume(resumed, given)
-            return [resumed]
-        if (launch["jobs"] or 1) > 1:
-            raise ValueError("--jobs says how many seeds train at a time. Add --seeds N, or leave it out.")
-        return [folder_training.train(out, given)]
-    if resumed:
-        runs = run_sets.reopen(resumed, given, seeds)
-        _carry_out([run for run in runs if not run_sets.has_stopped_near(run, given)], executor, resumed, launch)
+    launch = Launch(**{each.name: given.pop(each.name) for each in fields(Launch) if each.name in given})
+    executor = Executor(launch.executor, launch.jobs, launch.executor_arg)
+    out = Path(launch.out).expanduser() if launch.out else None
+    uses_jobs = launch.seeds or launch.executor != "local"
+    if launch.resume:
+        out = _resumed_folder(launch.resume, out)
+        if not (uses_jobs or sets.members(out)):
+            training.resume(out, given)
+            return [out]
+        runs = sets.reopen(out, given, launch.seeds)
+        _run_jobs([run for run in runs if not sets.has_stopped_near(run, given)], executor, out, launch)
         return [run.path for run in runs]
-    settings = folder_training.complete_settings(given)
-    out = out or folder_training.free_path(settings)
+    if not uses_jobs and (launch.jobs or 1) > 1:
+        raise ValueError("--jobs says how many seeds train at a time. Add --seeds N, or leave it out.")
+    settings = RunSettings.from_options(given)
+    out = out or _free_path(settings)
+    if not uses_jobs:
+        training.train(out, settings)
+        return [out]
     is_new = not out.exists()
-    runs = run_sets.create(out, settings, seeds)
+    runs = sets.create(out, settings, launch.seeds)
     try:
-        _carry_out(runs, executor, out, launch)
+        _run_jobs(runs, executor, out, launch)
     except (ValueError, ImportError):
-        run_guards.clear_if_untrained(out, [run.path for run in runs])
+        guards.clear_if_untrained(out, [run.path for run in runs])
         if is_new:
-            with suppress(OSError):  # It goes only if it is empty.
-                out.rmdir()
+            guards.remove_if_empty(out)
         raise
     return [run.path for run in runs]
+
+
+def _free_path(settings: RunSettings) -> Path:
+    stem = re.sub(r"[^\w.-]", "_", f"{settings.env}_{settings.discriminator}")
+    return next(path for number in itertools.count(1) if not (path := Path("runs") / f"{stem}_{number}").exists())
 
 
 def _resumed_folder(resume: str | bool, out: Path | None) -> Path:
@@ -70,9 +75,9 @@ def _resumed_folder(resume: str | bool, out: Path | None) -> Path:
     return folder
 
 
-def _carry_out(runs: list[RunFolder], executor: Executor, out: Path, launch: Mapping[str, Any]) -> None:
+def _run_jobs(runs: list[RunFolder], executor: Executor, out: Path, launch: Launch) -> None:
     """A job is always a resumption, so that an engine may start it any number of times."""
-    tasks = {os.fspath(run.path): Task(partial(folder_training.resume, run.path, {}), run.path / JOB) for run in runs}
+    tasks = {os.fspath(run.path): Task(partial(training.resume, run.path, {}), run.files.job) for run in runs}
     go_on = f"Go on with: {resume_command(out, launch)}"
     try:
         with _Progress(runs) as progress:
@@ -95,11 +100,11 @@ class _Progress(tqdm):
         self._runs = runs
         self._next_look = 0.0
         self._n_ended = 0
-        total = sum(run.settings["steps"] for run in runs)
+        total = sum(run.settings.steps for run in runs)
         super().__init__(desc="Training", total=total, initial=self._steps(), unit="step", smoothing=0, miniters=1)
 
     def _steps(self) -> int:
-        return sum(min(run.logged_steps(), run.settings["steps"]) for run in self._runs)
+        return sum(min(run.logs.last_step(), run.settings.steps) for run in self._runs)
 
     def show(self, ended: Mapping[str, Outcome]) -> None:
         if time.monotonic() > self._next_look or len(ended) > self._n_ended:

@@ -7,9 +7,11 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 from tqdm import tqdm
 
-from sb3_adversarial.evaluation.intervals import Estimate
 from sb3_adversarial.core.vec_envs import time_limit
-from sb3_adversarial.evaluation.scores import Outcome, Trial, Scorer, headline
+from sb3_adversarial.evaluation.intervals import Estimate
+from sb3_adversarial.evaluation.scores import Outcome, headline
+from sb3_adversarial.evaluation.trial import Trial
+from sb3_adversarial.runs.evaluating import n_evaluation_envs, scorer_for
 from sb3_adversarial.runs.folder import RunFolder
 
 #: Training steps between evaluations, for each step that one takes. The first comes sooner.
@@ -27,6 +29,8 @@ class TrainingProgress(BaseCallback):
         self._total = total_steps
         self._run = run
         self._trial = Trial()
+        # With one environment in training, a second copy may be impossible.
+        self._has_copies = n_evaluation_envs(run, self._trial) > 1
         self._evaluated_at = done_steps
         self._has_evaluated = False
         self.bar = tqdm(desc="Training", total=total_steps, initial=done_steps, unit="step", mininterval=0.5)
@@ -38,8 +42,7 @@ class TrainingProgress(BaseCallback):
         if episodes := list(self.model.ep_info_buffer or ())[-self._trial.episodes :]:
             cost = self._trial.episodes * np.mean([episode["l"] for episode in episodes])
             due = self._evaluated_at + cost * (_STEPS_BETWEEN if self._has_evaluated else 1)
-            # With one environment, there may be no such thing as a second copy.
-            if self._run is not None and self._trial.n_envs(self._run) > 1 and due <= self.num_timesteps < self._total:
+            if self._run is not None and self._has_copies and due <= self.num_timesteps < self._total:
                 self._evaluated_at = self.num_timesteps
                 self._evaluate(self._run, self.model, f", at step {self.num_timesteps}")
             elif not self._has_evaluated and any(returns := [episode["r"] for episode in episodes]):
@@ -66,11 +69,11 @@ class TrainingProgress(BaseCallback):
     def _evaluate(self, run: RunFolder, model: BaseAlgorithm | None, when: str) -> str:
         try:
             # With no seed, SB3 would draw one from the stream that training uses.
-            with closing(run.make_env(self._trial.n_envs(run), self._trial.seed)) as env:
+            with closing(run.environment().make(n_evaluation_envs(run, self._trial), self._trial.seed)) as env:
                 played = self._trial.play(model or run.model(env), env)
                 expert = run.demonstrations()
-                has_reward = Outcome.of(played).is_paid or Outcome.of(expert).is_paid
-                outcome = Outcome.of(played) if has_reward else Scorer(expert, env, run).outcome(played)
+                has_reward = Outcome.of(played).has_reward or Outcome.of(expert).has_reward
+                outcome = Outcome.of(played) if has_reward else scorer_for(expert, env, run).outcome(played)
         except ValueError as error:  # Such as an episode that never ends, which is no reason to lose a run.
             self._evaluated_at = self._total
             return f"It could not be evaluated. {error}"

@@ -1,4 +1,4 @@
-"""Ctrl-C and its relatives."""
+"""Stopping on Ctrl-C or SIGTERM, and the command that goes on."""
 
 import json
 import shlex
@@ -6,12 +6,13 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from stable_baselines3.common.callbacks import BaseCallback
+
+from sb3_adversarial.runs.configuration import Launch
 
 # On Windows no process can catch SIGTERM, and a supervisor sends Ctrl-Break.
 _SIGNALS = ("SIGINT", "SIGTERM", "SIGBREAK")
@@ -31,8 +32,8 @@ class StopOnSignal(BaseCallback):
 
         def request(number: int, _: object) -> None:
             self.requested = True
-            if number != signal.SIGTERM:  # A job may get that on top of Ctrl-C, from whatever started it.
-                if keys_pressed:  # A second Ctrl-C means now.
+            if number != signal.SIGTERM:  # The executor sends SIGTERM to a job that has had Ctrl-C too.
+                if keys_pressed:  # A second Ctrl-C stops at once, without saving.
                     raise KeyboardInterrupt
                 keys_pressed.append(number)
 
@@ -46,13 +47,13 @@ class StopOnSignal(BaseCallback):
                 signal.signal(number, handler)
 
 
-def resume_command(path: Path, launch: Mapping[str, Any] | None = None) -> str:
+def resume_command(path: Path, launch: Launch | None = None) -> str:
     """:param launch: Where the jobs ran, which a run folder does not record."""
     words = ["sb3-adversarial", "train", "--resume", str(path)]
     if launch:
-        words += ["--jobs", str(launch["jobs"])] if launch["jobs"] else []
-        words += ["--executor", launch["executor"]] if launch["executor"] != "local" else []
-        for key, value in launch["executor_arg"].items():
+        words += ["--jobs", str(launch.jobs)] if launch.jobs else []
+        words += ["--executor", launch.executor] if launch.executor != "local" else []
+        for key, value in launch.executor_arg.items():
             words += ["--executor-arg", f"{key}={json.dumps(value)}"]
     join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
     return join(words)

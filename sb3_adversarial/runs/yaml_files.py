@@ -49,7 +49,7 @@ class _Dumper(yaml.SafeDumper):
     yaml_implicit_resolvers = _RESOLVERS
 
 
-def read_yaml(path: Path) -> Any:
+def read_yaml(path: Path) -> object:
     try:
         return yaml.load(path.read_bytes(), _Loader)
     except yaml.MarkedYAMLError as error:
@@ -62,7 +62,7 @@ def read_yaml(path: Path) -> Any:
         raise ValueError(f"{path}: {error}") from error
 
 
-def write_yaml(path: Path, content: dict[str, Any], comment: str) -> None:
+def write_yaml(path: Path, content: dict[str, object], comment: str) -> None:
     text = yaml.dump(content, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
     with atomic_write(path) as file:
         file.write(f"# {comment}\n{text}".encode())

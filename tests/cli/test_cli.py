@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,21 +14,11 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from sb3_adversarial import Demonstrations, LearnedReward
 from sb3_adversarial.cli.main import main
-from sb3_adversarial.runs.folder import RunFolder
+from sb3_adversarial.runs.folder import RunFolder, write_settings
 from tests.tasks import DISCRETE_ONLY, OFF_POLICY, ON_POLICY, Match, balance, random_demonstrations, tiny_model
 
-SMALL = (
-    "--preset",
-    "none",
-    "--n-envs",
-    2,
-    "--model-arg",
-    "n_steps=32",
-    "--model-arg",
-    "batch_size=32",
-    "--model-arg",
-    "n_epochs=1",
-)
+SMALL = ["--preset", "none", "--n-envs", "2"]
+SMALL += ["--model-arg", "n_steps=32", "--model-arg", "batch_size=32", "--model-arg", "n_epochs=1"]
 
 
 @pytest.fixture(scope="module")
@@ -135,7 +126,7 @@ def test_record_uses_the_models_statistics_and_saves_raw_observations(cli):
 
 def test_the_report_is_one_page_that_shows_a_users_text_as_text(cli, finished):
     run = shutil.copytree(finished, Path("moved"))
-    RunFolder.write_settings(run, RunFolder(run).settings | {"demos": "<script>alert(1)</script>.npz"})
+    write_settings(run, replace(RunFolder(run).settings, demos="<script>alert(1)</script>.npz"))
     flags = ("--episodes", 2, "--no-clone", "--no-film", "--obs-names", r'<i>x</i>, $\frac$, "θ", _spin')
     assert "not there yet" in cli("report", run, "--dims", 0, 2, *flags)
     page = (run / "report.html").read_text(encoding="utf-8")

@@ -5,6 +5,7 @@ import io
 import json
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import gymnasium as gym
@@ -16,12 +17,13 @@ from PIL import Image
 
 from sb3_adversarial import Demonstrations
 from sb3_adversarial.cli.main import main
+from sb3_adversarial.evaluation.comparison import Comparison, over_runs
 from sb3_adversarial.evaluation.intervals import Estimate
-from sb3_adversarial.evaluation.scores import Outcome, Trial
+from sb3_adversarial.evaluation.scores import Outcome
+from sb3_adversarial.evaluation.trial import Trial
 from sb3_adversarial.report import film, page
-from sb3_adversarial.report.comparison import Comparison, over_runs
-from sb3_adversarial.runs.clone import save_clone
-from sb3_adversarial.runs.folder import RunFolder
+from sb3_adversarial.runs.environment import Environment
+from sb3_adversarial.runs.folder import RunFolder, write_settings
 from sb3_adversarial.runs.progress import TrainingProgress
 from sb3_adversarial.sb3.models import make_env
 from tests.tasks import Match, tiny_callback, tiny_model, weights
@@ -77,9 +79,6 @@ def seeds(tmp_path_factory):
     for seed in (0, 1):
         flags = ("--demos", folder / "expert.npz", "--out", folder / f"out/seed-{seed}", "--seed", seed, "--clone")
         assert command("train", "--env", ENV, *flags, *SMALL.split()) == 0
-        run = RunFolder(folder / f"out/seed-{seed}")
-        (model := run.model(run.make_env())).num_timesteps = 0
-        save_clone(run, model)
     return folder / "out"
 
 
@@ -153,7 +152,7 @@ def test_successes_are_recorded_selected_and_saved(tmp_path):
 
 def test_the_bar_evaluate_and_report_give_one_answer(cli, run):
     progress = TrainingProgress(64, 64, run)
-    (model := run.model(run.make_env())).ep_info_buffer.append({})
+    (model := run.model(run.environment().make())).ep_info_buffer.append({})
     line = progress.conclude(model)
     assert cli("evaluate", run.path).splitlines()[0] == cli("report", run.path).splitlines()[0] == line
     returns = [Demonstrations.record(model, Walk(), 1, 10_000 + number).returns[0] for number in range(20)]
@@ -185,8 +184,8 @@ def test_json_has_every_figure(cli, run):
 
 
 def without_reward(run):
-    Demonstrations.record(walker, Walk(pay=0), 10, seed=3).save(run.demonstrations_file)
-    RunFolder.write_settings(run.path, run.settings | {"env_arg": {"pay": 0}})
+    Demonstrations.record(walker, Walk(pay=0), 10, seed=3).save(run.files.demonstrations)
+    write_settings(run.path, replace(run.settings, env_arg={"pay": 0}))
     return RunFolder(run.path)
 
 
@@ -197,7 +196,7 @@ def test_with_no_reward_the_distance_gives_the_score(cli, run):
     assert 0.9 < found["policy"]["score"]["mean"] < 1.1 and found["random"]["score"]["mean"] == 0
     text = cli("report", run.path, "--no-film")
     assert "looks like it is working" in text and "true return" not in html(run.path)
-    (model := run.model(run.make_env())).ep_info_buffer.append({})
+    (model := run.model(run.environment().make())).ep_info_buffer.append({})
     assert text.startswith(TrainingProgress(64, 64, run).conclude(model)) and text.startswith("distance: ")
 
 
@@ -212,7 +211,7 @@ def positions(frames):
 
 def test_a_film_shows_the_evaluations_episodes_and_overwrites_nothing(cli, run):
     cli("evaluate", run.path, "--video", "walk.gif", "--episodes", 1)
-    played = Demonstrations.record(run.model(run.make_env()), Walk(), 1, 10_000).transitions().obs[:, 0]
+    played = Demonstrations.record(run.model(run.environment().make()), Walk(), 1, 10_000).transitions().obs[:, 0]
     assert positions(gif_frames("walk.gif")) == (np.round(2 * played) / 2).tolist()
     assert "already exists" in cli("evaluate", run.path, "--video", "walk.gif", status=1)
 
@@ -236,16 +235,16 @@ def test_the_report_replays_the_expert_and_names_the_dimensions(cli, run):
 
 
 def test_an_expert_that_cannot_be_repeated_is_not_made_up():
-    with film.Camera(ENV, {}) as camera:
+    with film.Camera(Environment(ENV, {})) as camera:
         assert not film.expert_frames(Demonstrations.record(walker, Walk(), 1, seed=777), camera, range(8))
     with pytest.raises(film.NoFramesError, match="neither"):
-        film.Camera("tests.tasks:Match-v0", {})
+        film.Camera(Environment("tests.tasks:Match-v0", {}))
 
 
 def test_an_expert_is_filmed_from_its_states_where_they_can_be_set():
     pytest.importorskip("pygame")
     expert = Demonstrations.record(lambda _: 1, "CartPole-v1", 1, seed=777)
-    with film.Camera("CartPole-v1", {}) as camera:
+    with film.Camera(Environment("CartPole-v1", {})) as camera:
         filmed = []
         film.film_policy(lambda _: 1, camera, Trial(1, 777), filmed.append, range(0, 8, 7))
         found = film.expert_frames(expert, camera, range(0, 8, 7))
@@ -263,11 +262,11 @@ def test_the_reward_views_show_the_fitted_reward(cli, run):
 
 @pytest.mark.parametrize("pay", [1, -1])
 def test_a_retrained_run_is_reported_without_a_discriminator(cli, run, pay):
-    shutil.rmtree(run.checkpoints)
+    shutil.rmtree(run.files.checkpoints)
     (run.path / "logs/001/progress.csv").write_text("time/total_timesteps,rollout/ep_rew_mean\n32,-30\n64,-20\n")
-    RunFolder.write_settings(run.path, run.settings | {"retrained_from": "runs/first"})
+    write_settings(run.path, replace(run.settings, retrained_from="runs/first"))
     if pay < 0:  # An expert far ahead of this policy.
-        Demonstrations.record(walker, Walk(pay=-9), 10, seed=3).save(run.demonstrations_file)
+        Demonstrations.record(walker, Walk(pay=-9), 10, seed=3).save(run.files.demonstrations)
     assert ("It is working" if pay > 0 else "not there yet") in cli("report", run.path, *QUICK)
     before_settings, advice = html(run.path).split("<h2>Settings")[0], html(run.path).split("What to try next")[1]
     assert "A fresh policy" in before_settings and "runs/first" in before_settings
@@ -310,8 +309,8 @@ def test_several_runs_get_intervals_over_runs(cli, seeds):
 @pytest.mark.filterwarnings("default::UserWarning")
 def test_runs_with_other_settings_are_not_pooled_and_unfinished_ones_are_named(cli, seeds):
     out = shutil.copytree(seeds, Path("out"))
-    RunFolder.write_settings(out / "seed-1", settings := RunFolder(out / "seed-1").settings | {"steps": 99})
-    RunFolder.write_settings(out / "seed-2", settings)
+    write_settings(out / "seed-1", settings := replace(RunFolder(out / "seed-1").settings, steps=99))
+    write_settings(out / "seed-2", settings)
     assert [group["label"] for group in json.loads(cli("report", out, "--json", *FEW))["groups"]] == [
         "steps 64",
         "steps 99",

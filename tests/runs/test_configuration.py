@@ -12,12 +12,12 @@ from stable_baselines3 import A2C
 
 from sb3_adversarial.cli import train as train_command
 from sb3_adversarial.cli.parser import Parser
-from sb3_adversarial.runs.launch import train
 from sb3_adversarial.runs.configuration import OPTIONS, chosen_options
-from sb3_adversarial.runs.folder import DEFAULTS, RunFolder, write_configuration
+from sb3_adversarial.runs.folder import RunFolder
+from sb3_adversarial.runs.launch import train
 from sb3_adversarial.runs.yaml_files import read_yaml, write_yaml
-from tests.tasks import random_demonstrations, weights
 from tests.cli.test_cli import cli  # noqa: F401
+from tests.tasks import random_demonstrations, weights
 from tests.test_docs import blocks
 from tests.third_party import Walk
 
@@ -117,13 +117,6 @@ def test_overrides_win_key_by_key_and_choose_a_section():
         train(model_arg={"policy_kwargs": {"activation_fn": th.nn.ReLU}})
 
 
-def test_a_new_setting_needs_only_its_default(monkeypatch):
-    for table in (DEFAULTS, OPTIONS):
-        monkeypatch.setitem(table, "new_count", 3)
-    write_configuration(Path(), DEFAULTS | read("new-count: 1e3"), Path("demonstrations.npz"))
-    assert chosen_options(Path("config.yaml"), {})["new_count"] == 1000
-
-
 def test_a_runs_own_file_repeats_it_wherever_it_is_moved(cli):  # noqa: F811
     steps = random_demonstrations(Walk()).transitions()
     np.savez("log.npz", x=steps.obs, u=steps.actions)
@@ -139,7 +132,7 @@ def test_a_runs_own_file_repeats_it_wherever_it_is_moved(cli):  # noqa: F811
     (other,) = train("moved/config.yaml", seed=4)
     first, again, other = (A2C.load(Path(name, "model.zip"), device="cpu") for name in ("moved", "again", other))
     assert (again.num_timesteps, again.gamma, again.learning_rate) == (32, 0.5, 1e-5)
-    assert not RunFolder(Path("again")).settings["normalize"]
+    assert not RunFolder(Path("again")).settings.normalize
     assert th.equal(weights(first.policy), weights(again.policy))
     assert not th.equal(weights(first.policy), weights(other.policy))
     assert "40 steps" in cli("train", "--config", "moved/config.yaml", "--resume", "moved", "--steps", 40)

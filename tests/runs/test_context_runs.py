@@ -1,6 +1,7 @@
 """``train`` and ``evaluate`` with inferred contexts."""
 
 import json
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -11,7 +12,19 @@ from sb3_adversarial.cli.main import main
 from sb3_adversarial.contexts import belief
 from tests.tasks import Line
 
-gym.register("LineWithGoals-v0", Line)
+
+class DrawnLine(Line):
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
+
+    def __init__(self, render_mode=None):
+        super().__init__()
+        self.render_mode = render_mode
+
+    def render(self):
+        return np.full((8, 8, 3), 128 + 10 * self.position, np.uint8)
+
+
+gym.register("LineWithGoals-v0", DrawnLine)
 TRAIN = "train --env LineWithGoals-v0 --demos mixed.npz --out run --n-envs 4 --model-arg n_steps=80 --steps 320"
 
 
@@ -36,9 +49,13 @@ def evaluated(cli, context):
     return [np.mean(data[name]["returns"]) for name in ("policy", "expert")]
 
 
-def test_a_run_performs_each_behaviour_on_request_after_resuming(cli):
+def test_a_run_performs_each_behaviour_on_request_after_resuming(cli, monkeypatch):
     assert "context 1: 4 episodes (6, 7, 8, 9)" in cli(f"{TRAIN} --contexts")
-    assert "640 steps" in cli("train --resume run --steps 640")
+    assert "640 steps" in cli("train --resume run --steps 640 --demos mixed.npz")
+    assert "does not hold the demo" in cli("train --resume run --demos left.npz", status=1)
+    monkeypatch.setattr("sb3_adversarial.report.page.picture", lambda *_: "")
+    cli("report run --episodes 2 --no-clone")
+    assert "The policy&#x27;s first episode" in Path("run/report.html").read_text("utf-8")
     for context, end in (("0", 3), ("1", -3), ("left.npz", -3)):
         assert evaluated(cli, context) == pytest.approx([end, end], abs=1.5)
     assert "from 0 to 1" in cli("evaluate run --context 2", status=1)
@@ -55,3 +72,8 @@ def test_a_continuous_encoder_trains_on_with_its_run(cli, monkeypatch):
     np.testing.assert_array_equal(Demonstrations.load("run/demonstrations.npz").contexts, contexts)
     assert evaluated(cli, "left.npz") == pytest.approx([-3, -3], abs=1.5)
     assert "are continuous" in cli("evaluate run --context 0", status=1)
+
+
+def test_a_refused_run_leaves_no_encoder_behind(cli):
+    assert "gama" in cli(f"{TRAIN} --contexts 2 --model-arg gama=1", status=1)
+    assert not Path("run").exists()

@@ -7,6 +7,7 @@ import signal
 import stat
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import filelock
@@ -19,11 +20,10 @@ from stable_baselines3.common.vec_env import VecNormalize
 from sb3_adversarial import Demonstrations, LearnedReward, TrainDiscriminatorCallback, latest_checkpoint
 from sb3_adversarial.cli.main import main
 from sb3_adversarial.core import files
-from sb3_adversarial.runs import training as folder_training
-from sb3_adversarial.runs import stopping
-from sb3_adversarial.runs.folder import RunFolder
-from tests.tasks import Hook, Noise, random_demonstrations, tiny_callback, tiny_model, vec, weights
+from sb3_adversarial.runs import stopping, training
+from sb3_adversarial.runs.folder import RunFolder, write_settings
 from tests.cli.test_cli import cli  # noqa: F401
+from tests.tasks import Hook, Noise, random_demonstrations, tiny_callback, tiny_model, vec, weights
 from tests.third_party import Walk
 
 EXPERT = random_demonstrations(Noise())
@@ -111,7 +111,7 @@ def test_a_run_without_checkpoints_is_evaluated_but_not_started_again(command):
     assert contents("run") == before and command("evaluate", "run", "--episodes", 1) == expected
     Path("run/reward.zip").unlink()
     Path("run/model.zip").replace("run/best_model.zip")
-    RunFolder.write_settings(Path("run"), RunFolder(Path("run")).settings | {"save_freq": 8})
+    write_settings(Path("run"), replace(RunFolder(Path("run")).settings, save_freq=8))
     assert "would overwrite its best_model.zip" in command("train", "--resume", "run", status=1)
 
 
@@ -159,7 +159,7 @@ def test_a_bad_model_argument_gets_one_line(command, flag, cause):
 
 
 def test_so_does_torch_running_out_of_memory(command, monkeypatch):
-    monkeypatch.setattr(folder_training, "resume", lambda *_: th.empty(2**60, dtype=th.uint8))
+    monkeypatch.setattr(training, "resume", lambda *_: th.empty(2**60, dtype=th.uint8))
     assert "Out of memory" in command("train", "--resume", "run", status=1)
 
 
@@ -224,7 +224,8 @@ def test_a_tilde_means_home_and_a_link_is_written_through(tmp_path, monkeypatch)
 
 
 def test_folders_that_cannot_be_synced_and_files_that_are_briefly_in_use_stop_nothing(tmp_path, monkeypatch):
-    replace, refused = os.replace, set()
+    plain_replace = os.replace
+    refused = set()
 
     def fsync(descriptor):
         raise OSError(errno.EIO if stat.S_ISDIR(os.fstat(descriptor).st_mode) else errno.EINVAL, "unsupported")
@@ -233,7 +234,7 @@ def test_folders_that_cannot_be_synced_and_files_that_are_briefly_in_use_stop_no
         if source not in refused:
             refused.add(source)
             raise PermissionError
-        replace(source, target)
+        plain_replace(source, target)
 
     monkeypatch.setattr(os, "fsync", fsync)
     monkeypatch.setattr(os, "replace", busy_at_first)

@@ -18,15 +18,15 @@ from stable_baselines3 import PPO
 from sb3_adversarial.cli import train as train_command
 from sb3_adversarial.cli.main import main
 from sb3_adversarial.cli.parser import Parser
-from sb3_adversarial.runs import engines
+from sb3_adversarial.runs import engines, stopping
+from sb3_adversarial.runs.configuration import Launch
 from sb3_adversarial.runs.executor import Executor, Task
-from sb3_adversarial.runs.launch import train
-from sb3_adversarial.sb3.models import make_env
-from sb3_adversarial.runs import stopping
 from sb3_adversarial.runs.folder import RunFolder
+from sb3_adversarial.runs.launch import train
 from sb3_adversarial.runs.yaml_files import read_yaml
-from tests.tasks import random_demonstrations, weights
+from sb3_adversarial.sb3.models import make_env
 from tests.cli.test_cli import cli as in_empty_folder  # noqa: F401
+from tests.tasks import random_demonstrations, weights
 from tests.test_docs import ROOT, blocks
 from tests.third_party import Walk
 
@@ -169,7 +169,7 @@ def test_the_manuals_commands_parse_and_so_does_the_one_to_resume():
     lines = "".join(blocks("many-runs.md", "console")).replace("\\\n", " ").splitlines()
     assert len([parser.parse_args(shlex.split(line)[3:]) for line in lines if "sb3-adversarial train" in line]) > 3
     launch = {"jobs": 2, "executor": "slurm", "executor_arg": {"slurm_account": "12", "slurm_setup": ["a b"]}}
-    found = parser.parse_args(shlex.split(stopping.resume_command(Path("my run"), launch))[2:])
+    found = parser.parse_args(shlex.split(stopping.resume_command(Path("my run"), Launch(**launch)))[2:])
     assert launch == {"jobs": found.jobs, "executor": found.executor, "executor_arg": dict(found.executor_arg)}
 
 

@@ -1,21 +1,18 @@
 """A policy beside its clone, the expert and random play."""
 
 import math
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
-from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_adversarial.data.demonstrations import Demonstrations
 from sb3_adversarial.evaluation.intervals import Estimate
-from sb3_adversarial.evaluation.scores import Outcome, Scorer, Trial, headline
-from sb3_adversarial.runs.clone import clone_for
-from sb3_adversarial.runs.folder import RunFolder
+from sb3_adversarial.evaluation.scores import Outcome, Scorer, headline
+from sb3_adversarial.evaluation.trial import Trial
 
+_PLAYERS = ("policy", "clone", "expert", "random")
 _FORMATS = {"return": ".1f", "score": ".2f", "success": ".0%", "length": ".1f", "distance": ".2f"}
 _BOUNDS = {"success": (0, 1), "length": (0, np.inf), "distance": (0, np.inf)}
 #: For each player, an estimate of each measure.
@@ -43,9 +40,26 @@ class Comparison:
     trial: Trial
     outcomes: Mapping[str, Outcome]
 
+    @classmethod
+    def of(
+        cls, trial: Trial, played: Mapping[str, Demonstrations], expert: Demonstrations | None, scorer: Scorer | None
+    ) -> "Comparison":
+        """:param played: Each player's episodes of ``trial``.
+        :param scorer: ``None`` if the demonstrations do not fit the environment.
+        """
+        measure = Outcome.of if scorer is None else scorer.outcome
+        outcomes = {name: measure(episodes) for name, episodes in played.items()}
+        if expert is not None:
+            outcomes["expert"] = Outcome.of(expert) if scorer is None else scorer.expert_outcome(trial)
+        if any(outcome.successes is not None for outcome in outcomes.values()):
+            # Some environments set is_success only on a success.
+            for name in [name for name in played if outcomes[name].successes is None]:
+                outcomes[name] = replace(outcomes[name], successes=np.zeros(trial.episodes, bool))
+        return cls(trial, {name: outcomes[name] for name in _PLAYERS if name in outcomes})
+
     @property
     def has_reward(self) -> bool:
-        return any(outcome.is_paid for name, outcome in self.outcomes.items() if name in ("policy", "expert"))
+        return any(outcome.has_reward for name, outcome in self.outcomes.items() if name in ("policy", "expert"))
 
     @property
     def scored_by(self) -> str | None:
@@ -55,7 +69,8 @@ class Comparison:
     def _score(self, measure: str, value: float) -> float:
         if "expert" not in self.outcomes:
             return math.nan
-        random, expert = self.outcomes["random"], self.outcomes["expert"]
+        random = self.outcomes["random"]
+        expert = self.outcomes["expert"]
         if measure == "return":
             return normalized_score(value, Estimate.of(random.returns).mean, Estimate.of(expert.returns).mean)
         return normalized_score(-value, -random.distance, -float(np.nan_to_num(expert.distance)))
@@ -87,14 +102,14 @@ class Comparison:
             score = f"{self.table['policy']['score'].text('.2f')}, by {self.scored_by}; random is 0 and the expert 1"
         return "\n".join([self.headline, "", text_table(self.table), "", f"normalised score: {score}"])
 
-    def to_data(self) -> dict[str, Any]:
+    def to_data(self) -> dict[str, object]:
         """What ``evaluate --json`` prints; ``docs/evaluating.md`` has the schema."""
-        data: dict[str, Any] = {"version": 1, **vars(self.trial), "scored_by": self.scored_by}
-        data |= dict.fromkeys(("policy", "clone", "expert", "random"))
+        data: dict[str, object] = {"version": 1, **vars(self.trial), "scored_by": self.scored_by}
+        data |= dict.fromkeys(_PLAYERS)
         for name, row in self.table.items():
             returns = self.outcomes[name].returns
-            data[name] = {measure: estimate.to_data() for measure, estimate in row.items()}
-            data[name]["returns"] = returns.tolist() if returns is not None and row["return"].is_known else None
+            listed = returns.tolist() if returns is not None and row["return"].is_known else None
+            data[name] = {measure: estimate.to_data() for measure, estimate in row.items()} | {"returns": listed}
         return data
 
 
@@ -126,34 +141,3 @@ def _over_runs(measure: str, means: list[float]) -> Estimate:
     if len(set(means)) == 1:
         return Estimate(means[0])
     return Estimate(*np.clip(Estimate.of(means), *_BOUNDS.get(measure, (-np.inf, np.inf))).tolist())
-
-
-def compare(
-    model: BaseAlgorithm,
-    env: VecEnv,
-    trial: Trial,
-    demonstrations: Demonstrations | None,
-    run: RunFolder | None,
-    with_clone: bool,
-) -> tuple[Comparison, Demonstrations]:
-    """Also returns the policy's episodes."""
-    scorer = None
-    if demonstrations is not None:
-        try:
-            scorer = Scorer(demonstrations, env, run)
-        except ValueError as error:
-            warnings.warn(f"Only the demonstrations' returns can be compared. {error}", stacklevel=2)
-    measure = Outcome.of if scorer is None else scorer.outcome
-    played = trial.play(model, env, "Playing")
-    outcomes = {"policy": measure(played)}
-    if demonstrations is not None:
-        can_clone = scorer is not None and demonstrations.has_actions and not scorer.is_partial
-        if with_clone and can_clone and (clone := clone_for(demonstrations, env, run)) is not None:
-            outcomes["clone"] = measure(trial.play(clone, env, "Playing the clone"))
-        outcomes["expert"] = Outcome.of(demonstrations) if scorer is None else scorer.expert_outcome(trial)
-    outcomes["random"] = measure(trial.play_randomly(env, "Playing at random"))
-    own = {name: outcome for name, outcome in outcomes.items() if name != "expert"}
-    if any(outcome.successes is not None for outcome in outcomes.values()):  # It may be reported only on a success.
-        never = np.zeros(trial.episodes, bool)
-        outcomes |= {name: replace(found, successes=never) for name, found in own.items() if found.successes is None}
-    return Comparison(trial, outcomes), played
