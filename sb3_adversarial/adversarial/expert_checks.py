@@ -1,4 +1,4 @@
-"""What only a training environment can show about whether the demonstrations belong to it."""
+"""Checks of the demonstrations that need a running training environment."""
 
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
@@ -6,6 +6,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from sb3_adversarial.core.episode_ends import never_repeats
 from sb3_adversarial.core.observations import Obs, leaves
 from sb3_adversarial.core.vec_envs import env_attribute
+from sb3_adversarial.data import normalized
 from sb3_adversarial.data.expert import ExpertData
 from sb3_adversarial.sb3.checks.step_audit import KEPT_STARTS, ExpertEnds
 
@@ -40,23 +41,18 @@ def has_moving_normalization(env: VecEnv) -> bool:
 
 
 def looks_normalized(expert: ExpertData, env_starts: list[Obs]) -> bool | None:
-    """``None`` while too few episodes have begun. The expert's must start as the policy's do, however poor that is."""
+    """Judged by the first observations, which no policy affects. ``None`` while too few episodes have begun."""
     episodes = expert.episodes
     if expert.is_partial or not episodes.marked:
         return False
     if len(env_starts) < max(_ENOUGH_STARTS - len(episodes.lengths), 2):
         return None
-    theirs = _columns(expert.take(episodes.first_steps[:_MOST_STARTS]).obs)
-    ours = np.vstack([_columns(start) for start in env_starts])
-    widths = np.ptp(ours, axis=0) + np.ptp(theirs, axis=0)
-    gaps = np.maximum(ours.min(axis=0) - theirs.max(axis=0), theirs.min(axis=0) - ours.max(axis=0))
-    # The fewer the starts, the wider a gap that chance can leave.
-    if not ((widths > 0) & (gaps > max(40 / (len(ours) + len(theirs)), 2) * widths)).any():
-        return False if len(ours) >= KEPT_STARTS else None
+    expert_starts = _columns(expert.take(episodes.first_steps[:_MOST_STARTS]).obs)
+    policy_starts = np.vstack([_columns(start) for start in env_starts])
+    if not normalized.start_apart(policy_starts, expert_starts):
+        return False if len(policy_starts) >= KEPT_STARTS else None
     sample = _columns(expert.take(np.arange(0, episodes.n_steps, episodes.n_steps // _SAMPLE + 1)).obs)
-    sample = sample[:, np.ptp(sample, axis=0) > 0]
-    is_standard = (np.abs(sample.mean(axis=0)) < 3) & (sample.std(axis=0) > 0.25) & (sample.std(axis=0) < 3)
-    return bool(is_standard.sum() > 0.8 * len(is_standard))
+    return normalized.looks_normalized(sample, start_elsewhere=True)
 
 
 def _columns(obs: Obs) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -12,20 +11,20 @@ from sb3_adversarial.core.spaces import is_image, value_range
 from sb3_adversarial.data import storage
 from sb3_adversarial.data.episodes import Episodes
 from sb3_adversarial.data.names import fitting
+from sb3_adversarial.data.normalized import ENOUGH_ROWS, columns_outside, looks_normalized
 
-# Fewer rows say nothing about a column's spread.
-_ENOUGH_ROWS = 50
 _ONE_HOT = "The demonstrations' {} look one-hot, and were read as the position of the 1."
 
 
-def _reshaped(values: np.ndarray, space: Any) -> np.ndarray | None:
+def _reshaped(values: np.ndarray, space: spaces.Space) -> np.ndarray | None:
     """A view of ``values`` with the shape of ``space``, if they differ only in channel order or in axes of length 1."""
     candidates = [values]
+    shape = space.shape or ()
     if is_image(space) and values.ndim == 4:
         candidates += [np.moveaxis(values, 1, -1), np.moveaxis(values, -1, 1)]
     for candidate in candidates:
-        if [size for size in candidate.shape[1:] if size != 1] == [size for size in space.shape if size != 1]:
-            return candidate.reshape(len(candidate), *space.shape)
+        if [size for size in candidate.shape[1:] if size != 1] == [size for size in shape if size != 1]:
+            return candidate.reshape(len(candidate), *shape)
     return None
 
 
@@ -40,7 +39,7 @@ def _as_pixels(name: str, values: np.ndarray) -> np.ndarray:
     return values.astype(np.uint8)
 
 
-def _require_valid_values(name: str, values: np.ndarray, space: Any) -> np.ndarray:
+def _require_valid_values(name: str, values: np.ndarray, space: spaces.Space) -> np.ndarray:
     if isinstance(space, spaces.Box) and not is_image(space):
         return values
     if is_image(space):
@@ -64,7 +63,7 @@ def _is_one_hot(actions: np.ndarray) -> bool:
     return bool(((actions == 0) | (actions == 1)).all() and (actions.sum(axis=1) == 1).all())
 
 
-def _from_one_hot(values: np.ndarray, space: Any) -> np.ndarray:
+def _from_one_hot(values: np.ndarray, space: spaces.Space) -> np.ndarray:
     """Discrete values from their one-hot codes, as ``gymnasium.spaces.flatten`` writes them. Others are kept."""
     if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete) or _reshaped(values, space) is not None:
         return values
@@ -85,25 +84,13 @@ def without_one_hot(episodes: Episodes, space: spaces.Space) -> tuple[Episodes, 
     return replace(episodes, observations=decoded), [_ONE_HOT.format("observations")]
 
 
-def _outside(values: np.ndarray, space: spaces.Box) -> np.ndarray:
-    low, high = space.low.astype(float), space.high.astype(float)
-    least = values.min(axis=0).astype(float)
-    most = values.max(axis=0).astype(float)
-    slack = 1e-4 * np.maximum(1, np.maximum(-least, most))
-    return np.flatnonzero((least < low - slack) | (most > high + slack))
-
-
-def _observation_warnings(name: str, values: np.ndarray, space: Any, normalized_env: bool) -> list[str]:
+def _observation_warnings(name: str, values: np.ndarray, space: spaces.Space, normalized_env: bool) -> list[str]:
     if not isinstance(space, spaces.Box) or is_image(space):
         return []
     warnings = []
-    outside = _outside(values, space)
-    enough = len(values) >= _ENOUGH_ROWS
+    outside = columns_outside(values, space)
     varies = values.min(axis=0) != values.max(axis=0)
-    sample = values[:: max(len(values) // 10_000, values.size // 2**24, 1)]
-    standard = (np.abs(sample.mean(axis=0)) < 0.2) & (np.abs(sample.std(axis=0) - 1) < 0.2)
-    standard = enough and varies.any() and (standard | ~varies).all()
-    if (standard and (normalized_env or len(outside))) or (normalized_env and len(outside) and abs(sample).max() <= 10):
+    if looks_normalized(values, has_normalizer=normalized_env, leave_space=len(outside) > 0):
         warnings.append(
             f"The demonstrations' {name} look normalised already. Give raw ones, as the environment returns them "
             "inside VecNormalize; Demonstrations.record does."
@@ -113,7 +100,7 @@ def _observation_warnings(name: str, values: np.ndarray, space: Any, normalized_
             f"The demonstrations' {name} leave the observation space in columns {outside[:10].tolist()}. Check the "
             "units, the column order, and that they are not normalised."
         )
-    if enough and not varies.all():
+    if len(values) >= ENOUGH_ROWS and not varies.all():
         warnings.append(
             f"The demonstrations' {name} are constant in columns {np.flatnonzero(~varies)[:10].tolist()}. If the "
             "environment varies them, the discriminator wins on that alone: leave them out with its features option."
@@ -121,14 +108,14 @@ def _observation_warnings(name: str, values: np.ndarray, space: Any, normalized_
     return warnings
 
 
-def _action_warnings(actions: np.ndarray, space: Any) -> list[str]:
+def _action_warnings(actions: np.ndarray, space: spaces.Space) -> list[str]:
     if not isinstance(space, spaces.Box):
         return []
-    if len(actions) >= _ENOUGH_ROWS and _is_one_hot(actions):
+    if len(actions) >= ENOUGH_ROWS and _is_one_hot(actions):
         return [f"The demonstrations' actions look one-hot, but the action space is {space}."]
-    outside = _outside(actions, space)
+    outside = columns_outside(actions, space)
     reach = max(np.abs(space.low).max(), np.abs(space.high).max())
-    fills_unit_range = len(actions) >= _ENOUGH_ROWS and np.abs(actions).max() > 0.95 and 1.2 < reach < np.inf
+    fills_unit_range = len(actions) >= ENOUGH_ROWS and np.abs(actions).max() > 0.95 and 1.2 < reach < np.inf
     if np.abs(actions).max() <= 1 + 1e-6 and (fills_unit_range or len(outside)):
         return [
             f"The demonstrations' actions look scaled to [-1, 1], but the action space is {space}. Give them in the "
@@ -142,7 +129,7 @@ def _action_warnings(actions: np.ndarray, space: Any) -> list[str]:
     return []
 
 
-def _conform_actions(actions: np.ndarray, space: Any) -> tuple[np.ndarray, list[str]]:
+def _conform_actions(actions: np.ndarray, space: spaces.Space) -> tuple[np.ndarray, list[str]]:
     decoded = _from_one_hot(actions, space)
     warnings = [] if decoded is actions else [_ONE_HOT.format("actions")]
     reshaped = _reshaped(decoded, space)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from sb3_adversarial.core.episode_ends import timed_out
 from sb3_adversarial.core.observations import Obs, leaves, n_rows, row_shapes, take
 from sb3_adversarial.data import storage
 from sb3_adversarial.data.names import Names, column_order
@@ -149,10 +150,15 @@ class Episodes:
         obs_rows = ranges(self.first_obs_rows[episodes], self.obs_lengths[episodes])
         return self.gather(obs_rows, ranges(self.first_steps[episodes], self.lengths[episodes]), episodes)
 
+    def without_finals(self, episodes: np.ndarray) -> "Episodes":
+        """:param episodes: A mask of those whose final observation is to go."""
+        has_final = self.has_final & ~episodes
+        rows = ranges(self.first_obs_rows, self.lengths + has_final)
+        return replace(self, observations=storage.gather(self.observations, rows), has_final=has_final)
+
     def with_time_limit(self, time_limit: int) -> "Episodes":
         """Correct guessed terminations, now that the environment's time limit is known."""
-        # Without actions, T + 1 rows count as T + 1 steps, so ">=" and not "==".
-        return replace(self, terminated=self.terminated & ~(self.inferred & (self.lengths >= time_limit)))
+        return replace(self, terminated=self.terminated & ~(self.inferred & timed_out(self.lengths, time_limit)))
 
 
 def _in_column_order(part: Episodes, first: Episodes) -> Episodes:
@@ -232,15 +238,15 @@ def infer_terminations(episodes: Episodes, time_limit: int | None = None) -> Epi
     # Those that are terminated already have a terminal flag, in a source with no flag for time-outs.
     flagged = episodes.inferred & episodes.terminated
     longest = int(episodes.lengths.max())
-    shared = (episodes.lengths == longest) & ((episodes.lengths == longest).sum() > 1)
-    timed_out = shared & (~flagged | _looks_like_a_time_limit(longest))
-    if time_limit is not None:
-        timed_out = episodes.lengths >= time_limit
-    settled = replace(episodes, terminated=np.where(episodes.inferred, ~timed_out, episodes.terminated), settled=True)
-    if (episodes.inferred & (timed_out | ~flagged)).any():
+    shared = timed_out(episodes.lengths)
+    time_outs = timed_out(episodes.lengths, time_limit)
+    if time_limit is None and not _looks_like_a_time_limit(longest):
+        time_outs &= ~flagged
+    settled = replace(episodes, terminated=np.where(episodes.inferred, ~time_outs, episodes.terminated), settled=True)
+    if (episodes.inferred & (time_outs | ~flagged)).any():
         return settled.noting(
             f"The source does not tell terminations from time-outs. By their lengths, "
-            f"{(episodes.inferred & timed_out).sum()} episodes timed out and {(episodes.inferred & ~timed_out).sum()} "
+            f"{(episodes.inferred & time_outs).sum()} episodes timed out and {(episodes.inferred & ~time_outs).sum()} "
             "terminated. Override with time_limit=N, ends='timeout' or ends='terminated'."
         )
     if time_limit is None and (flagged & shared).any():

@@ -3,18 +3,18 @@
 import pickle
 import warnings
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
-from stable_baselines3.common.vec_env import VecNormalize
+from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 from sb3_adversarial.core.archive import PathLike, naming_damage
 from sb3_adversarial.core.observations import leaves
+from sb3_adversarial.data.normalized import columns_outside
 
 
-def load_statistics(source: VecNormalize | PathLike, env: Any) -> VecNormalize:
+def load_statistics(source: VecNormalize | PathLike, env: VecEnv) -> VecNormalize:
     if isinstance(source, VecNormalize):
         return source
     with naming_damage(source, pickle.UnpicklingError):
@@ -30,7 +30,7 @@ def warn_if_missing(policy: object) -> None:
     original, seen = (getattr(policy, name, None) for name in ("_last_original_obs", "_last_obs"))
     if original is None:
         return
-    if isinstance(policy, OffPolicyAlgorithm):  # It has both, with or without one.
+    if isinstance(policy, OffPolicyAlgorithm):  # It keeps both even without VecNormalize.
         if seen is None:
             return
         parts = zip(*(leaves(x).values() for x in (policy.observation_space, original, seen)), strict=True)
@@ -46,5 +46,5 @@ def warn_if_missing(policy: object) -> None:
 def _was_converted(space: spaces.Space, original: np.ndarray, seen: np.ndarray) -> bool:
     if not isinstance(space, spaces.Box) or seen.shape != original.shape:
         return False
-    original_fits, seen_fits = (((space.low <= x) & (x <= space.high)).all() for x in (original, seen))
-    return seen.dtype != original.dtype or bool(original_fits and not seen_fits)
+    left_the_space = len(columns_outside(seen, space)) > 0 and len(columns_outside(original, space)) == 0
+    return seen.dtype != original.dtype or left_the_space

@@ -9,7 +9,7 @@ from sb3_adversarial.core import episode_ends
 from sb3_adversarial.core.coordinates import Coordinates
 from sb3_adversarial.core.episode_ends import TERMINAL, TRUNCATED, FinalObservations, TimeOuts
 from sb3_adversarial.core.errors import NotFiniteError
-from sb3_adversarial.core.observations import Nested, Obs, as_batch, leaves, map_obs, take
+from sb3_adversarial.core.observations import Obs, as_batch, leaves, map_obs, take
 from sb3_adversarial.core.vec_envs import time_limit
 from sb3_adversarial.sb3.learners.replay import ReplayReader
 
@@ -21,7 +21,7 @@ _ADVICE = "Or use GAIL with inputs=['obs', 'action'], which does without it."
 
 @dataclass(frozen=True)
 class ExpertEnds:
-    """What the demonstrations say about episodes; the first two as ``TimeOuts`` takes them."""
+    """What the demonstrations show about episodes: the arguments of ``TimeOuts``, and ``never_repeats``."""
 
     limits: set[int]
     longest_known: int
@@ -45,13 +45,15 @@ class StepAudit:
         self._time_outs = TimeOuts(model.n_envs, limits, expert.longest_known)
         self._finals = FinalObservations(env, coordinates)
         self._is_continuous = expert.is_continuous
-        self.needs_next_obs = self.needs_terminal_obs = self.needs_terminations = False
+        self.needs_next_obs = False
+        self.needs_terminal_obs = False
+        self.needs_terminations = False
         #: The raw observations with which the first few episodes began.
         self.starts: list[Obs] = []
         self._steps_to_compare = _COMPARED_STEPS
         self._has_needed_final = False
         self._raw_obs: Obs | None = None
-        self._stored: tuple[int, dict[str, Nested]] | None = None
+        self._stored: tuple[int, dict[str, Obs]] | None = None
 
     def go_on_from(self, previous: "StepAudit") -> None:
         """A second ``learn()`` may begin in the middle of episodes."""
@@ -124,7 +126,8 @@ class StepAudit:
         self._raw_obs = self._coordinates.current(step["new_obs"])
 
     def _compare_stored_step(self) -> None:
-        buffer, n_envs = self._model.replay_buffer, self._model.n_envs
+        buffer = self._model.replay_buffer
+        n_envs = self._model.n_envs
         if self._reader is None or self._stored is None or buffer.pos != (self._stored[0] + 1) % buffer.buffer_size:
             return
         position, expected = self._stored
@@ -138,7 +141,7 @@ class StepAudit:
                 )
 
 
-def _are_close(found: Nested, expected: Nested, tolerance: float) -> bool:
+def _are_close(found: Obs, expected: Obs, tolerance: float) -> bool:
     def is_close(first: np.ndarray, second: np.ndarray) -> bool:
         reach = np.abs(second[np.isfinite(second)].astype(float)).max(initial=1)
         return np.allclose(first, second, rtol=0, atol=tolerance * reach, equal_nan=True)
