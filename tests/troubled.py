@@ -14,7 +14,8 @@ from tests.third_party import Walk
 class Troubled(Walk):
     """At its step number ``at``, the first process to find the file ``once`` deletes it and meets ``trouble``.
 
-    :param trouble: "error", or the name of a signal for itself.
+    :param trouble: "error"; "orphan", which kills the process whose id is in the file ``parent``; or the name of a
+        signal for itself.
     :param also: Another process that gets the signal, as all do from a terminal.
     """
 
@@ -27,8 +28,11 @@ class Troubled(Walk):
         if self.trouble and self.steps == self.at and self._is_first():
             if self.trouble == "error":
                 raise RuntimeError("The simulator broke.")
-            for process in filter(None, (self.also, os.getpid())):
-                os.kill(process, getattr(signal, self.trouble))
+            if self.trouble == "orphan":
+                os.kill(int(Path("parent").read_text()), signal.SIGKILL)
+            else:
+                for process in filter(None, (self.also, os.getpid())):
+                    os.kill(process, getattr(signal, self.trouble))
             time.sleep(0.2)
         obs, *rest = super().step(action)
         return obs + (np.random.uniform(0, self.noise) if self.noise else 0), *rest

@@ -80,7 +80,7 @@ class CheckpointWriter:
         save_path.mkdir(parents=True, exist_ok=True)
         earlier = self.written if self.folder == save_path else []
         self.folder = save_path
-        with files.locked(save_path, wait=True):
+        with files.naming_full_disk(save_path), files.locked(save_path, wait=True):
             for leftover in save_path.glob(f"{_PARTIAL}*"):
                 shutil.rmtree(leftover, ignore_errors=True)
             name = f"checkpoint_{max(numbered_sets(save_path), default=0) + 1:04d}"

@@ -10,6 +10,7 @@ from pathlib import Path
 from sb3_adversarial.cli.parser import Parser, trial_of
 from sb3_adversarial.cli.playing import named_env, named_model, named_run
 from sb3_adversarial.data.demonstrations import Demonstrations
+from sb3_adversarial.evaluation import summary
 from sb3_adversarial.report import film
 from sb3_adversarial.runs.environment import Environment
 from sb3_adversarial.runs.evaluating import compare, n_evaluation_envs
@@ -67,6 +68,6 @@ def run(arguments: argparse.Namespace) -> None:
             with film.Camera(environment) as camera:
                 film.write_film(video, model, camera, replace(trial, episodes=min(trial.episodes, _FILMED_EPISODES)))
         comparison, _ = compare(model, env, trial, expert, None if arguments.demos else source, arguments.clone)
-    print(json.dumps(comparison.to_data(), indent=2) if arguments.json else comparison)
+    print(json.dumps(summary.to_data(comparison), indent=2) if arguments.json else summary.full_text(comparison))
     if video is not None:
         print(f"Saved a film to {video}", file=sys.stderr if arguments.json else sys.stdout)

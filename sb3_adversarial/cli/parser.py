@@ -18,6 +18,8 @@ def _key_value(text: str) -> tuple[str, object]:
         raise argparse.ArgumentTypeError(f"expected KEY=VALUE, got {text!r}")
     try:
         return key, json.loads({"True": "true", "False": "false", "None": "null"}.get(value, value))
+    except RecursionError:
+        raise argparse.ArgumentTypeError(f"the value of {key} is nested too deeply") from None
     except json.JSONDecodeError:
         # JSON has no .01 or 1., which people type.
         return key, float(value) if re.fullmatch(r"[-+]?(\.\d+|\d+\.)([eE][-+]?\d+)?", value) else value

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from sb3_adversarial.cli.parser import Parser, trial_of
+from sb3_adversarial.evaluation import summary
 from sb3_adversarial.report.one_run import Contents, write_report
 from sb3_adversarial.report.page import SIGNATURE
 from sb3_adversarial.report.several_runs import common_folder, write_several
@@ -45,9 +46,9 @@ def run(arguments: argparse.Namespace) -> None:
     folder = arguments.runs[0].expanduser() if len(arguments.runs) == 1 else common_folder(paths)
     path = arguments.out or folder / "report.html"
     if len(paths) == 1:
-        verdict, comparison = write_report(RunFolder(paths[0]), path, contents)
-        text = f"{comparison}\n{verdict}"
-        data = comparison.to_data()
+        comparison = write_report(RunFolder(paths[0]), path, contents)
+        text = summary.full_text(comparison)
+        data = summary.to_data(comparison)
     elif arguments.out is None and path.exists() and SIGNATURE.encode() not in path.read_bytes():
         raise FileExistsError(f"{path} already exists, and is not a report on runs. Choose another --out.")
     else:

@@ -31,9 +31,10 @@ def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
-        with partial.open("wb") as file:
-            yield file
-        files.flush(partial)
+        with files.naming_full_disk(path):
+            with partial.open("wb") as file:
+                yield file
+            files.flush(partial)
         files.rename(partial, path)
     finally:
         partial.unlink(missing_ok=True)

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import socket
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,6 +11,9 @@ from pathlib import Path
 import filelock
 
 LOCK = ".lock"
+#: Names the process that holds the lock. It is a file of its own, because filelock empties the lock's.
+HOLDER = ".lock-holder"
+_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _UNSUPPORTED = (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS)
 _RETRY_DELAYS = (0.01, 0.05, 0.2, 0.5, 1.0)
 
@@ -44,6 +48,20 @@ def rename(source: Path, target: Path) -> None:
 
 
 @contextmanager
+def naming_full_disk(path: Path) -> Iterator[None]:
+    """Add ``path`` to the error of a full disk. A failed write names no file, and torch raises its own error on top."""
+    try:
+        yield
+    except (OSError, RuntimeError) as error:
+        cause: BaseException | None = error
+        while cause is not None and not (isinstance(cause, OSError) and cause.errno in _FULL):
+            cause = cause.__context__
+        if cause is None or getattr(error, "filename", None):
+            raise
+        raise OSError(cause.errno, f"{cause.strerror}. Free some space to write", str(path)) from error
+
+
+@contextmanager
 def locked(folder: Path, wait: bool) -> Iterator[None]:
     """Keep other processes out of ``folder``. The system frees the lock of one that is killed."""
     lock = filelock.FileLock(folder / LOCK, timeout=-1 if wait else 0)
@@ -51,10 +69,17 @@ def locked(folder: Path, wait: bool) -> Iterator[None]:
         with suppress(NotImplementedError):  # A file system without locks is no reason not to train.
             lock.acquire()
     except filelock.Timeout:
-        raise BlockingIOError(f"Another process is training in {folder}. Wait for it, or stop it.") from None
+        holder = ""
+        with suppress(OSError):
+            holder = f" ({(folder / HOLDER).read_text()})"
+        raise BlockingIOError(f"Another process{holder} is training in {folder}. Wait for it, or stop it.") from None
     try:
+        if not wait:
+            with suppress(OSError):  # Only a message needs it.
+                (folder / HOLDER).write_text(f"pid {os.getpid()} on {socket.gethostname()}")
         yield
     finally:
-        with suppress(OSError):  # Windows cannot delete an open file; there, filelock does on release.
-            (folder / LOCK).unlink()
+        for name in (HOLDER, LOCK):
+            with suppress(OSError):  # Windows cannot delete an open file; there, filelock does on release.
+                (folder / name).unlink()
         lock.release()

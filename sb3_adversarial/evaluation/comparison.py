@@ -3,17 +3,17 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
-from sb3_adversarial.data.demonstrations import Demonstrations
+from sb3_adversarial.data.demonstrations import Demonstrations, episodes_of
 from sb3_adversarial.evaluation.intervals import Estimate
-from sb3_adversarial.evaluation.scores import Outcome, Scorer, headline
+from sb3_adversarial.evaluation.scores import Outcome, Scorer
 from sb3_adversarial.evaluation.trial import Trial
 
-_PLAYERS = ("policy", "clone", "expert", "random")
-_FORMATS = {"return": ".1f", "score": ".2f", "success": ".0%", "length": ".1f", "distance": ".2f"}
+PLAYERS = ("policy", "clone", "expert", "random")
 _BOUNDS = {"success": (0, 1), "length": (0, np.inf), "distance": (0, np.inf)}
 #: For each player, an estimate of each measure.
 Table = Mapping[str, Mapping[str, Estimate]]
@@ -33,12 +33,26 @@ def normalized_score(achieved: float, random: float, expert: float) -> float:
     return (achieved - random) / (expert - random) if expert > random else np.nan
 
 
+class Gain(NamedTuple):
+    """By how much the policy does better than the clone on the same seeds.
+
+    :param measure: "return", "success", or "distance", for which a fall is a gain.
+    """
+
+    measure: str
+    estimate: Estimate
+
+
 @dataclass(frozen=True)
 class Comparison:
-    """:param outcomes: Those of "policy" and "random", and where there is one, of "clone" and "expert"."""
+    """:param outcomes: Those of "policy", and of the other ``PLAYERS`` that there are.
+    :param acts_as_clone: Whether the policy took the clone's action at every step.
+    """
 
     trial: Trial
     outcomes: Mapping[str, Outcome]
+    gain: Gain | None = None
+    acts_as_clone: bool = False
 
     @classmethod
     def of(
@@ -55,7 +69,12 @@ class Comparison:
             # Some environments set is_success only on a success.
             for name in [name for name in played if outcomes[name].successes is None]:
                 outcomes[name] = replace(outcomes[name], successes=np.zeros(trial.episodes, bool))
-        return cls(trial, {name: outcomes[name] for name in _PLAYERS if name in outcomes})
+        outcomes = {name: outcomes[name] for name in PLAYERS if name in outcomes}
+        if "clone" not in played:
+            return cls(trial, outcomes)
+        ours, its = (episodes_of(played[name]).actions for name in ("policy", "clone"))
+        acts_as_clone = ours.shape == its.shape and np.allclose(ours, its)
+        return cls(trial, outcomes, _gain(outcomes, played, scorer), acts_as_clone)
 
     @property
     def has_reward(self) -> bool:
@@ -67,7 +86,7 @@ class Comparison:
         return next((name for name in ("return", "distance") if math.isfinite(self._score(name, 0))), None)
 
     def _score(self, measure: str, value: float) -> float:
-        if "expert" not in self.outcomes:
+        if not {"expert", "random"} <= self.outcomes.keys():
             return math.nan
         random = self.outcomes["random"]
         expert = self.outcomes["expert"]
@@ -91,46 +110,26 @@ class Comparison:
                 row["score"] = Estimate(*(self._score(measure, value) + 0.0 for value in row[measure]))
         return table
 
-    @property
-    def headline(self) -> str:
-        return headline(self.outcomes["policy"], self.trial, self.has_reward)
 
-    def __str__(self) -> str:
-        if self.scored_by is None:
-            score = "unknown; it needs --demos of an expert that does better than random play"
-        else:
-            score = f"{self.table['policy']['score'].text('.2f')}, by {self.scored_by}; random is 0 and the expert 1"
-        return "\n".join([self.headline, "", text_table(self.table), "", f"normalised score: {score}"])
-
-    def to_data(self) -> dict[str, object]:
-        """What ``evaluate --json`` prints; ``docs/evaluating.md`` has the schema."""
-        data: dict[str, object] = {"version": 1, **vars(self.trial), "scored_by": self.scored_by}
-        data |= dict.fromkeys(_PLAYERS)
-        for name, row in self.table.items():
-            returns = self.outcomes[name].returns
-            listed = returns.tolist() if returns is not None and row["return"].is_known else None
-            data[name] = {measure: estimate.to_data() for measure, estimate in row.items()} | {"returns": listed}
-        return data
-
-
-def cells(table: Table) -> list[list[str]]:
-    """As text, under a row of headings, without the measures that nobody has."""
-    shown = [measure for measure in _FORMATS if any(row[measure].is_known for row in table.values())]
-    return [["", *shown], *([name, *(row[key].text(_FORMATS[key]) for key in shown)] for name, row in table.items())]
-
-
-def text_table(table: Table) -> str:
-    rows = [[f"{name}:" if name else "", *rest] for name, *rest in cells(table)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+def _gain(outcomes: Mapping[str, Outcome], played: Mapping[str, Demonstrations], scorer: Scorer | None) -> Gain:
+    policy = outcomes["policy"]
+    clone = outcomes["clone"]
+    if not (policy.has_reward or clone.has_reward):
+        if policy.successes is not None and clone.successes is not None:
+            differences = Estimate.of(policy.successes.astype(float) - clone.successes)
+            return Gain("success", Estimate(*np.clip(differences, -1, 1).tolist()))
+        if scorer is not None and not outcomes["expert"].has_reward:
+            ours, its = (scorer.group_distances(played[name]) for name in ("policy", "clone"))
+            return Gain("distance", Estimate.of(its - ours))
+    return Gain("return", Estimate.of(np.asarray(policy.returns) - np.asarray(clone.returns)))
 
 
 def over_runs(comparisons: Sequence[Comparison]) -> Table:
     """Each run counts as one sample, so the intervals say how much a run depends on its seed."""
     tables = [comparison.table for comparison in comparisons]
     return {
-        name: {measure: _over_runs(measure, [table[name][measure].mean for table in tables]) for measure in _FORMATS}
-        for name in tables[0]
+        name: {measure: _over_runs(measure, [table[name][measure].mean for table in tables]) for measure in row}
+        for name, row in tables[0].items()
         if all(name in table for table in tables)
     }
 

@@ -13,10 +13,10 @@ from sb3_adversarial.data.episodes import Episodes
 from sb3_adversarial.data.storage import scattered_rows
 from sb3_adversarial.discriminators.encoders import ObservationSelector
 from sb3_adversarial.evaluation.distance import SAMPLE_SIZE, StateDistance
-from sb3_adversarial.evaluation.intervals import Estimate
 from sb3_adversarial.evaluation.trial import Trial
 
 _LONGEST_HORIZON = 1000
+_GROUPS = 5
 
 
 @dataclass(frozen=True)
@@ -66,6 +66,11 @@ class Scorer:
         episodes = episodes_of(played)
         return Outcome.of(played, self._distance(self._select(_sample(episodes)), _termination_rate(episodes)))
 
+    def group_distances(self, played: Demonstrations) -> np.ndarray:
+        """The distance of each of a few groups of consecutive episodes. One episode alone covers too few states."""
+        groups = np.array_split(np.arange(played.n_episodes), min(played.n_episodes, _GROUPS))
+        return np.array([self.outcome(played.select(group)).distance for group in groups])
+
     def expert_outcome(self, trial: Trial) -> Outcome:
         """Its distance is what chance alone would leave in ``trial``, judging by two halves of the demonstrations."""
         episodes = episodes_of(self.expert)
@@ -92,12 +97,3 @@ def _sample(episodes: Episodes) -> Obs:
 
 def _termination_rate(episodes: Episodes) -> float:
     return float(episodes.terminated.sum() / episodes.n_steps)
-
-
-def headline(policy: Outcome, trial: Trial, has_reward: bool) -> str:
-    """The line that ``train`` ends with, and ``evaluate`` begins with."""
-    if policy.returns is None or not (has_reward or math.isnan(policy.distance)):
-        return f"distance: {policy.distance:.2f} from the demonstrations over {trial}; the environment gave no reward"
-    mean, low, high = Estimate.of(policy.returns)
-    interval = f"; the mean's 95% interval is {low:.1f} to {high:.1f}" if math.isfinite(low) else ""
-    return f"return: {mean:.1f} ± {policy.returns.std():.1f} over {trial}{interval}"

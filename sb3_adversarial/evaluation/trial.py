@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from gymnasium import spaces
-from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 from tqdm import tqdm
 
 from sb3_adversarial.core.observations import Obs
@@ -32,13 +33,17 @@ class Trial:
         return f"{self.episodes} episodes ({self.actions}, from seed {self.seed})"
 
     def play(self, policy: object, env: VecEnv, label: str | None = None) -> Demonstrations:
-        """:param label: That of a progress bar."""
+        """The episodes in the order of their seeds, so that two policies' can be paired.
+
+        :param label: That of a progress bar.
+        """
         parts = []
+        env = _EndOrder(env)
         with tqdm(desc=label, total=self.episodes, unit="episode", leave=False, disable=label is None) as bar:
             for first in range(0, self.episodes, env.num_envs):
                 count = min(env.num_envs, self.episodes - first)
                 played = Demonstrations.record(policy, env, count, self.seed + first, deterministic=self.deterministic)
-                parts.append(episodes_of(played))
+                parts.append(episodes_of(played).select(env.positions(count)))
                 bar.update(count)
         if any(part.successes is not None for part in parts):
             parts = [replace(p, successes=np.zeros_like(p.terminated)) if p.successes is None else p for p in parts]
@@ -46,6 +51,23 @@ class Trial:
 
     def play_randomly(self, env: VecEnv, label: str | None = None) -> Demonstrations:
         return self.play(_RandomPlayer(env.action_space, self.seed), env, label)
+
+
+class _EndOrder(VecEnvWrapper):
+    """Notes the order in which the environments end their episodes, because that is the order of a recording."""
+
+    def reset(self) -> VecEnvObs:
+        self._ended: list[int] = []
+        return self.venv.reset()
+
+    def step_wait(self) -> VecEnvStepReturn:
+        obs, rewards, dones, infos = self.venv.step_wait()
+        self._ended += np.flatnonzero(dones).tolist()
+        return obs, rewards, dones, infos
+
+    def positions(self, count: int) -> np.ndarray:
+        """For each of the first ``count`` environments, where its episode is in the recording."""
+        return np.argsort([index for index in dict.fromkeys(self._ended) if index < count])
 
 
 class _RandomPlayer:

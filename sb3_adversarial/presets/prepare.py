@@ -29,6 +29,7 @@ def prepare(
     seed: int | None = None,
     model_kwargs: Mapping[str, Any] | None = None,
     callback_kwargs: Mapping[str, Any] | None = None,
+    progress_bar: bool = False,
 ) -> tuple[BaseAlgorithm, TrainDiscriminatorCallback]:
     """A plain SB3 model that has cloned the demonstrations, and its callback: ``model.learn(n, callback=callback)``.
 
@@ -40,6 +41,7 @@ def prepare(
     :param discriminator: "GAIL" by default.
     :param model_kwargs: Arguments for the model that replace the preset's; ``policy_kwargs`` key by key.
     :param callback_kwargs: The same for the callback, and its ``discriminator_kwargs``.
+    :param progress_bar: Show one while cloning.
     """
     chosen = find_preset(preset)
     kind = resolve_class(discriminator or "GAIL")
@@ -56,7 +58,7 @@ def prepare(
     callback = TrainDiscriminatorCallback(kind, demonstrations, **kwargs)
     model = chosen.make_model(task, dict(model_kwargs or {}))
     if task.can_clone:
-        chosen.clone(model, task, progress_bar=bool(callback.verbose))
+        chosen.clone(model, task, progress_bar=progress_bar or bool(callback.verbose))
     return model, callback
 
 

@@ -80,3 +80,16 @@ def dimension_gaps(expert: Demonstrations, policy: Demonstrations) -> dict[str, 
         distance = np.abs(np.quantile(first, levels) - np.quantile(second, levels)).mean()
         gaps[name] = float(distance / (np.concatenate([first, second]).std() + 1e-9))
     return dict(sorted(gaps.items(), key=lambda item: -item[1]))
+
+
+def fixed_by_reset(expert: Demonstrations, policy: Demonstrations) -> set[str]:
+    """The observation dimensions that no step of either side changes, such as a goal. No policy can affect them."""
+    sides = (sample(expert), sample(policy))
+    pairs = [(steps, replace(steps, obs=steps.next_obs)) for steps in sides if steps.next_obs is not None]
+    if len(pairs) < len(sides):
+        return set()
+    return {
+        name
+        for name, dimension in shared_dimensions(expert, policy).items()
+        if dimension.role == "obs" and all((dimension.of(now) == dimension.of(then)).all() for now, then in pairs)
+    }

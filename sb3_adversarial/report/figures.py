@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 Log = Mapping[str, ArrayLike]
 EXPERT = "#d55e00"
 POLICY = "#0072b2"
+_LONGEST_WORD = 26
 SIDES = {"expert": EXPERT, "policy": POLICY}
 
 
@@ -33,7 +34,14 @@ def new_figure(n_panels: int = 1, height: float = 3.2) -> tuple[Figure, list[Axe
 
 def plain(text: str, width: int = 40) -> str:
     """Users' text must not be read as mathematics, nor push the axes out of the figure."""
-    return textwrap.fill(text, width, max_lines=2, placeholder="…").replace("$", r"\$")
+    words = [_shortened(word) for word in text.split()]
+    lines = textwrap.wrap(" ".join(words), width, break_long_words=False, break_on_hyphens=False)
+    return ("\n".join(lines[:2]) + ("…" if len(lines) > 2 else "")).replace("$", r"\$")
+
+
+def _shortened(word: str) -> str:
+    """In the middle, because a name such as ``obs['key'][13]`` differs from its neighbours at the end."""
+    return word if len(word) <= _LONGEST_WORD else f"{word[: _LONGEST_WORD // 2 - 1]}…{word[-_LONGEST_WORD // 2 :]}"
 
 
 def logged(log: Log, key: str) -> tuple[np.ndarray, np.ndarray]:

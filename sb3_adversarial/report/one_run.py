@@ -8,16 +8,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 
 from sb3_adversarial.core.extras import import_extra
 from sb3_adversarial.data.demonstrations import Demonstrations
-from sb3_adversarial.evaluation.comparison import Comparison, cells
+from sb3_adversarial.evaluation.comparison import Comparison
+from sb3_adversarial.evaluation.summary import cells, gain_text
 from sb3_adversarial.evaluation.trial import Trial
+from sb3_adversarial.evaluation.verdict import judge
 from sb3_adversarial.report import film, page, plots, reward_views
-from sb3_adversarial.report.diagnosis import diagnose
-from sb3_adversarial.report.dimensions import dimension_gaps
-from sb3_adversarial.report.figures import draw_curve, new_figure
+from sb3_adversarial.report.advice import DISTANCE, advise, success_key
+from sb3_adversarial.report.dimensions import dimension_gaps, fixed_by_reset
+from sb3_adversarial.report.figures import POLICY, draw_curve, new_figure
 from sb3_adversarial.rewards.learned import LearnedReward
 from sb3_adversarial.runs.evaluating import compare, n_evaluation_envs, scorer_for
 from sb3_adversarial.runs.folder import CALLBACK_NAME, RunFolder
@@ -46,8 +49,8 @@ def title_of(settings: RunSettings) -> str:
     return f"{settings.discriminator} on {settings.env}"
 
 
-def write_report(run: RunFolder, path: Path, contents: Contents) -> tuple[str, Comparison]:
-    """Returns the verdict, and the evaluation behind it."""
+def write_report(run: RunFolder, path: Path, contents: Contents) -> Comparison:
+    """Returns the evaluation behind its verdict."""
     import_extra("matplotlib", "plot", "The report")
     trial = contents.trial
     log = run.log()
@@ -62,37 +65,33 @@ def write_report(run: RunFolder, path: Path, contents: Contents) -> tuple[str, C
             reward_views.map_dimensions(reward, expert, contents.dims)  # Before the wait, if they are wrong.
         comparison, policy = compare(model, env, trial, demonstrations, run, contents.with_clone)
     policy = policy.with_names(contents.obs_names, contents.action_names)
-    table = comparison.table
-    gaps = {} if expert is None else dimension_gaps(expert, policy)
-    verdict, advice = diagnose(
-        log,
-        table["policy"]["score"].mean,
-        gaps,
-        by_distance=comparison.scored_by == "distance",
-        lowest_score=table["policy"]["score"].low,
-        clone_score=table["clone"]["score"].mean if "clone" in table else math.nan,
-        is_retrained=run.settings.is_retrained,
-    )
+    gaps = {} if expert is None else _controllable_gaps(expert, policy)
     parts = [
-        page.verdict(verdict, [*_remarks(run, comparison), *scorer.warnings]),
-        page.figures_table(cells(table)),
+        page.verdict(judge(comparison).text, [*_remarks(run, comparison), *scorer.warnings]),
+        page.figures_table(cells(comparison.table)),
         page.paragraph(
-            f"The policy after {model.num_timesteps:,} steps, over {trial}, with 95% intervals of the mean. The "
-            "expert's row is from the demonstrations, and its distance is what chance alone would leave."
+            f"The policy is {run.model_file().relative_to(run.path).as_posix()}, after {model.num_timesteps:,} steps. "
+            f"It played {trial}. Brackets hold 95% intervals of the mean. The expert's row is from the "
+            "demonstrations, and its distance is what chance alone would leave."
         ),
         _film(run, model, scorer.expert, policy, trial) if contents.with_film else "",
         _training(log, comparison, model.num_timesteps),
-        _differences(expert, policy, list(gaps)[:_DIMENSIONS]) if expert is not None and gaps else "",
+        _differences(expert, policy, gaps) if expert is not None and gaps else "",
         *_reward_sections(reward, about_reward, expert, policy, contents.dims),
-        page.settings(run.settings.to_data()),
-        page.next_steps(advice),
+        page.settings(run.settings.to_data() | {"clone": run.has_cloned()}),
+        page.next_steps(advise(run, comparison, gaps, isinstance(model.action_space, spaces.Box))),
     ]
     page.write(path, title_of(run.settings), parts)
-    return verdict, comparison
+    return comparison
+
+
+def _controllable_gaps(expert: Demonstrations, policy: Demonstrations) -> dict[str, float]:
+    fixed = fixed_by_reset(expert, policy)
+    return {name: gap for name, gap in dimension_gaps(expert, policy).items() if name not in fixed}
 
 
 def _remarks(run: RunFolder, comparison: Comparison) -> list[str]:
-    remarks = []
+    remarks = [] if comparison.gain is None else [f"Gain over the clone: {gain_text(comparison.gain)}."]
     if run.settings.is_retrained:
         remarks.append(
             f"It learned from the reward of {run.settings.retrained_from} alone. The expert's figures are from "
@@ -152,9 +151,16 @@ def _training(log: Mapping[str, np.ndarray], comparison: Comparison, steps: int)
             "The true return. The curve averages the last 100 training episodes, with sampled actions, so it lags."
         )
         figures.append(page.picture(figure, "Return", caption))
-    if f"{CALLBACK_NAME}/distance" in log:
+    if (key := success_key(log)) in log:
         figure, (axes,) = new_figure()
-        draw_curve(axes, log, f"{CALLBACK_NAME}/distance", color="black")
+        draw_curve(axes, log, key, color=POLICY, label="in training")
+        axes.plot(steps, table["policy"]["success"].mean, "o", color="black", label="evaluation")
+        axes.set(ylabel="success rate", ylim=(-0.02, 1.02))
+        axes.legend()
+        figures.append(page.picture(figure, "Success", "The share of the last 100 training episodes that succeeded."))
+    if DISTANCE in log:
+        figure, (axes,) = new_figure()
+        draw_curve(axes, log, DISTANCE, color="black")
         axes.set(ylabel="distance", ylim=(0, None))
         caption = "How far the training episodes' states are from the demonstrations'. It needs no reward."
         figures.append(page.picture(figure, "Distance", caption))
@@ -169,18 +175,16 @@ def _training(log: Mapping[str, np.ndarray], comparison: Comparison, steps: int)
     return page.section("Training", "", figures) if figures else ""
 
 
-def _differences(expert: Demonstrations, policy: Demonstrations, names: Sequence[str]) -> str:
-    introduction = "Under about 0.25, a dimension is hard to tell from the expert's."
-    gaps = page.section(
-        "Where the policy differs", introduction, [page.picture(plots.plot_dimension_gaps(expert, policy), "Gaps")]
-    )
+def _differences(expert: Demonstrations, policy: Demonstrations, gaps: Mapping[str, float]) -> str:
+    introduction = "Under about 0.25, a dimension is hard to tell from the expert's. Goals fixed at reset are left out."
+    overview = page.section("Where the policy differs", introduction, [page.picture(plots.gaps_figure(gaps), "Gaps")])
     figures = [
         page.picture(plot(expert, policy, [name]), f"{name} {meaning}")
-        for name in names
+        for name in list(gaps)[:_DIMENSIONS]
         for plot, meaning in ((plots.plot_histograms, "as a histogram"), (plots.plot_episodes, "along episodes"))
     ]
     introduction = "Those that differ most: over all steps, and along the first three episodes."
-    return gaps + page.section("Dimension by dimension", introduction, figures)
+    return overview + page.section("Dimension by dimension", introduction, figures)
 
 
 def _reward_sections(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -60,7 +60,11 @@ def draw_accuracy(axes: Axes, log: Log, name: str) -> None:
 
 def plot_dimension_gaps(expert: Demonstrations, policy: Demonstrations, n_dimensions: int = 10) -> Figure:
     """The dimensions in which the policy differs most from the expert."""
-    return bar_figure(dimension_gaps(expert, policy), "gap, in standard deviations", n_dimensions)
+    return gaps_figure(dimension_gaps(expert, policy), n_dimensions)
+
+
+def gaps_figure(gaps: Mapping[str, float], n_dimensions: int = 10) -> Figure:
+    return bar_figure(gaps, "gap, in standard deviations", n_dimensions)
 
 
 def _panels(

@@ -3,6 +3,7 @@
 import json
 import os
 import warnings
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -11,14 +12,17 @@ from typing import NamedTuple
 import numpy as np
 
 from sb3_adversarial.core.extras import import_extra
-from sb3_adversarial.evaluation.comparison import Comparison, cells, over_runs, text_table
+from sb3_adversarial.evaluation.comparison import Comparison, Gain, over_runs
 from sb3_adversarial.evaluation.intervals import Estimate
+from sb3_adversarial.evaluation.summary import cells, gain_text, text_table, to_data
+from sb3_adversarial.evaluation.verdict import GOOD_SCORE, Verdict, judge
 from sb3_adversarial.report import page
-from sb3_adversarial.report.diagnosis import GOOD_SCORE
+from sb3_adversarial.report.advice import DISTANCE, RETURN
 from sb3_adversarial.report.figures import logged, new_figure, plain
 from sb3_adversarial.report.one_run import Contents, title_of
 from sb3_adversarial.runs.evaluating import compare, n_evaluation_envs
-from sb3_adversarial.runs.folder import CALLBACK_NAME, RunFolder
+from sb3_adversarial.runs.folder import RunFolder
+from sb3_adversarial.sb3.success_log import SUCCESS_SHARE
 
 #: Runs may differ in these and still be repeats of one experiment.
 _INCIDENTAL = ("seed", "save_freq", "vec_env", "threads", "retrained_from")
@@ -33,6 +37,10 @@ class Result(NamedTuple):
     @property
     def score(self) -> float:
         return self.comparison.table["policy"]["score"].mean
+
+    @property
+    def verdict(self) -> Verdict:
+        return judge(self.comparison)
 
 
 def common_folder(paths: Sequence[Path]) -> Path:
@@ -50,7 +58,7 @@ def _evaluate(path: Path, contents: Contents) -> Result:
 
 def _experiment(run: RunFolder) -> dict[str, object]:
     essential = {name: value for name, value in run.settings.to_data().items() if name not in _INCIDENTAL}
-    return essential | {"retrained": run.settings.is_retrained or None}
+    return essential | {"clone": run.has_cloned(), "retrained": run.settings.is_retrained or None}
 
 
 def _grouped(results: Sequence[Result]) -> tuple[dict[str, list[Result]], dict[str, object]]:
@@ -91,25 +99,54 @@ def _curves(groups: Mapping[str, Sequence[Result]], key: str, meaning: str) -> s
 
 def _verdict(results: Sequence[Result]) -> str:
     score = over_runs([result.comparison for result in results])["policy"]["score"]
-    if not score.is_known:
-        return "The normalised score is unknown."
-    good = sum(result.score >= GOOD_SCORE for result in results)
     by_distance = any(result.comparison.scored_by == "distance" for result in results)
-    measure = score.text(".2f") + ", by distance" * by_distance
-    return f"The normalised score is {measure}. Runs that reach {GOOD_SCORE}: {good} of {len(results)}."
+    measure = (score.text(".2f") + (", by distance" if by_distance else "")) if score.is_known else "unknown"
+    counts = Counter(result.verdict.value for result in results)
+    by_success = ", by their success" if any(result.verdict.measure == "success" for result in results) else ""
+    sentences = [f"The normalised score is {measure}."]
+    if counts["unknown"] < len(results):
+        sentences.append(f"Runs that reach {GOOD_SCORE}: {counts['expert']} of {len(results)}{by_success}.")
+    if counts["unknown"]:
+        sentences.append(f"Whether {counts['unknown']} of {len(results)} work is unknown.")
+    if (gain := _gain(results)) is not None:
+        sentences.append(f"Gain over the clone: {gain_text(gain, 'seeds')}.")
+    return " ".join(sentences)
+
+
+def _gain(results: Sequence[Result]) -> Gain | None:
+    """Over runs, if all have a gain in the same measure."""
+    gains = [result.comparison.gain for result in results if result.comparison.gain is not None]
+    if len(gains) < len(results) or len({gain.measure for gain in gains}) > 1:
+        return None
+    return Gain(gains[0].measure, Estimate.of([gain.estimate.mean for gain in gains]))
+
+
+def _group_data(label: str, results: Sequence[Result]) -> dict[str, object]:
+    table = over_runs([result.comparison for result in results])
+    verdicts = {result.verdict.value for result in results}
+    gain = _gain(results)
+    return {
+        "label": label,
+        "verdict": next(value for value in ("short", "unknown", "expert") if value in verdicts),
+        "gain_over_clone": None if gain is None else gain.estimate.to_data(),
+        **{name: {key: value.to_data() for key, value in row.items()} for name, row in table.items()},
+        "runs": {str(result.run.path): to_data(result.comparison) for result in results},
+    }
 
 
 def _advice(groups: Mapping[str, Sequence[Result]]) -> list[str]:
     results = [result for group in groups.values() for result in group]
     advice = []
-    if poor := [result for result in results if not result.score >= GOOD_SCORE]:
+    if poor := [result for result in results if result.verdict.value == "short"]:
         worst = min(poor, key=lambda result: np.nan_to_num(result.score))
         advice.append(f"Run report on {worst.run.path} alone, which did worst, to see why.")
+    if any(result.verdict.value == "unknown" for result in results):
+        advice.append("Where the verdict is unknown, watch the policy before you rely on it: evaluate --video.")
     if min(map(len, groups.values())) < _FEW_RUNS:
         advice.append(f"Under {_FEW_RUNS} runs with the same settings, an interval is wide. Train more seeds.")
     if len(groups) > 1:
         advice.append("Where two settings' intervals overlap widely, these runs do not show which is better.")
-    if not poor:
+    if all(result.verdict.value == "expert" for result in results):
         advice.append(
             "Every run works. If you deploy the best, measure it again with another --seed: it was lucky too."
         )
@@ -134,7 +171,6 @@ def write_several(paths: Sequence[Path], path: Path, contents: Contents) -> tupl
     how = f"Each run played {contents.trial}. Brackets hold 95% intervals of the mean over runs."
     parts = []
     lines = [how]
-    data = []
     for label, group in groups.items():
         table = over_runs([result.comparison for result in group])
         verdict = _verdict(group)
@@ -148,13 +184,11 @@ def write_several(paths: Sequence[Path], path: Path, contents: Contents) -> tupl
         parts.append(page.paragraph(f"{how} In the next table, they hold those over one run's episodes."))
         parts.append(page.figures_table([[*row, last] for row, last in zip(cells(each), steps, strict=True)]))
         lines += ["", f"{label}: {verdict}" if len(groups) > 1 else verdict, text_table(table)]
-        summary = {name: {key: value.to_data() for key, value in row.items()} for name, row in table.items()}
-        data.append({"label": label, **summary, "runs": {str(r.run.path): r.comparison.to_data() for r in group}})
     has_reward = any(result.comparison.has_reward for result in results)
-    figures = [_curves(groups, "rollout/ep_rew_mean", "true return")] if has_reward else []
-    figures.append(_curves(groups, f"{CALLBACK_NAME}/distance", "distance"))
+    figures = [_curves(groups, RETURN, "true return")] if has_reward else []
+    figures += [_curves(groups, SUCCESS_SHARE, "success rate"), _curves(groups, DISTANCE, "distance")]
     introduction = "Training episodes, with sampled actions: each run, their mean, and its 95% interval."
     parts += [page.section("Training", introduction, figures), page.settings(shared), page.next_steps(_advice(groups))]
     titles = {title_of(result.run.settings) for result in results}
     page.write(path, f"{len(results)} runs" + (f": {titles.pop()}" if len(titles) == 1 else ""), parts)
-    return "\n".join(lines), {"version": 1, "groups": data}
+    return "\n".join(lines), {"version": 1, "groups": [_group_data(*item) for item in groups.items()]}

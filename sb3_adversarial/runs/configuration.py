@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import get_args
@@ -133,8 +133,19 @@ def _data(name: str, value: object) -> object:
     if isinstance(value, str) and value.startswith("dict("):
         raise ValueError(f"{name} is Python code, which is not run. Write it as data: {{net_arch: [64, 64]}}.")
     try:
-        return json.loads(json.dumps(value, default=os.fspath))
-    except (TypeError, ValueError):
+        saved = json.loads(json.dumps(value, default=os.fspath))
+    except (TypeError, ValueError, RecursionError):
         raise ValueError(
             f"{name} must be numbers, text, lists or dicts, because a run saves it. Name a class by its import path."
         ) from None
+    if keys := list(_keys_besides_text(value)):
+        raise ValueError(f"{name} has the key {keys[0]!r}, but a run saves keys as text. Put quotes round it.")
+    return saved
+
+
+def _keys_besides_text(value: object) -> Iterator[object]:
+    if isinstance(value, dict):
+        yield from (key for key in value if not isinstance(key, str))
+        value = list(value.values())
+    for item in value if isinstance(value, list | tuple) else ():
+        yield from _keys_besides_text(item)

@@ -1,11 +1,14 @@
 """The engines that start a job: processes of this machine, and submitit, which sends jobs to Slurm."""
 
+import multiprocessing
 import os
 import signal
 import sys
+import threading
 import traceback
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -76,7 +79,18 @@ def _attempt_here(call: Call, folder: Path, environment: dict[str, str], answer:
     with (folder / "output.log").open("ab") as log:
         for stream in (sys.stdout, sys.stderr):
             os.dup2(log.fileno(), stream.fileno())
-    answer.send(_attempt(call))
+    threading.Thread(target=_stop_with_parent, daemon=True).start()
+    outcome = _attempt(call)
+    with suppress(BrokenPipeError):  # The parent has been killed.
+        answer.send(outcome)
+
+
+def _stop_with_parent() -> None:
+    """Otherwise the job of a killed parent would train on unseen, and keep its folder locked."""
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    signal.raise_signal(signal.SIGTERM)
 
 
 class LocalProcess:

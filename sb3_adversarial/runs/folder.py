@@ -1,6 +1,7 @@
 """The folder that ``train`` writes and the other commands read."""
 
 import shutil
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -120,8 +121,17 @@ class RunFolder:
             required.append(REPLAY_BUFFER)
         return checkpoints.newest_whole_set(self.files.checkpoints, [*required, *self._statistics])
 
+    def model_file(self) -> Path:
+        """The ``model.zip`` that a user ships, unless the run has trained on since that was saved."""
+        return self._newest(MODEL, self.files.model)
+
     def model(self, env: VecEnv, vecnormalize: Path | None = None) -> BaseAlgorithm:
-        return load_model(self._newest(MODEL, self.files.model), env, self.settings.algo, vecnormalize)
+        """To play with. It is on the CPU, because the device that it trained on may be absent or in use."""
+        return load_model(self.model_file(), env, self.settings.algo, vecnormalize, device="cpu")
+
+    def has_cloned(self) -> bool:
+        # Earlier versions also saved a "clone" where the demonstrations have no actions.
+        return self.files.cloned_model.exists() and self.demonstrations().has_actions
 
     def reward(self) -> LearnedReward:
         path = self._newest(checkpoints.reward_file(CALLBACK_NAME), self.files.reward)
@@ -163,4 +173,11 @@ class RunFolder:
             if not finished.exists():
                 raise
             return finished
-        return finished if self.finished_steps() > saved_steps(folder / MODEL) else folder / in_checkpoint
+        if not finished.exists():
+            return folder / in_checkpoint
+        try:
+            is_current = saved_steps(self.files.model) >= saved_steps(folder / MODEL)
+        except (FileNotFoundError, ValueError) as error:
+            warnings.warn(f"{error} Using {folder} instead; train --resume RUN saves it again.", stacklevel=2)
+            is_current = False
+        return finished if is_current else folder / in_checkpoint

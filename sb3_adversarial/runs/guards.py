@@ -26,10 +26,11 @@ def new_run_folder(path: Path) -> Iterator[None]:
     folder.mkdir(parents=True, exist_ok=True)
     try:
         with files.locked(folder, wait=False):
-            if any(entry.name != files.LOCK for entry in folder.iterdir()):
+            if any(entry.name not in (files.LOCK, files.HOLDER) for entry in folder.iterdir()):
                 raise taken
             try:
-                yield
+                with files.naming_full_disk(path):
+                    yield
             except Exception:
                 clear_if_untrained(folder, [folder])
                 raise
@@ -55,21 +56,27 @@ def clear_if_untrained(out: Path, runs: Sequence[Path]) -> None:
 
 
 def _has_trained(run: RunFiles) -> bool:
-    return bool(numbered_sets(run.checkpoints)) or any(log.stat().st_size for log in Logs(run.logs).files())
+    return bool(numbered_sets(run.checkpoints)) or run.model.exists() or Logs(run.logs).has_passed_an_update()
 
 
 def with_changes(settings: RunSettings, given: Kwargs) -> RunSettings:
     """With those of the options ``given`` that ``--resume`` may change."""
-    return replace(settings, **{name: given[name] for name in CHANGEABLE if name in given})
+    changes = {name: given[name] for name in CHANGEABLE if name in given}
+    if "device" in given.get("model_arg", {}):
+        changes["model_arg"] = settings.model_arg | {"device": given["model_arg"]["device"]}
+    return replace(settings, **changes)
 
 
 def require_same_settings(run: RunFolder, given: Kwargs) -> None:
-    free = (*CHANGEABLE, "demos", "hint") if "demos" in given else CHANGEABLE
-    if changed := [name for name in given if name not in free and given[name] != getattr(run.settings, name)]:
-        raise ValueError(
-            "A resumed run keeps its settings; only --steps, --vec-env, --threads and --no-play can change, "
-            f"not --{changed[0].replace('_', '-')}."
-        )
+    allowed = with_changes(run.settings, given)
+    wanted = given | {"model_arg": allowed.model_arg | given.get("model_arg", {})}
+    compared_by_content = ("demos", "hint") if "demos" in given else ()
+    for name, value in wanted.items():
+        if name not in compared_by_content and value != getattr(allowed, name):
+            raise ValueError(
+                "A resumed run keeps its settings; only --steps, --vec-env, --threads, --no-play and the model's "
+                f"device can change, not --{name.replace('_', '-')}."
+            )
     if "demos" in given:
         _require_same_demonstrations(run, given)
 

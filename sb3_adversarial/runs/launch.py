@@ -112,5 +112,7 @@ class _Progress(tqdm):
             self._n_ended = len(ended)
             n_failed = sum(outcome.error is not None for outcome in ended.values())
             done = f"{len(ended) - n_failed} of {len(self._runs)} runs done"
-            self.set_postfix_str(f"{done}, {n_failed} failed" if n_failed else done, refresh=False)
             self.update(self._steps() - self.n)
+            failed = f", {n_failed} failed" if n_failed else ""
+            is_finishing = self.n == self.total and len(ended) < len(self._runs)
+            self.set_postfix_str(done + failed + ("; fitting rewards and evaluating" if is_finishing else ""))

@@ -12,11 +12,11 @@ from sb3_adversarial.rewards.learned import LearnedReward
 from sb3_adversarial.rewards.wrappers import VecLearnedReward
 from sb3_adversarial.runs import guards
 from sb3_adversarial.runs.environment import Environment
+from sb3_adversarial.runs.evaluating import final_evaluation
 from sb3_adversarial.runs.folder import RunFolder, save_model
-from sb3_adversarial.runs.progress import TrainingProgress
 from sb3_adversarial.runs.settings import DEFAULT_PRESET, RunSettings
 from sb3_adversarial.runs.stopping import StopOnSignal
-from sb3_adversarial.runs.training import training_env
+from sb3_adversarial.runs.training import learn_until_done, training_env
 
 REWARDS = {
     "fitted": "the fitted reward",
@@ -64,20 +64,17 @@ def _learn(run: RunFolder, reward: LearnedReward, description: str) -> None:
     settings = run.settings
     with closing(training_env(run, settings.seed)) as env:
         model = prepare_retraining(
-            env, reward, preset=settings.preset, seed=settings.seed, model_kwargs=settings.model_arg
+            env, reward, preset=settings.preset, seed=settings.seed, model_kwargs=settings.model_kwargs()
         )
         print(f"Training a new policy on {description}.")
         reward.save(run.files.reward)
-        model.set_logger(run.logs.new_logger())
-        progress = TrainingProgress(settings.steps, 0, run)
-        stop = StopOnSignal()
-        with progress.bar, closing(model.logger), stop.listening():
-            model.learn(settings.steps, [progress, stop])
+        with (stop := StopOnSignal()).listening():
+            learn_until_done(run, model, [stop])
             save_model(model, run.path)
-            if stop.requested:
-                raise KeyboardInterrupt(f"The policy so far is in {run.path}.")
-            result = progress.conclude(model)
-    print(f"Trained for {model.num_timesteps} steps. The model is in {run.path}\n{result}")
+        if stop.requested:
+            raise KeyboardInterrupt(f"The policy so far is in {run.path}.")
+        print(f"Trained for {model.num_timesteps} steps. The model is in {run.path}", flush=True)
+        print(final_evaluation(run, model))
 
 
 def _policy_still_works(source: RunFolder, reward: LearnedReward, new: Environment) -> bool:

@@ -1,5 +1,6 @@
 """Training into a run folder, which can be stopped and resumed."""
 
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -20,12 +21,14 @@ from sb3_adversarial.presets.plain import plain_model, warmup_after_cloning
 from sb3_adversarial.presets.prepare import prepare
 from sb3_adversarial.runs import guards
 from sb3_adversarial.runs.contexts import load_demonstrations
-from sb3_adversarial.runs.evaluating import scorer_for
+from sb3_adversarial.runs.evaluating import final_evaluation, scorer_for
 from sb3_adversarial.runs.folder import CALLBACK_NAME, RunFolder, save_model, write_settings
 from sb3_adversarial.runs.progress import TrainingProgress
 from sb3_adversarial.runs.settings import NO_PRESET, RunSettings
 from sb3_adversarial.runs.stopping import StopOnSignal, resume_command
-from sb3_adversarial.sb3.saving import load_learner
+from sb3_adversarial.sb3.checks.arguments import require_usable_device
+from sb3_adversarial.sb3.saving import MODEL, load_learner, saved_device
+from sb3_adversarial.sb3.success_log import SuccessLog
 
 
 def train(path: Path, settings: RunSettings) -> None:
@@ -42,7 +45,7 @@ def resume(path: Path, given: Kwargs) -> None:
         raise ValueError(f"{path} was made by retrain, which keeps no checkpoints. Retrain into another --out.")
     guards.require_same_settings(run, given)
     run.settings = guards.with_changes(run.settings, given)
-    with files.locked(path, wait=False):
+    with files.locked(path, wait=False), files.naming_full_disk(path):
         has_checkpoints = bool(checkpoints.numbered_sets(run.files.checkpoints))
         finished = run.finished_steps()
         if not has_checkpoints:
@@ -82,7 +85,7 @@ def _start(run: RunFolder, env: VecEnv) -> tuple[BaseAlgorithm, TrainDiscriminat
     try:
         env = VecNormalize(env, norm_reward=False) if settings.normalize else env
         if settings.preset == NO_PRESET:
-            model = plain_model(settings.algo, env, settings.seed, settings.model_arg)
+            model = plain_model(settings.algo, env, settings.seed, settings.model_kwargs())
             if settings.clone:
                 kwargs.setdefault("warmup_steps", warmup_after_cloning(settings.algo, settings.steps))
             callback = TrainDiscriminatorCallback(settings.discriminator, demonstrations, **kwargs)
@@ -93,8 +96,9 @@ def _start(run: RunFolder, env: VecEnv) -> tuple[BaseAlgorithm, TrainDiscriminat
                 preset=settings.preset,
                 discriminator=settings.discriminator,
                 seed=settings.seed,
-                model_kwargs=settings.model_arg,
+                model_kwargs=settings.model_kwargs(),
                 callback_kwargs=kwargs,
+                progress_bar=True,
             )
     except (TypeError, AssertionError) as error:  # SB3 asserts on a user's mistakes.
         raise ValueError(f"Cannot set up {settings.algo} on {settings.env}: {error}") from error
@@ -115,7 +119,9 @@ def _paths(run: RunFolder) -> Kwargs:
 
 def _restore(run: RunFolder, env: VecEnv) -> tuple[BaseAlgorithm, TrainDiscriminatorCallback]:
     latest = run.checkpoint_to_resume()
-    model = load_learner(latest, env, run.settings.algo)
+    device = run.settings.model_arg.get("device") or saved_device(latest / MODEL)
+    require_usable_device(device)
+    model = load_learner(latest, env, run.settings.algo, device)
     # Otherwise every resumed run would replay the first one's start states.
     model.set_random_seed((run.settings.seed + model.num_timesteps) % 2**31)
     replacements = _paths(run) | run.custom_objects()
@@ -130,24 +136,31 @@ def _learn(run: RunFolder, model: BaseAlgorithm, callback: TrainDiscriminatorCal
     callbacks: list[BaseCallback] = [callback]
     if encoder := run.encoder() if run.settings.context_size else None:
         callbacks.append(TrainEncoderCallback(encoder, run.demonstrations()))
+    if model.num_timesteps < steps:
+        with stop.listening():
+            learn_until_done(run, model, [*callbacks, stop])
+            if encoder:
+                encoder.save(run.files.encoder)
+    if stop.requested:
+        raise KeyboardInterrupt(f"Saved. Go on with: {resume_command(run.path)}")
+    try:
+        if not is_fitted:  # Before the model is saved, so that a kill leaves no older fit beside a finished model.
+            print("Fitting the reward for retraining, which can take a minute.", file=sys.stderr)
+            play_steps = None if run.settings.play else 0
+            callback.fit_reward(steps=play_steps, model=model).save(run.files.fitted_reward)
+    finally:
+        _save_results(run, model)
+    print(f"Trained for {model.num_timesteps} steps. The model and the reward are in {run.path}", flush=True)
+    print(final_evaluation(run, model))
+
+
+def learn_until_done(run: RunFolder, model: BaseAlgorithm, callbacks: list[BaseCallback]) -> None:
+    """Train up to the run's total of steps, with its log and a progress bar."""
+    steps = run.settings.steps
     progress = TrainingProgress(steps, model.num_timesteps, run)
-    with progress.bar:
-        if model.num_timesteps < steps:
-            model.set_logger(run.logs.new_logger())
-            with closing(model.logger), stop.listening():
-                model.learn(steps - model.num_timesteps, [*callbacks, progress, stop], reset_num_timesteps=False)
-                if encoder:
-                    encoder.save(run.files.encoder)
-        if stop.requested:
-            raise KeyboardInterrupt(f"Saved. Go on with: {resume_command(run.path)}")
-        try:
-            if not is_fitted:  # Before the model is saved, so that a kill leaves no older fit beside a finished model.
-                play_steps = None if run.settings.play else 0
-                callback.fit_reward(steps=play_steps, model=model).save(run.files.fitted_reward)
-        finally:
-            _save_results(run, model)
-        result = progress.conclude(model)  # Last, because it closes the environment.
-    print(f"Trained for {model.num_timesteps} steps. The model and the reward are in {run.path}\n{result}")
+    model.set_logger(run.logs.new_logger())
+    with progress.bar, closing(model.logger):
+        model.learn(steps - model.num_timesteps, [*callbacks, SuccessLog(), progress], reset_num_timesteps=False)
 
 
 def _save_results(run: RunFolder, model: BaseAlgorithm) -> None:

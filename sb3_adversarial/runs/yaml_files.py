@@ -1,5 +1,6 @@
 """YAML as people type it. It holds only data: no tag makes an object or runs code."""
 
+import itertools
 import re
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,9 @@ import yaml
 
 from sb3_adversarial.core.archive import atomic_write
 
+#: For the file, and for its content once every alias is written out.
+MAX_CHARACTERS = 200_000
+MAX_DEPTH = 32
 _TAG = "tag:yaml.org,2002:"
 # In place of YAML 1.1's, where 1e-3 is text, 010 is 8, 1:30 is 90 and 2026-01-01 is no name for a folder.
 _PLAIN_VALUES = {
@@ -20,16 +24,55 @@ _PLAIN_VALUES = {
 _RESOLVERS = {None: [(_TAG + kind, re.compile(f"({pattern})$")) for kind, pattern in _PLAIN_VALUES.items()]}
 
 
+def _require_within_limits(characters: int, depth: int) -> None:
+    if characters > MAX_CHARACTERS:
+        raise ValueError(f"With its aliases written out, it is over the limit of {MAX_CHARACTERS:,} characters.")
+    if depth > MAX_DEPTH:
+        raise ValueError(f"It is nested deeper than the limit of {MAX_DEPTH} levels. Check its brackets.")
+
+
 class _Loader(yaml.SafeLoader):
     yaml_implicit_resolvers = _RESOLVERS
 
+    def __init__(self, content: bytes):
+        super().__init__(content)
+        self._depth = 0
+        #: For each finished node, its characters and its levels once aliases are written out.
+        self._extents: dict[yaml.Node, tuple[int, int]] = {}
+
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
+        """Enforces the limits, because a few nested aliases can stand for gigabytes."""
+        is_alias = self.check_event(yaml.AliasEvent)
+        self._depth += 1
+        _require_within_limits(0, self._depth)
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        assert node is not None
+        if not is_alias:
+            self._extents[node] = self._extent(node)
+            _require_within_limits(*self._extents[node])
+        elif node not in self._extents:
+            raise ValueError(f"The anchor on line {node.start_mark.line + 1} is used inside itself.")
+        return node
+
+    def _extent(self, node: yaml.Node) -> tuple[int, int]:
+        if isinstance(node, yaml.ScalarNode):
+            return len(node.value) + 1, 1
+        children = itertools.chain(*node.value) if isinstance(node, yaml.MappingNode) else node.value
+        extents = [self._extents[child] for child in children]
+        return 1 + sum(size for size, _ in extents), 1 + max((levels for _, levels in extents), default=0)
+
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-        """PyYAML would let the last of two equal keys win."""
+        """PyYAML would let the last of two equal keys win, and read the keys ``on`` and ``no`` as booleans."""
         node = super().compose_mapping_node(anchor)
         lines = dict[str, int]()
         for key, _ in node.value:
-            name = str(key.value).replace("-", "_")
             line = key.start_mark.line + 1
+            if not isinstance(key, yaml.ScalarNode):
+                raise ValueError(f"The key on line {line} must be a name.")
+            if key.tag in (_TAG + "bool", _TAG + "null"):
+                key.tag = _TAG + "str"
+            name = key.value.replace("-", "_")
             if name in lines:
                 raise ValueError(f"{key.value!r} is given twice, on lines {lines[name]} and {line}. Keep one.")
             lines[name] = line
@@ -51,7 +94,10 @@ class _Dumper(yaml.SafeDumper):
 
 def read_yaml(path: Path) -> object:
     try:
-        return yaml.load(path.read_bytes(), _Loader)
+        with path.open("rb") as file:
+            content = file.read(MAX_CHARACTERS + 1)
+        _require_within_limits(len(content), 0)
+        return _Loader(content).get_single_data()
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         advice = "Write 'key: value', indent with spaces, and quote text with special signs. Python tags are not run."

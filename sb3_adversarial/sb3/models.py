@@ -1,24 +1,21 @@
 """SB3 models and environments from plain settings."""
 
 import copy
-import inspect
-import re
 from collections.abc import Callable, Mapping
 from typing import Any, cast
 
 import gymnasium as gym
 import stable_baselines3
-import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.utils import get_device
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
 import sb3_adversarial.envs  # noqa: F401
 from sb3_adversarial.core.extras import import_extra
 from sb3_adversarial.core.spaces import is_image
 from sb3_adversarial.discriminators.networks import activation_class
+from sb3_adversarial.sb3.checks.arguments import checked_arguments, require_usable_device
 from sb3_adversarial.sb3.checks.support import require_counting_from_zero
 from sb3_adversarial.sb3.env_processes import EnvProcesses
 
@@ -62,26 +59,15 @@ def make_env(
         raise ValueError(f"{env_id} does not take these arguments: {error}") from error
 
 
-def _require_usable(algorithm: str, kwargs: Mapping[str, Any]) -> None:
-    """SB3 takes these as they come, and fails on them later."""
-    for name, parameter in inspect.signature(algorithm_class(algorithm)).parameters.items():
-        takes_text = re.search(r"\bstr\b", str(parameter.annotation))
-        if isinstance(kwargs.get(name), str) and isinstance(parameter.default, int | float) and not takes_text:
-            raise ValueError(f"{name} takes a value such as {parameter.default}, not the text {kwargs[name]!r}.")
-    try:
-        th.zeros(0, device=get_device(kwargs.get("device", "auto")))
-    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
-        raise ValueError(f"device={kwargs['device']!r} cannot be used here. Try 'auto', 'cpu' or 'cuda'.") from error
-
-
 def make_model(algorithm: str, env: VecEnv, seed: int | None, kwargs: Mapping[str, Any]) -> BaseAlgorithm:
     """``kwargs`` may name the ``policy``, and give its ``activation_fn`` by name."""
-    kwargs = {**kwargs, "policy_kwargs": dict(kwargs.get("policy_kwargs") or {})}
+    kwargs = checked_arguments(algorithm_class(algorithm), kwargs)
+    kwargs["policy_kwargs"] = dict(kwargs.get("policy_kwargs") or {})
     if "activation_fn" in kwargs["policy_kwargs"]:
         kwargs["policy_kwargs"]["activation_fn"] = activation_class(kwargs["policy_kwargs"]["activation_fn"])
     policy = kwargs.pop("policy", _policy_name(algorithm, env.observation_space))
     require_counting_from_zero(env.observation_space, env.action_space)
-    _require_usable(algorithm, kwargs)
+    require_usable_device(kwargs.get("device", "auto"))
     try:
         return algorithm_class(algorithm)(policy, env, seed=seed, **kwargs)
     except (TypeError, AssertionError) as error:  # SB3 asserts on a user's mistakes.

@@ -1,5 +1,6 @@
 """SB3's own files: a model, its VecNormalize and its replay buffer."""
 
+import io
 import json
 import pickle
 import zipfile
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+import torch as th
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
@@ -64,8 +66,21 @@ def saved_steps(path: Path) -> int:
         return int(json.loads(archive.read("data"))["num_timesteps"])
 
 
-def load_learner(folder: Path, env: VecEnv, algorithm: str) -> BaseAlgorithm:
-    model = load_model(folder / MODEL, env, algorithm, None)
+def saved_device(path: Path) -> str:
+    """Where a saved model's policy was. SB3 does not record it, but torch does, with each tensor."""
+    locations = []
+
+    def note(storage: Any, location: str) -> Any:
+        locations.append(location)
+        return storage
+
+    with naming_damage(path, KeyError), zipfile.ZipFile(path) as archive:
+        th.load(io.BytesIO(archive.read("policy.pth")), map_location=note, weights_only=True)
+    return locations[0]
+
+
+def load_learner(folder: Path, env: VecEnv, algorithm: str, device: str) -> BaseAlgorithm:
+    model = load_model(folder / MODEL, env, algorithm, None, device)
     if isinstance(model, OffPolicyAlgorithm) and (folder / REPLAY_BUFFER).exists():
         model.load_replay_buffer(folder / REPLAY_BUFFER)
     return model
@@ -82,7 +97,9 @@ def _saved_algorithm(path: Path) -> str:
     raise ValueError(f"Cannot tell which algorithm saved {path}. Pass --algo.")
 
 
-def load_model(path: Path, env: VecEnv, algorithm: str | None, vecnormalize: Path | None) -> BaseAlgorithm:
+def load_model(
+    path: Path, env: VecEnv, algorithm: str | None, vecnormalize: Path | None, device: str = "auto"
+) -> BaseAlgorithm:
     """With no ``vecnormalize``, looks in a folder of the model's name, as RL Zoo keeps it, and then beside it."""
     path = path if path.exists() else path.with_name(f"{path.name}.zip")
     if not path.is_file():
@@ -96,6 +113,6 @@ def load_model(path: Path, env: VecEnv, algorithm: str | None, vecnormalize: Pat
             except AssertionError as error:
                 raise ValueError(f"{vecnormalize} is for another environment: {error}") from error
     try:
-        return algorithm_class(algorithm or _saved_algorithm(path)).load(path, env)
+        return algorithm_class(algorithm or _saved_algorithm(path)).load(path, env, device=device)
     except (AssertionError, AttributeError, TypeError, KeyError) as error:
         raise ValueError(f"{path} cannot be loaded for this environment ({error}). Check --env and --algo.") from error

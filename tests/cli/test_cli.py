@@ -106,6 +106,15 @@ def test_train_learns_and_the_report_says_so(cli, monkeypatch):
     assert trained.splitlines()[-1] == text.splitlines()[0] and (run / "clone/model.zip").exists()
 
 
+def test_train_shows_each_stage(cli, capsys):
+    Match.demonstrations().select(0).save("expert.npz")
+    command = "train --env tests.tasks:Match-v0 --demos expert.npz --steps 1 --n-envs 1 --model-arg n_steps=512"
+    assert main(command.split()) == 0
+    printed = capsys.readouterr()
+    places = [printed.err.rindex(stage) for stage in ("Cloning", "Training", "Fitting the reward", "Playing the clone")]
+    assert places == sorted(places) and "gain over the clone: " in printed.out.splitlines()[-1]
+
+
 def test_evaluate_gives_the_normalised_score(cli, finished):
     found = figures(cli("evaluate", finished, "--episodes", 3, "--no-clone"))
     expected = (found["return"] - found["random"]) / (500 - found["random"])

@@ -23,10 +23,12 @@ from sb3_adversarial.evaluation.scores import Outcome
 from sb3_adversarial.evaluation.trial import Trial
 from sb3_adversarial.report import film, page
 from sb3_adversarial.runs.environment import Environment
-from sb3_adversarial.runs.folder import RunFolder, write_settings
+from sb3_adversarial.runs.evaluating import final_evaluation
+from sb3_adversarial.runs.folder import RunFolder, save_model, write_settings
 from sb3_adversarial.runs.progress import TrainingProgress
 from sb3_adversarial.sb3.models import make_env
-from tests.tasks import Match, tiny_callback, tiny_model, weights
+from sb3_adversarial.sb3.success_log import SUCCESS_SHARE, SuccessLog
+from tests.tasks import Hook, Match, tiny_callback, tiny_model, weights
 
 ENV = f"{__name__}:MeasuredWalk-v0"
 FEW = ("--episodes", 4, "--no-clone")
@@ -150,15 +152,15 @@ def test_successes_are_recorded_selected_and_saved(tmp_path):
     assert Match.demonstrations().successes is None
 
 
-def test_the_bar_evaluate_and_report_give_one_answer(cli, run):
-    progress = TrainingProgress(64, 64, run)
+def test_train_evaluate_and_report_give_one_answer(cli, run):
     (model := run.model(run.environment().make())).ep_info_buffer.append({})
-    line = progress.conclude(model)
+    line = final_evaluation(run, model)
+    assert "gain over the clone: " in line
     assert cli("evaluate", run.path).splitlines()[0] == cli("report", run.path).splitlines()[0] == line
     returns = [Demonstrations.record(model, Walk(), 1, 10_000 + number).returns[0] for number in range(20)]
     assert line.startswith(f"return: {np.mean(returns):.1f} ± {np.std(returns):.1f} over 20 episodes (deterministic")
-    assert progress.bar.postfix == f"return {np.mean(returns):.1f} (20 deterministic episodes)"
     assert f"<th>policy</th><td>{np.mean(returns):.1f}<" in html(run.path)
+    assert "The policy is model.zip" in html(run.path) and "| success rate |" in html(run.path)
     assert "3 episodes (sampled" in cli("evaluate", run.path, "--stochastic", "--episodes", 3)
 
 
@@ -180,7 +182,36 @@ def test_json_has_every_figure(cli, run):
     assert found["policy"]["score"]["mean"] == pytest.approx((policy - random) / (expert - random))
     assert found["policy"]["return"]["interval"] == pytest.approx(Estimate.of(found["policy"]["returns"])[1:])
     assert found["expert"]["success"]["mean"] == found["clone"]["success"]["mean"] == 1
+    paired = Estimate.of(np.subtract(found["policy"]["returns"], found["clone"]["returns"]))
+    assert (found["verdict"], found["gain_over_clone"]) == ("expert", paired.to_data()) and paired.mean != 0
     assert found["random"]["success"]["mean"] < 0.3 and found["policy"]["length"]["mean"] == 8
+
+
+def test_a_finished_run_is_judged_by_the_file_that_is_shipped(cli, run):
+    def returns(*arguments):
+        return json.loads(cli("evaluate", *arguments, "--json", *FEW))["policy"]["returns"]
+
+    trained = returns(run.path)
+    (other := tiny_model("PPO", make_env(ENV, {}))).num_timesteps = 64
+    other.save(run.files.model)
+    assert returns(run.path) == returns(run.files.model, "--env", ENV) != trained
+    other.num_timesteps = 32  # As after a resumed run was stopped.
+    other.save(run.files.model)
+    assert returns(run.path) == trained
+    run.files.model.write_bytes(b"cut off")
+    with pytest.warns(UserWarning, match="model.zip is damaged"):
+        assert run.model_file().parent.parent == run.files.checkpoints
+
+
+def test_the_logged_success_counts_episodes_that_report_none():
+    model = tiny_model("PPO", make_env(ENV, {}), n_steps=400, batch_size=400)
+    flags = []
+    note = Hook(
+        step=lambda hook: flags.extend("is_success" in info for info in hook.locals["infos"] if "episode" in info)
+    )
+    logged = Hook(rollout_end=lambda hook: flags.append(hook.logger.name_to_value[SUCCESS_SHARE]))
+    model.learn(400, [SuccessLog(), note, logged])
+    assert 0 < flags[-1] == np.mean(flags[:-1]) < 1
 
 
 def without_reward(run):
@@ -195,9 +226,9 @@ def test_with_no_reward_the_distance_gives_the_score(cli, run):
     assert found["scored_by"] == "distance" and found["policy"]["return"] is None
     assert 0.9 < found["policy"]["score"]["mean"] < 1.1 and found["random"]["score"]["mean"] == 0
     text = cli("report", run.path, "--no-film")
-    assert "looks like it is working" in text and "true return" not in html(run.path)
+    assert "It is working: it succeeds in 100%" in text and "true return" not in html(run.path)
     (model := run.model(run.environment().make())).ep_info_buffer.append({})
-    assert text.startswith(TrainingProgress(64, 64, run).conclude(model)) and text.startswith("distance: ")
+    assert text.startswith(final_evaluation(run, model)) and text.startswith("distance: ")
 
 
 def gif_frames(source):
@@ -260,14 +291,14 @@ def test_the_reward_views_show_the_fitted_reward(cli, run):
     assert re.findall(r"The reward along (\w+) \|", html(run.path)) == ["t"]
 
 
-@pytest.mark.parametrize("pay", [1, -1])
-def test_a_retrained_run_is_reported_without_a_discriminator(cli, run, pay):
+@pytest.mark.parametrize("works", [True, False])
+def test_a_retrained_run_is_reported_without_a_discriminator(cli, run, works):
     shutil.rmtree(run.files.checkpoints)
     (run.path / "logs/001/progress.csv").write_text("time/total_timesteps,rollout/ep_rew_mean\n32,-30\n64,-20\n")
     write_settings(run.path, replace(run.settings, retrained_from="runs/first"))
-    if pay < 0:  # An expert far ahead of this policy.
-        Demonstrations.record(walker, Walk(pay=-9), 10, seed=3).save(run.files.demonstrations)
-    assert ("It is working" if pay > 0 else "not there yet") in cli("report", run.path, *QUICK)
+    if not works:
+        save_model(tiny_model("PPO", make_env(ENV, {})), run.path)
+    assert ("It is working" if works else "not there yet") in cli("report", run.path, *QUICK)
     before_settings, advice = html(run.path).split("<h2>Settings")[0], html(run.path).split("What to try next")[1]
     assert "A fresh policy" in before_settings and "runs/first" in before_settings
     assert not re.search("iscriminator|--resume|gradient_", before_settings + advice)
@@ -298,6 +329,7 @@ def test_several_runs_get_intervals_over_runs(cli, seeds):
     ]
     half = 12.7062 * abs(means[0] - means[1]) / 2
     assert half > 0 and group["policy"]["return"]["interval"] == pytest.approx(np.mean(means) + np.array([-half, half]))
+    assert (group["verdict"], group["gain_over_clone"]) == ("expert", None)
     together = html(out)
     assert "Runs that reach 0.9: 2 of 2" in cli("report", out / "seed-0", out / "seed-1", out / "seed-1", *FEW)
     assert html(out) == together and "<th>seed-1</th>" in together

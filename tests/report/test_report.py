@@ -1,11 +1,12 @@
-"""The report's figures and its verdict."""
+"""The report's figures."""
 
 import numpy as np
 import pytest
 from gymnasium import spaces
 
 from sb3_adversarial import Demonstrations, plots
-from sb3_adversarial.report.diagnosis import diagnose
+from sb3_adversarial.report.dimensions import fixed_by_reset
+from sb3_adversarial.report.figures import plain
 from tests.tasks import Counter, KnownReward, Match, Noise, random_demonstrations, tiny_callback, tiny_model, vec
 
 
@@ -48,31 +49,19 @@ def test_curves_skip_rows_that_have_no_value():
     assert plots.plot_discriminator(log, "style").axes[0].lines[0].get_xydata().tolist() == [[10, 3], [30, 4]]
 
 
-@pytest.mark.parametrize(
-    ("returns", "accuracy", "score", "gap", "expected"),
-    [
-        ([0, 1, 2, 3], 0.6, 0.95, 0.1, "It is working"),
-        ([0, 1, 2, 3], 0.6, np.nan, 0.1, "looks like it is working"),
-        ([0, 1, 2, 3], 0.8, 0.5, 0.1, "still rising"),
-        ([0, 9, 5, 3], 0.8, 0.5, 0.1, "fallen"),
-        ([0, 3, 3, 3], 0.99, 0.5, 0.1, "raise gradient_penalty"),
-        ([0, 3, 3, 3], 0.5, 0.5, 0.1, "Raise gradient_steps"),
-        ([0, 3, 3, 3], 0.8, np.nan, 2.0, "differs most in obs[3]"),
-        ([], 0.8, 0.0, 0.1, "Too few episodes"),
-    ],
-)
-def test_the_verdict_follows_the_symptoms(returns, accuracy, score, gap, expected):
-    log = {f"discriminator/{side}_accuracy": np.array([accuracy]) for side in ("expert", "policy")}
-    verdict, reasons = diagnose(log | {"rollout/ep_rew_mean": np.array(returns, float)}, score, {"obs[3]": gap})
-    assert expected in " ".join([verdict, *reasons])
+def test_a_label_is_never_broken_inside_a_name():
+    assert plain("obs['observation'][13]", 20) == "obs['observation'][13]"
+    assert plain("obs['robot0_gripper_joint_position'][13]", 20) == "obs['robot0_…osition'][13]"
+    assert plain("left-knee angle in $ per second squared and more", 16) == "left-knee angle\nin \\$ per second…"
 
 
-def test_the_advice_knows_the_clone_the_interval_and_the_kind_of_run():
-    log = {"discriminator/distance": np.array([4.0, 3, 2, 1]), "rollout/ep_rew_mean": np.array([0.0, 9, 5, 3])}
-    assert "Cloning alone does better" in diagnose(log, 0.5, {}, clone_score=0.8)[1][0]
-    assert "as low as 0.60" in diagnose(log, 0.95, {}, lowest_score=0.6)[1][0]
-    assert "distance is still falling" in diagnose(log, 0.5, {}, by_distance=True)[1][0]
-    assert "flaw in the reward" in diagnose(log, 0.5, {}, clone_score=0.8, is_retrained=True)[1][0]
+def test_a_goal_is_fixed_by_reset_but_an_object_that_only_the_expert_moves_is_not():
+    def episodes(goals, speed):
+        obs = np.array([[goal, speed * step, step] for goal in goals for step in range(4)], float)
+        steps = Demonstrations.from_arrays(obs, np.ones((8, 1)), episode_starts=np.arange(8) % 4 == 0)
+        return steps.with_names(["goal", "block", "arm"])
+
+    assert fixed_by_reset(episodes([1, 2], 1), episodes([7, 8], 0)) == {"goal"}
 
 
 class Linear:

@@ -15,6 +15,7 @@ from sb3_adversarial.cli.parser import Parser
 from sb3_adversarial.runs.configuration import OPTIONS, chosen_options
 from sb3_adversarial.runs.folder import RunFolder
 from sb3_adversarial.runs.launch import train
+from sb3_adversarial.runs.settings import RunSettings
 from sb3_adversarial.runs.yaml_files import read_yaml, write_yaml
 from tests.cli.test_cli import cli  # noqa: F401
 from tests.tasks import random_demonstrations, weights
@@ -22,6 +23,7 @@ from tests.test_docs import blocks
 from tests.third_party import Walk
 
 pytestmark = pytest.mark.usefixtures("cli")
+TASK = "env: CartPole-v1\ndemos: expert.npz\n"
 
 
 def read(text, encoding="utf-8", **overrides):
@@ -79,6 +81,23 @@ def test_what_is_written_is_read_back(tmp_path_factory, values):
     assert repr(read_yaml(path)) == repr({"values": values})
 
 
+def aliases(levels, width):
+    lists = (f"  a{level + 1}: &a{level + 1} [{', '.join([f'*a{level}'] * width)}]" for level in range(levels))
+    return "\n".join(["env_arg:", "  a0: &a0 x", *lists])
+
+
+def test_keys_that_look_like_booleans_stay_text():
+    found = read("env_arg: {on: yes, codes: {on: 1, off: 0, no: 2, null: 3}}")
+    assert found == {"env_arg": {"on": True, "codes": {"on": 1, "off": 0, "no": 2, "null": 3}}}
+
+
+def test_a_models_arguments_get_the_types_that_it_declares():
+    settings = RunSettings.from_options(read(TASK + "model_arg: {target_kl: none, n_epochs: 2.0, gamma: 1}"))
+    assert repr(settings.model_kwargs()) == repr({"target_kl": None, "n_epochs": 2, "gamma": 1})
+    settings = RunSettings.from_options(read(TASK + "algo: SAC\nmodel_arg: {train_freq: [1, episode], ent_coef: auto}"))
+    assert settings.model_kwargs() == {"train_freq": (1, "episode"), "ent_coef": "auto"}
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
@@ -99,6 +118,17 @@ def test_what_is_written_is_read_back(tmp_path_factory, values):
         ("", "lines such as"),
         ("A-v0: {steps: 1}\nB-v0: {steps: 2}", "sections for A-v0, B-v0"),
         ("model_arg: {policy_kwargs: 'dict(net_arch=[8])'}", "Python code"),
+        (f"{TASK}model_arg:\n  gamma:\n", "gamma takes a number, not an empty value"),
+        (f"{TASK}model_arg: {{n_epochs: 2.5}}", "n_epochs takes a whole number, not 2.5"),
+        (f"{TASK}model_arg: {{n_epochs: 0}}", "n_epochs must be a finite number of at least 1"),
+        (f"{TASK}model_arg: {{target_kl: low}}", "not the text 'low'"),
+        ("env_arg: {rewards: {1: 5}}", "has the key 1"),
+        ("? [a]\n: 1", "must be a name"),
+        ("env_arg: &loop {self: *loop}", "inside itself"),
+        pytest.param(f"seed: {'[' * 1000}", "limit of 32 levels", id="brackets"),
+        pytest.param(aliases(9, 9), "limit of 200,000 characters", id="wide aliases"),
+        pytest.param(aliases(40, 1), "limit of 32 levels", id="deep aliases"),
+        pytest.param("#" * 200_001, "limit of 200,000 characters", id="long"),
         ("seed: !!python/object/apply:os.mkdir [ran]", "Python tags are not run"),
     ],
 )
@@ -113,6 +143,7 @@ def test_overrides_win_key_by_key_and_choose_a_section():
     found = read(text, env="B-v0", stop_distance=None, model_arg={"gamma": 0.9})
     assert found == {"env": "B-v0", "steps": 6, "model_arg": {"gamma": 0.9, "n_steps": 4}}
     assert read("A-v0: {seeds: 2}") == {"env": "A-v0", "seeds": 2}
+    assert read("preset: fast\nalgo: PPO", preset="frugal") == {"preset": "frugal"}
     with pytest.raises(ValueError, match="import path"):
         train(model_arg={"policy_kwargs": {"activation_fn": th.nn.ReLU}})
 

@@ -14,7 +14,8 @@ import filelock
 import numpy as np
 import pytest
 import torch as th
-from stable_baselines3 import PPO, SAC
+from stable_baselines3 import A2C, PPO, SAC
+from stable_baselines3.common.utils import get_device
 from stable_baselines3.common.vec_env import VecNormalize
 
 from sb3_adversarial import Demonstrations, LearnedReward, TrainDiscriminatorCallback, latest_checkpoint
@@ -22,6 +23,7 @@ from sb3_adversarial.cli.main import main
 from sb3_adversarial.core import files
 from sb3_adversarial.runs import stopping, training
 from sb3_adversarial.runs.folder import RunFolder, write_settings
+from sb3_adversarial.sb3.saving import saved_device
 from tests.cli.test_cli import cli  # noqa: F401
 from tests.tasks import Hook, Noise, random_demonstrations, tiny_callback, tiny_model, vec, weights
 from tests.third_party import Walk
@@ -122,6 +124,64 @@ def test_one_process_at_a_time_trains_in_a_run(command):
             before = contents(folder)
             assert "Another process" in command(*arguments, folder, status=1)
             assert contents(folder) == before
+
+
+def test_the_refusal_names_the_process_that_holds_the_run(command):
+    with files.locked(Path("run"), wait=False):
+        assert f"pid {os.getpid()} on" in command("train", "--resume", "run", status=1)
+
+
+def test_a_run_resumes_on_its_own_device(command, monkeypatch):
+    devices = []
+    load = A2C.load
+
+    def noting(path, env, device):
+        if "checkpoint" in str(path):
+            devices.append(device)
+        return load(path, env, device="cpu")
+
+    monkeypatch.setattr(A2C, "load", noting)
+    monkeypatch.setattr(training, "require_usable_device", len)
+    for flags in ([], ["--model-arg", "device=cuda:1"], []):
+        command("train", "--resume", "run", *flags)
+    assert devices == [str(get_device("auto")).replace("cuda", "cuda:0"), "cuda:1", "cuda:1"]
+    assert "keeps its settings" in command("train", "--resume", "run", "--model-arg", "n_steps=4", status=1)
+
+
+def test_the_device_is_read_from_the_saved_tensors(tmp_path, monkeypatch):
+    model = tiny_model("PPO", vec(Noise))
+    monkeypatch.setattr(th.serialization, "location_tag", lambda _: "cuda:1")
+    model.save(tmp_path / "model.zip")
+    assert saved_device(tmp_path / "model.zip") == "cuda:1"
+
+
+def test_a_failure_in_the_first_update_leaves_no_folder(command, monkeypatch):
+    monkeypatch.setattr(PPO, "train", lambda _: float("wrong"))
+    flags = ["--algo", "PPO", "--preset", "none", "--model-arg", "batch_size=8", "--n-envs", 1]
+    assert "wrong" in command(*TRAIN, "--demos", "expert.npz", "--out", "new", *flags, status=1)
+    assert not Path("new").exists()
+
+
+@pytest.mark.parametrize(
+    ("writer", "named"),
+    [
+        ("numpy.savez", "demonstrations.npz"),
+        ("torch.save", "best_model.zip"),
+        ("stable_baselines3.common.logger.Logger.record", "new"),
+        ("stable_baselines3.common.vec_env.VecNormalize.save", "checkpoints"),
+    ],
+)
+def test_a_full_disk_names_the_path(command, monkeypatch, writer, named):
+    def fail(*_, **__):
+        try:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        finally:
+            if writer == "torch.save":
+                raise RuntimeError("unexpected pos")
+
+    monkeypatch.setattr(writer, fail)
+    line = command(*TRAIN, "--demos", "expert.npz", "--out", "new", status=1).splitlines()[-1]
+    assert "No space left on device" in line and line.endswith(f"{named}'")
 
 
 def test_resuming_compares_the_demonstrations_by_content(command):

@@ -7,9 +7,11 @@ import signal
 import subprocess
 import sys
 import warnings
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+import filelock
 import numpy as np
 import pytest
 import torch as th
@@ -18,6 +20,7 @@ from stable_baselines3 import PPO
 from sb3_adversarial.cli import train as train_command
 from sb3_adversarial.cli.main import main
 from sb3_adversarial.cli.parser import Parser
+from sb3_adversarial.core import files
 from sb3_adversarial.runs import engines, stopping
 from sb3_adversarial.runs.configuration import Launch
 from sb3_adversarial.runs.executor import Executor, Task
@@ -25,6 +28,7 @@ from sb3_adversarial.runs.folder import RunFolder
 from sb3_adversarial.runs.launch import train
 from sb3_adversarial.runs.yaml_files import read_yaml
 from sb3_adversarial.sb3.models import make_env
+from sb3_adversarial.sb3.saving import saved_steps
 from tests.cli.test_cli import cli as in_empty_folder  # noqa: F401
 from tests.tasks import random_demonstrations, weights
 from tests.test_docs import ROOT, blocks
@@ -93,8 +97,11 @@ def test_a_killed_worker_goes_on_from_its_checkpoint(cli, executor):
 @pytest.mark.parametrize("step", [17, 24], ids=["first step of a rollout", "last step of a rollout"])
 def test_ctrl_c_saves_and_resume_goes_on_with_a_new_rollout(cli, step):
     flags = ["--steps", "1e8", "--save-freq", "1e8", "--env-arg", "trouble=SIGINT", "--env-arg", f"at={step}"]
-    process = subprocess.run([sys.executable, "-m", "sb3_adversarial", *TRAIN, *flags], capture_output=True, text=True)
-    assert process.returncode == 130 and "--resume out" in process.stderr
+    if step == 17:  # A process takes seconds to start, so only this case checks a real exit status.
+        process = subprocess.run([sys.executable, "-m", "sb3_adversarial", *TRAIN, *flags], capture_output=True)
+        assert process.returncode == 130 and b"--resume out" in process.stderr
+    else:
+        assert "--resume out" in cli(*TRAIN, *flags, status=130)
     run = RunFolder(Path("out"))
     stopped = PPO.load(run.checkpoint_to_resume() / "model.zip", device="cpu")
     assert stopped.num_timesteps == step and run.log()["discriminator/rounds"].tolist() == [1, 2]
@@ -109,6 +116,37 @@ def test_ctrl_c_at_a_terminal_saves_every_run(cli):
     assert not Path("out/seed-1/logs").exists()
     assert PPO.load(RunFolder(Path("out/seed-0")).checkpoint_to_resume() / "model.zip").num_timesteps == 20
     assert cli("train", "--resume", "out", "--steps", 28).count("Trained for") == 2
+
+
+def test_a_set_that_is_stopped_while_its_folders_are_made_resumes_whole(cli, monkeypatch):
+    create = RunFolder.create
+
+    def stopping_at_the_third(path, *arguments):
+        if path.name == "seed-2":
+            signal.raise_signal(signal.SIGTERM)
+        return create(path, *arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(RunFolder, "create", stopping_at_the_third)
+        assert "--resume out" in cli(*TRAIN, "--seeds", 20, status=130)
+    assert len(list(Path("out").glob("seed-*"))) == 3
+    Path("out/seed-2/settings.json").unlink()  # As SIGKILL would leave it.
+    monkeypatch.setattr(Executor, "run", lambda *_: {})
+    assert [RunFolder(run).settings.seed for run in train(resume="out")] == list(range(20))
+
+
+def test_a_worker_saves_and_ends_when_its_parent_is_killed(cli):
+    flags = ["--seeds", "1", "--steps", "1e8", "--save-freq", "1e8", "--env-arg", "trouble=orphan"]
+    command = [sys.executable, "-m", "sb3_adversarial", *TRAIN, *flags]
+    parent = subprocess.Popen(command, stderr=subprocess.DEVNULL, start_new_session=True)
+    try:
+        Path("parent").write_text(str(parent.pid))
+        assert parent.wait() == -signal.SIGKILL
+        with filelock.FileLock(Path("out/seed-0", files.LOCK), timeout=60):
+            assert saved_steps(RunFolder(Path("out/seed-0")).checkpoint_to_resume() / "model.zip") >= 20
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(parent.pid, signal.SIGKILL)
 
 
 def test_a_run_saves_on_slurms_notice_of_its_time_limit(cli):
