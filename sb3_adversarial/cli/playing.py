@@ -1,6 +1,7 @@
 """The policy that the arguments name, and its episodes."""
 
 import argparse
+from contextlib import closing
 from dataclasses import replace
 
 from stable_baselines3.common.base_class import BaseAlgorithm
@@ -37,12 +38,10 @@ def named_model(arguments: argparse.Namespace, run: RunFolder | None, env: VecEn
     return run.model(env, arguments.vecnormalize)
 
 
-def play(arguments: argparse.Namespace) -> tuple[Demonstrations, VecEnv, RunFolder | None]:
+def play(arguments: argparse.Namespace) -> Demonstrations:
     run = named_run(arguments)
-    env = named_env(arguments, run).make()
-    model = named_model(arguments, run, env)
-    deterministic = not arguments.stochastic
-    played = Demonstrations.record(
-        model, env, arguments.episodes, arguments.seed, deterministic=deterministic, progress_bar=True
-    )
-    return played, env, run
+    with closing(named_env(arguments, run).make()) as env:
+        model = named_model(arguments, run, env)
+        return Demonstrations.record(
+            model, env, arguments.episodes, arguments.seed, deterministic=not arguments.stochastic, progress_bar=True
+        )

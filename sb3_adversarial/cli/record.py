@@ -61,6 +61,6 @@ def _from_model(arguments: argparse.Namespace) -> Demonstrations:
         raise FileExistsError(f"{arguments.out} already exists. Remove it, or choose another --out.")
     arguments.episodes = arguments.episodes or _MODEL_EPISODES
     arguments.seed = arguments.seed or 0
-    demonstrations = play(arguments)[0]
+    demonstrations = play(arguments)
     demonstrations.save(arguments.out)
     return demonstrations

@@ -24,7 +24,7 @@ def real_path(path: str | os.PathLike) -> Path:
 
 
 def flush(path: Path) -> None:
-    """As far as the file system can. Windows cannot open a folder, and many mounts cannot sync one."""
+    """Sync to disk where that is supported. Windows cannot open a folder, and many mounts cannot sync one."""
     is_folder = path.is_dir()
     try:
         descriptor = os.open(path, os.O_RDONLY if is_folder else os.O_RDWR)

@@ -37,22 +37,21 @@ class Gain(NamedTuple):
     """By how much the policy does better than the clone on the same seeds.
 
     :param measure: "return", "success", or "distance", for which a fall is a gain.
+    :param acts_as_clone: Whether the policy took the clone's action at every step.
     """
 
     measure: str
     estimate: Estimate
+    acts_as_clone: bool = False
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """:param outcomes: Those of "policy", and of the other ``PLAYERS`` that there are.
-    :param acts_as_clone: Whether the policy took the clone's action at every step.
-    """
+    """:param outcomes: Those of "policy", and of the other ``PLAYERS`` that there are."""
 
     trial: Trial
     outcomes: Mapping[str, Outcome]
     gain: Gain | None = None
-    acts_as_clone: bool = False
 
     @classmethod
     def of(
@@ -74,7 +73,7 @@ class Comparison:
             return cls(trial, outcomes)
         ours, its = (episodes_of(played[name]).actions for name in ("policy", "clone"))
         acts_as_clone = ours.shape == its.shape and np.allclose(ours, its)
-        return cls(trial, outcomes, _gain(outcomes, played, scorer), acts_as_clone)
+        return cls(trial, outcomes, Gain(*_paired_difference(outcomes, played, scorer), acts_as_clone))
 
     @property
     def has_reward(self) -> bool:
@@ -111,17 +110,19 @@ class Comparison:
         return table
 
 
-def _gain(outcomes: Mapping[str, Outcome], played: Mapping[str, Demonstrations], scorer: Scorer | None) -> Gain:
+def _paired_difference(
+    outcomes: Mapping[str, Outcome], played: Mapping[str, Demonstrations], scorer: Scorer | None
+) -> tuple[str, Estimate]:
     policy = outcomes["policy"]
     clone = outcomes["clone"]
     if not (policy.has_reward or clone.has_reward):
         if policy.successes is not None and clone.successes is not None:
             differences = Estimate.of(policy.successes.astype(float) - clone.successes)
-            return Gain("success", Estimate(*np.clip(differences, -1, 1).tolist()))
+            return "success", Estimate(*np.clip(differences, -1, 1).tolist())
         if scorer is not None and not outcomes["expert"].has_reward:
             ours, its = (scorer.group_distances(played[name]) for name in ("policy", "clone"))
-            return Gain("distance", Estimate.of(its - ours))
-    return Gain("return", Estimate.of(np.asarray(policy.returns) - np.asarray(clone.returns)))
+            return "distance", Estimate.of(its - ours)
+    return "return", Estimate.of(np.asarray(policy.returns) - np.asarray(clone.returns))
 
 
 def over_runs(comparisons: Sequence[Comparison]) -> Table:

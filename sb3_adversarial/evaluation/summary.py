@@ -35,6 +35,8 @@ def headline(comparison: Comparison) -> str:
 def gain_text(gain: Gain, samples: str = "episodes") -> str:
     """Such as "3.0 (1.0 to 5.0) in return, so it beats cloning"."""
     estimate = gain.estimate
+    if gain.acts_as_clone:
+        return "none, because it still acts as the clone does at every step"
     if estimate.low == estimate.high == 0:
         return f"none, with the same {gain.measure} every time"
     if estimate.low > 0:

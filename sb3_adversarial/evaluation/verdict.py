@@ -39,7 +39,7 @@ def judge(comparison: Comparison) -> Verdict:
         reason = f"the normalised score is {score.mean:.2f}."
         return _decided("return", score.mean >= GOOD_SCORE, reason + _doubt(score, GOOD_SCORE, ".2f"))
     if comparison.scored_by is None:
-        return _unknown(None, "there are no demonstrations that do better than random play.")
+        return _unknown(None, "no demonstrations set an expert apart from random play.")
     if score.mean < _NEAR_SCORE:
         return _decided("distance", False, f"the normalised score is {score.mean:.2f}, by distance.")
     return _unknown(

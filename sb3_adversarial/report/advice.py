@@ -48,7 +48,8 @@ def advise(run: RunFolder, comparison: Comparison, gaps: Mapping[str, float], ha
     """:param gaps: From ``dimension_gaps``, largest first."""
     verdict = judge(comparison)
     log = run.log()
-    advice = [] if run.settings.is_retrained else _against_clone(run, log, comparison)
+    why_unchanged = _why_still_the_clone(log, comparison) if run.has_cloned() else None
+    advice = [why_unchanged] if why_unchanged else _if_clone_is_better(run, comparison)
     if verdict.value == "expert":
         advice += _when_working(run)
     elif verdict.value == "unknown":
@@ -58,8 +59,8 @@ def advise(run: RunFolder, comparison: Comparison, gaps: Mapping[str, float], ha
         )
     elif run.settings.is_retrained:
         advice += _for_retraining(*_progress(log, comparison))
-    elif _is_still_clone(log, comparison):
-        advice += [_other_learner(run, has_box_actions)]
+    elif why_unchanged:
+        advice.append(_other_learner(run, has_box_actions))
     else:
         advice += [_for_imitation(run, *_progress(log, comparison), has_box_actions), *_for_discriminator(log)]
     widest, gap = next(iter(gaps.items()), ("", 0.0))
@@ -70,36 +71,35 @@ def advise(run: RunFolder, comparison: Comparison, gaps: Mapping[str, float], ha
     return advice
 
 
-def _is_still_clone(log: Log, comparison: Comparison) -> bool:
-    return comparison.acts_as_clone or _is_held_still(log)
-
-
-def _is_held_still(log: Log) -> bool:
-    speeds = logged(log, f"{CALLBACK_NAME}/actor_speed")[1]
-    return len(speeds) > 0 and not speeds.any()
-
-
 def _accuracy(log: Log) -> float:
     expert, policy = (logged(log, f"{CALLBACK_NAME}/{side}_accuracy")[1][-5:] for side in ("expert", "policy"))
     return float(expert.mean() + policy.mean()) / 2 if len(expert) else math.nan
 
 
-def _against_clone(run: RunFolder, log: Log, comparison: Comparison) -> list[str]:
-    has_cloned = run.has_cloned()
-    if has_cloned and _is_held_still(log):
-        return [
+def _why_still_the_clone(log: Log, comparison: Comparison) -> str | None:
+    """``None`` if training has changed it."""
+    acts_as_clone = comparison.gain is not None and comparison.gain.acts_as_clone
+    speeds = logged(log, f"{CALLBACK_NAME}/actor_speed")[1]
+    # The speeds of the warm-up have no effect, so where the actions are unchanged, the latest speed is the reason.
+    if len(speeds) and (not speeds.any() or (acts_as_clone and speeds[-1] == 0)):
+        return (
             "The policy is still the clone. protect_clone holds the actor still until the discriminator can tell it "
             f"from the expert, and that is right only {_accuracy(log):.0%} of the time. To let it move, train again "
             "with --callback-arg protect_clone=false."
-        ]
-    if has_cloned and comparison.acts_as_clone:
-        return [
-            "The policy is still the clone: it took the same action at every step. The actor waits for warmup_steps, "
-            "and then changes slowly while the discriminator finds little wrong with it."
-        ]
-    if (gain := comparison.gain) is None or not gain.estimate.high < 0:
+        )
+    if acts_as_clone:
+        return (
+            "The policy is still the clone: no update has changed any of its actions. The actor does not train during "
+            "warmup_steps, so a short run needs more --steps, and a long one a higher learning_rate."
+        )
+    return None
+
+
+def _if_clone_is_better(run: RunFolder, comparison: Comparison) -> list[str]:
+    gain = comparison.gain
+    if run.settings.is_retrained or gain is None or not gain.estimate.high < 0:
         return []
-    if has_cloned:
+    if run.has_cloned():
         fix = f"Use {run.files.cloned_model}, or train again with a higher cloning_weight or a lower learning_rate."
     else:
         fix = "Start from it, with --preset fast."

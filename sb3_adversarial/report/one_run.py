@@ -62,7 +62,7 @@ def write_report(run: RunFolder, path: Path, contents: Contents) -> Comparison:
         # Demonstrations of a part of the observation cannot be set beside the policy's episodes.
         expert = None if scorer.is_partial else scorer.expert.with_names(contents.obs_names, contents.action_names)
         if expert is not None and contents.dims is not None:
-            reward_views.map_dimensions(reward, expert, contents.dims)  # Before the wait, if they are wrong.
+            reward_views.map_dimensions(reward, expert, contents.dims)  # Refuse wrong ones before playing.
         comparison, policy = compare(model, env, trial, demonstrations, run, contents.with_clone)
     policy = policy.with_names(contents.obs_names, contents.action_names)
     gaps = {} if expert is None else _controllable_gaps(expert, policy)
@@ -116,7 +116,7 @@ def _reward(run: RunFolder) -> tuple[LearnedReward, str]:
 def _film(run: RunFolder, model: BaseAlgorithm, expert: Demonstrations, policy: Demonstrations, trial: Trial) -> str:
     longest = min(max(expert.episode_lengths[0], policy.episode_lengths[0]), _FILM_STEPS)
     environment = run.environment()
-    if environment.contexts is not None:  # The camera's observations have none. Both films show the same one.
+    if environment.contexts is not None:  # Film both in the expert's first context. The camera needs raw observations.
         expert = run.demonstrations()
         environment = replace(environment, contexts=replace(environment.contexts, chosen=environment.contexts.drawn[0]))
     try:

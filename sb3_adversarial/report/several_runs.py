@@ -147,9 +147,7 @@ def _advice(groups: Mapping[str, Sequence[Result]]) -> list[str]:
     if len(groups) > 1:
         advice.append("Where two settings' intervals overlap widely, these runs do not show which is better.")
     if all(result.verdict.value == "expert" for result in results):
-        advice.append(
-            "Every run works. If you deploy the best, measure it again with another --seed: it was lucky too."
-        )
+        advice.append("Every run works. The best one's figure is partly luck, so measure it again with another --seed.")
     return advice
 
 
@@ -177,7 +175,7 @@ def write_several(paths: Sequence[Path], path: Path, contents: Contents) -> tupl
         each = {os.path.relpath(result.run.path, root): result.comparison.table["policy"] for result in group}
         steps = ["steps", *(f"{result.steps:,}" for result in group)]
         parts += [
-            page.section(label) * (len(groups) > 1),
+            page.section(label) if len(groups) > 1 else "",
             page.verdict(verdict, remarks),
             page.figures_table(cells(table)),
         ]

@@ -75,7 +75,7 @@ def _killed() -> Outcome:
 
 
 def _attempt_here(call: Call, folder: Path, environment: dict[str, str], answer: Connection) -> None:
-    os.environ.update(environment)  # A fork server has those of the time when it started.
+    os.environ.update(environment)  # A fork server keeps the variables that it started with.
     with (folder / "output.log").open("ab") as log:
         for stream in (sys.stdout, sys.stderr):
             os.dup2(log.fileno(), stream.fileno())
@@ -94,7 +94,7 @@ def _stop_with_parent() -> None:
 
 
 class LocalProcess:
-    """One for each job, because the death of a pool's worker breaks the whole pool."""
+    """A process for each job. In a pool, one killed worker would end all the jobs."""
 
     def __init__(self, call: Call, folder: Path):
         context = process_context("torch._dynamo")  # Making an optimiser imports it, which takes a second.
@@ -111,7 +111,7 @@ class LocalProcess:
             return Outcome(f"Its process ended early. {MAIN_GUARD}") if self._process.exitcode == 1 else _killed()
 
     def stop(self) -> None:
-        if sys.platform != "win32":  # There it would kill. The console's Ctrl-C reaches the job itself.
+        if sys.platform != "win32":  # On Windows, terminate() kills. The console's Ctrl-C reaches the job.
             self._process.terminate()
 
 

@@ -20,9 +20,10 @@ from sb3_adversarial.runs.environment import Environment
 from sb3_adversarial.runs.logs import Logs
 from sb3_adversarial.runs.settings import RunSettings
 from sb3_adversarial.runs.yaml_files import write_yaml
+from sb3_adversarial.sb3.checks.arguments import is_usable_device
 from sb3_adversarial.sb3.folding import save_for_raw_observations
 from sb3_adversarial.sb3.models import algorithm_class
-from sb3_adversarial.sb3.saving import MODEL, REPLAY_BUFFER, VEC_NORMALIZE, load_model, saved_steps
+from sb3_adversarial.sb3.saving import MODEL, REPLAY_BUFFER, VEC_NORMALIZE, load_model, saved_device, saved_steps
 
 CALLBACK_NAME = "discriminator"
 
@@ -126,8 +127,11 @@ class RunFolder:
         return self._newest(MODEL, self.files.model)
 
     def model(self, env: VecEnv, vecnormalize: Path | None = None) -> BaseAlgorithm:
-        """To play with. It is on the CPU, because the device that it trained on may be absent or in use."""
-        return load_model(self.model_file(), env, self.settings.algo, vecnormalize, device="cpu")
+        return self._load(self.model_file(), env, vecnormalize)
+
+    def clone(self, env: VecEnv) -> BaseAlgorithm | None:
+        """The policy before training, if the run cloned."""
+        return self._load(self.files.cloned_model, env, None) if self.has_cloned() else None
 
     def has_cloned(self) -> bool:
         # Earlier versions also saved a "clone" where the demonstrations have no actions.
@@ -159,6 +163,11 @@ class RunFolder:
         """The classes and functions that the settings name by import path, which saved files do not hold."""
         code = {name: value for name, value in self.discriminator_kwargs().items() if callable(value)}
         return {"discriminator": resolve_class(self.settings.discriminator), **code}
+
+    def _load(self, path: Path, env: VecEnv, vecnormalize: Path | None) -> BaseAlgorithm:
+        """On the device that it trained on, if this machine has that."""
+        device = saved_device(path)
+        return load_model(path, env, self.settings.algo, vecnormalize, device if is_usable_device(device) else "auto")
 
     @property
     def _statistics(self) -> list[str]:

@@ -43,7 +43,7 @@ def comparison_of(policy, expert, **kwargs):
         (outcome(85), outcome(100), "short", "score is 0.85"),
         (outcome(distance=0), outcome(), "unknown", "1.00, by distance"),
         (outcome(distance=0.5), outcome(), "short", "0.50, by distance"),
-        (outcome(5, distance=1), outcome(-1, distance=2), "unknown", "better than random play"),
+        (outcome(5, distance=1), outcome(-1, distance=2), "unknown", "apart from random play"),
     ],
 )
 def test_success_decides_where_it_is_known_and_a_distance_never_says_expert(policy, expert, value, words):
@@ -97,12 +97,13 @@ def unrewarded_line():
         (lambda: Walk(pay=0), lambda _: [0], walker, "-100% in success, so cloning alone does better"),
         (unrewarded_line, walker, lambda _: [0], "in distance, so it beats cloning"),
         (Line, lambda obs: obs[1:], lambda _: [0], "in return, too close to tell without more --episodes"),
-        (Line, walker, walker, "none, with the same return every time"),
+        (lambda: Walk(pay=0), walker, lambda obs: [3.9 - obs[0]], "none, with the same success every time"),
+        (Line, walker, walker, "it still acts as the clone does at every step"),
     ],
 )
 def test_the_gain_takes_the_best_measure_that_there_is(make_one, policy, clone, words):
     comparison = gain_between(make_one, walker, policy, clone)
-    assert summary.headline(comparison).endswith(words) and comparison.acts_as_clone == (policy is clone)
+    assert summary.headline(comparison).endswith(words)
 
 
 @pytest.mark.parametrize(

@@ -71,9 +71,11 @@ def test_a_policy_that_never_moved_is_called_the_clone_whatever_its_curve(advice
     assert "still the clone" in text and "55%" in text and "protect_clone=false" in text and "longer" not in text
 
 
-def test_so_is_one_that_takes_the_clones_actions(advice):
-    text = advice(comparison_of(outcome(50), outcome(100), acts_as_clone=True), RISING, actor_speed=0.1)
-    assert "still the clone" in text and "improving" not in text
+@pytest.mark.parametrize(("speed", "reason"), [(0.1, "warmup_steps"), (0.0, "protect_clone")])
+def test_so_is_one_that_takes_the_clones_actions(advice, speed, reason):
+    gain = Gain("return", Estimate(0, 0, 0), acts_as_clone=True)
+    text = advice(comparison_of(outcome(50), outcome(100), gain=gain), RISING, actor_speed=speed)
+    assert "still the clone" in text and reason in text and "improving" not in text
 
 
 @pytest.mark.parametrize(("high", "is_named"), [(-1, True), (1, False)])

@@ -48,10 +48,16 @@ def _converted(parameter: inspect.Parameter, value: object) -> object:
     )
 
 
-def require_usable_device(device: str) -> None:
+def is_usable_device(device: str) -> bool:
     try:
         th.zeros(0, device=get_device(device))
-    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
+    except (RuntimeError, AssertionError, TypeError, ImportError):
+        return False
+    return True
+
+
+def require_usable_device(device: str) -> None:
+    if not is_usable_device(device):
         raise ValueError(
             f"device={device!r} cannot be used here. Give the model 'auto', 'cpu' or 'cuda': --model-arg device=cpu."
-        ) from error
+        )
