@@ -11,7 +11,8 @@ import gymnasium as gym
 import numpy as np
 
 from benchmarks.learner import EVALUATION_SEED
-from benchmarks.training import load_model
+from benchmarks.scripted import SCRIPTED
+from benchmarks.training import load_demonstrations, load_model
 from sb3_adversarial import (
     ContextEncoder,
     ContextWrapper,
@@ -28,6 +29,8 @@ DIRECTIONS = {
     for name, weight in (("forwards", 1), ("backwards", -1))
 }
 _NOISE = 0.2
+_SCRIPTED_EPISODES = 40
+_FEWEST_EPISODES = 4
 
 
 class Behaviour(NamedTuple):
@@ -57,7 +60,8 @@ def _to_goal(goal=None, barrier="left"):
     make = partial(gym.make, "sb3_adversarial/GoalMaze-v0", goal=goal, barrier=barrier, disable_env_checker=True)
 
     def record(episodes, seed, noisy=True):
-        env, rng = make(), np.random.default_rng(seed)
+        env = make()
+        rng = np.random.default_rng(seed)
 
         def act(_):
             return np.clip(env.unwrapped.expert_action() + noisy * _NOISE * rng.normal(size=2), -1, 1)
@@ -83,7 +87,7 @@ def _mixed(behaviours, counts, seed):
 
 
 def matching(labels, truth):
-    """For each behaviour its own label, such that the most episodes agree. Labels that were not found fill up."""
+    """A distinct label for each behaviour, such that the most episodes agree. It may be one that no episode has."""
     options = permutations(range(max(labels.max(), truth.max()) + 1), len(set(truth)))
     return np.array(max(options, key=lambda option: (np.array(option)[truth] == labels).sum()))
 
@@ -93,7 +97,8 @@ def separate_behaviours(run, task, counts, steps, episodes):
     demonstrations, truth = _mixed(behaviours, counts, 100_000 * (run.seed + 1))
     started = time.process_time()
     encoder = infer_contexts(demonstrations, seed=run.seed)
-    labelled, seconds = encoder.label(demonstrations), time.process_time() - started
+    labelled = encoder.label(demonstrations)
+    seconds = time.process_time() - started
     contexts = labelled.contexts
     labels = matching(contexts, truth)
     new, new_truth = _mixed(behaviours, [5] * len(counts), 100_000 * (run.seed + 1) + 50_000)
@@ -107,7 +112,8 @@ def separate_behaviours(run, task, counts, steps, episodes):
         return results
     model, callback = prepare(lambda: ContextWrapper(behaviours[0].make_env(), contexts), labelled, seed=run.seed)
     model.learn(steps, callback)
-    scores, against_noiseless = [], []
+    scores = []
+    against_noiseless = []
     for index, each in enumerate(behaviours):
         ours, noiseless, random = each.returns(
             model, contexts, np.bincount(contexts[truth == index]).argmax(), episodes
@@ -115,6 +121,32 @@ def separate_behaviours(run, task, counts, steps, episodes):
         scores.append(_score([ours, each.record(episodes, EVALUATION_SEED, True).returns.mean(), random]))
         against_noiseless.append(_score([ours, noiseless, random]))
     return results | {"steps": model.num_timesteps, "scores": scores, "against_noiseless": against_noiseless}
+
+
+def _one_expert(run, source):
+    if source in SCRIPTED:
+        make, expert = SCRIPTED[source]
+        return Demonstrations.record(expert, make(), _SCRIPTED_EPISODES, run.seed)
+    if source == "maze":
+        return _to_goal(CORNERS[0]).record(_SCRIPTED_EPISODES, run.seed, True)
+    if source == "linear":
+        return Demonstrations.record(lambda obs: int(obs @ [0.1, 0.3, 3, 1] > 0), "CartPole-v1", _SCRIPTED_EPISODES, 0)
+    return load_demonstrations(run, source)
+
+
+def false_splits(run, sources, repeats):
+    """For each expert, the behaviours found in random subsets of its episodes, with sizes on a geometric scale."""
+    rng = np.random.default_rng(run.seed)
+    results = {}
+    for source in sources:
+        expert = _one_expert(run, source)
+        sizes = np.geomspace(_FEWEST_EPISODES, expert.n_episodes, repeats).round().astype(int).tolist()
+        subsets = [expert.select(rng.permutation(expert.n_episodes)[:size]) for size in sizes]
+        started = time.process_time()
+        found = [infer_contexts(subset, seed=int(rng.integers(2**31))).n_contexts for subset in subsets]
+        seconds = round((time.process_time() - started) / repeats, 1)
+        results[source] = {"episodes": sizes, "found": found, "seconds": seconds}
+    return {"experts": results}
 
 
 def _shown(goals, seed):
@@ -137,13 +169,19 @@ def _goals_beyond_the_wall(seed, count):
 
 def any_goal(run, demonstrations, context_size, steps, episodes, moved_goals):
     """State-only AIRL. With no ``context_size`` it is plain: one reward and one policy for all goals."""
-    expert, encoder, contexts = _to_goal().record(demonstrations, 100_000 * (run.seed + 1)), None, None
-    make, results, further = _to_goal().make_env, {}, []
+    expert = _to_goal().record(demonstrations, 100_000 * (run.seed + 1))
+    make = _to_goal().make_env
+    encoder = contexts = None
+    results = {}
+    further = []
     if context_size:
         started = time.process_time()
         encoder = infer_contexts(expert, seed=run.seed, context_size=context_size)
-        expert, results["inference_seconds"] = encoder.label(expert), round(time.process_time() - started, 1)
-        contexts, at_first, further = expert.contexts, copy.deepcopy(encoder), [TrainEncoderCallback(encoder, expert)]
+        expert = encoder.label(expert)
+        results["inference_seconds"] = round(time.process_time() - started, 1)
+        contexts = expert.contexts
+        at_first = copy.deepcopy(encoder)
+        further = [TrainEncoderCallback(encoder, expert)]
     model, callback = prepare(
         (lambda: ContextWrapper(make(), contexts)) if encoder else make,
         expert,
@@ -171,8 +209,10 @@ def any_goal(run, demonstrations, context_size, steps, episodes, moved_goals):
 
 def moved_wall(run, steps, goals):
     """One fresh policy for all ``goals``, each known from one demonstration."""
-    goals, folder = _goals_beyond_the_wall(run.seed, goals), run.inputs["reward"]
-    make, contexts = _to_goal(barrier="right").make_env, None
+    goals = _goals_beyond_the_wall(run.seed, goals)
+    folder = run.inputs["reward"]
+    make = _to_goal(barrier="right").make_env
+    contexts = None
     if (folder / "encoder.zip").exists():
         contexts = ContextEncoder.load(folder / "encoder.zip").predict(_shown(goals, run.seed))
     env = make if contexts is None else lambda: ContextWrapper(make(), contexts)

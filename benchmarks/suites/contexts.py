@@ -4,6 +4,8 @@ import numpy as np
 
 from benchmarks import context_runs
 from benchmarks.runner import Job
+from benchmarks.scripted import SCRIPTED
+from benchmarks.suites.common import BETTER_HOPPER, EXPERT_DATA
 from benchmarks.tables import by_experiment, each, markdown, spread
 from benchmarks.training import train
 
@@ -17,7 +19,17 @@ MIXES = {
 }
 TASKS = {"maze": "Goals in a maze", "cheetah": "HalfCheetah, forwards and backwards"}
 #: The size of the context.
-METHODS, MOVED_GOALS = {"inferred": 2, "plain": None}, 4
+METHODS = {"inferred": 2, "plain": None}
+MOVED_GOALS = 4
+#: The name of each single expert, by its file or its script.
+SINGLE_EXPERTS = {
+    **{file: env for env, (file, *_) in EXPERT_DATA.items()},
+    BETTER_HOPPER[0]: "Hopper-v5, TQC",
+    **{env: f"{env}, scripted" for env in SCRIPTED},
+    "maze": "One goal in the maze, scripted",
+    "linear": "CartPole-v1, a linear controller",
+}
+FALSE_SPLITS = Job("contexts/false-splits-0", context_runs.false_splits, {"sources": [*SINGLE_EXPERTS], "repeats": 20})
 #: The encoder and the reward were debugged on the seeds below it.
 FIRST_UNSEEN_SEED = 10
 _EXPERT_PPO = {
@@ -40,6 +52,7 @@ EXPERTS = {
 
 
 def jobs():
+    yield FALSE_SPLITS
     for seed in range(5):
         for name, (task, counts) in MIXES.items():
             settings = {"task": task, "counts": counts, "steps": 20_000, "episodes": 20 if task == "maze" else 5}
@@ -66,19 +79,35 @@ def _verdict(is_met):
     return "met" if is_met else "**missed**"
 
 
+def _false_splits(experts):
+    def row(name, runs):
+        episodes, found = (np.concatenate([run[key] for run in runs]) for key in ("episodes", "found"))
+        seconds = np.mean([run["seconds"] for run in runs])
+        splits = np.sum(found > 1)
+        sizes = f"{episodes.min()} to {episodes.max()}"
+        return [name, sizes, f"{splits} of {len(found)}", f"{seconds:.1f}", _verdict(20 * splits <= len(found))]
+
+    rows = [row(SINGLE_EXPERTS[source], [run]) for source, run in experts.items()]
+    header = ["Expert", "Episodes", "False splits", "CPU seconds", "Target: 1 in 20"]
+    return markdown(header, [*rows, row("All", experts.values())])
+
+
 def report(results, figures):
     groups = by_experiment(results, "contexts/")
 
     def column(experiment, key):
         return [run[key] for run in groups.get(experiment, []) if key in run]
 
-    grouping, training, continuous = [], [], []
+    grouping = []
+    training = []
+    continuous = []
     for name, (task, counts) in MIXES.items():
-        mix, grouped = [TASKS[task], " + ".join(map(str, counts))], np.mean(column(name, "grouped"))
+        mix = [TASKS[task], " + ".join(map(str, counts))]
+        grouped = np.mean(column(name, "grouped"))
         shares = [f"{share:.0%}" for share in (grouped, np.mean(column(name, "new_grouped")))]
-        seconds = f"{np.mean(column(name, 'inference_seconds')):.1f}"
-        grouping.append([*mix, each(column(name, "found"), 0), *shares, seconds, _verdict(grouped >= 0.95)])
-        scores, noiseless = np.array(column(name, "scores")), np.mean(column(name, "against_noiseless"), axis=0)
+        grouping.append([*mix, each(column(name, "found"), 0), *shares, _verdict(grouped >= 0.95)])
+        scores = np.array(column(name, "scores"))
+        noiseless = np.mean(column(name, "against_noiseless"), axis=0)
         cells = each(scores.mean(0)), each(scores.min(1)), each(noiseless)
         training.append([*mix, *cells, _verdict(scores.mean(0).min() >= 0.9)])
     for label, experiment, key, target in (
@@ -92,8 +121,9 @@ def report(results, figures):
         continuous.append([label, spread(ours), each(ours), each(plain), verdict])
     mix = ["Task", "Episodes"]
     return {
+        "contexts-false-splits": _false_splits(results[FALSE_SPLITS.name]["experts"]),
         "contexts-grouping": markdown(
-            [*mix, "Behaviours found", "Grouped correctly", "Of new episodes", "CPU seconds", "Target: 95%"], grouping
+            [*mix, "Behaviours found", "Grouped correctly", "Of new episodes", "Target: 95%"], grouping
         ),
         "contexts-training": markdown(
             [*mix, "Score on each", "Each seed's lowest", "Against the expert without noise", "Target: 0.9"], training

@@ -11,7 +11,7 @@ from sb3_adversarial.contexts.steps import Steps
 from sb3_adversarial.core.tensors import denormals_flushed, has_fused_adam
 
 _WIDTH = 64
-_EPISODES_A_BATCH = 32
+_EPISODES_PER_BATCH = 32
 _MOST_EVIDENCE = 32
 _TARGETS = 16
 _GRADIENT_STEPS = 1500
@@ -66,13 +66,13 @@ class Pool:
 
     def draw(self, rng: np.random.Generator, further: int = 0) -> tuple[np.ndarray, th.Tensor]:
         """The episodes' indices, and their rows. The count varies, so that the belief is right for any number."""
-        episodes = rng.integers(len(self._lengths), size=_EPISODES_A_BATCH)
+        episodes = rng.integers(len(self._lengths), size=_EPISODES_PER_BATCH)
         count = round(_MOST_EVIDENCE ** rng.random() ** 0.5) + further
         rows = self._starts[episodes, None] + rng.integers(self._lengths[episodes, None], size=(len(episodes), count))
         return episodes, self._rows[th.from_numpy(rows)]
 
 
-def descent(parameters: Sequence[th.Tensor]) -> Callable[[th.Tensor, float], None]:
+def adam_stepper(parameters: Sequence[th.Tensor]) -> Callable[[th.Tensor, float], None]:
     """A function that takes one step of Adam on a loss, at a learning rate."""
     optimizer = th.optim.Adam(parameters, fused=has_fused_adam(th.device("cpu")))
 
@@ -90,23 +90,23 @@ def descent(parameters: Sequence[th.Tensor]) -> Callable[[th.Tensor, float], Non
 def fit_factors(episodes: Sequence[Steps], context_size: int, rng: np.random.Generator) -> Factors:
     """A context, drawn from the belief that some steps give, has to let a cloned policy predict other steps' moves.
 
-    That policy also sees the state, so the context gains nothing by saying where the episode is.
+    That policy also sees the state, so the context gains nothing by encoding the state.
     """
     pool = Pool(episodes)
     sizes = [column.shape[1] for column in episodes[0]]
     factors = Factors(sum(sizes), context_size)
     policy = _mlp(sizes[0] + context_size, sizes[1])
-    step = descent([*factors.parameters(), *policy.parameters()])
+    step = adam_stepper([*factors.parameters(), *policy.parameters()])
     for done in np.arange(_GRADIENT_STEPS) / _GRADIENT_STEPS:
         rows = pool.draw(rng, _TARGETS)[1]
-        (states, moves) = rows[:, :_TARGETS].split(sizes, -1)
-        (mean, precision) = factors(rows[:, _TARGETS:])
+        states, moves = rows[:, :_TARGETS].split(sizes, -1)
+        mean, precision = factors(rows[:, _TARGETS:])
         contexts = mean + th.randn_like(mean) * precision.rsqrt()
         errors = policy(th.cat([states, contexts[:, None].expand(-1, _TARGETS, -1)], -1)) - moves
         # The negative log likelihood, at the noise that fits best.
         misfit = _TARGETS / 2 * ((errors**2).mean((0, 1)) + 1e-2).log().sum()
         divergence = (mean**2 + 1 / precision + precision.log() - 1).sum(1).mean() / 2
-        # At first every number has to vary. Else one can wind through the whole task, and leave the others unused.
+        # Early on, push the contexts' covariance to I. Otherwise one dimension encodes all, and the rest go unused.
         unevenness = ((mean.T.cov() - th.eye(context_size)) ** 2).sum()
         step(misfit + min(0.05 + 2 * done, 1) * divergence + max(10 - 30 * done, 0) * unevenness, 5e-3 * (1 - done))
     return factors

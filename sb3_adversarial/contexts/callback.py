@@ -6,14 +6,14 @@ import numpy as np
 import torch as th
 from stable_baselines3.common.callbacks import BaseCallback
 
-from sb3_adversarial.contexts.belief import Pool, descent
+from sb3_adversarial.contexts.belief import Pool, adam_stepper
 from sb3_adversarial.contexts.encoders import ContextEncoder, ContinuousEncoder, pooled_episodes
 from sb3_adversarial.contexts.steps import Steps
 from sb3_adversarial.core.vec_envs import env_attribute
 from sb3_adversarial.data.demonstrations import Demonstrations, DemonstrationSource
 
 _EPISODES_KEPT = 500
-_EPISODES_A_ROUND = 32
+_EPISODES_PER_ROUND = 32
 _GRADIENT_STEPS = 10
 _LEARNING_RATE = 5e-4
 
@@ -37,7 +37,7 @@ class TrainEncoderCallback(BaseCallback):
             raise ValueError("The demonstrations lack this encoder's contexts. Give encoder.label(demonstrations).")
         episodes = pooled_episodes(labelled, range(labelled.n_episodes))
         self.encoder = encoder
-        self._step = descent(list(encoder.factors.parameters()))
+        self._step = adam_stepper(list(encoder.factors.parameters()))
         self._expert = Pool([*map(encoder.reader, episodes)]), th.tensor(contexts, dtype=th.float32)
         self._played: deque[tuple[Steps, np.ndarray]] = deque(maxlen=_EPISODES_KEPT)
         self._unused = 0
@@ -56,7 +56,7 @@ class TrainEncoderCallback(BaseCallback):
         for episodes in self.training_env.env_method("take_episodes"):
             self._played += [(self.encoder.reader(steps), context) for steps, context in episodes]
             self._unused += len(episodes)
-        if self._unused >= _EPISODES_A_ROUND:
+        if self._unused >= _EPISODES_PER_ROUND:
             self._unused = 0
             self.logger.record("encoder/loss", self._train())
 

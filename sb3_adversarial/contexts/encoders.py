@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, TypedDict
+from typing import TypedDict
 
 import numpy as np
 import torch as th
@@ -10,7 +10,7 @@ import torch as th
 from sb3_adversarial.contexts.belief import Belief, Factors, fit_factors
 from sb3_adversarial.contexts.grouping import group
 from sb3_adversarial.contexts.mixture import Cloner, Mixture
-from sb3_adversarial.contexts.steps import StepReader, each_episode, thinned
+from sb3_adversarial.contexts.steps import ReaderData, StepReader, each_episode, thinned
 from sb3_adversarial.core import options
 from sb3_adversarial.core.archive import FORMAT_VERSIONS, PathLike, naming_damage, read_archive, write_archive
 from sb3_adversarial.core.observations import spread_rows
@@ -28,7 +28,7 @@ _POOLED_STEPS = 20_000
 class EncoderFile(TypedDict, total=False):
     """With labels: ``mixture`` and ``steps_read``. With vectors: ``factors`` and ``context_size``."""
 
-    reader: dict[str, Any]
+    reader: ReaderData
     mixture: Arrays
     steps_read: int
     factors: Arrays
@@ -36,7 +36,7 @@ class EncoderFile(TypedDict, total=False):
 
 
 class ContextEncoder(ABC):
-    """Tells the context of an episode from what it does. Get one from ``infer_contexts`` or ``ContextEncoder.load``."""
+    """Infers the context of an episode from its steps. Get one from ``infer_contexts`` or ``ContextEncoder.load``."""
 
     #: The number of behaviours, or ``None`` if contexts are continuous.
     n_contexts: int | None = None

@@ -1,4 +1,4 @@
-"""Groups episodes by the policy that they follow. Groupings are proposed freely, and kept only on evidence."""
+"""Groups episodes by the policy that they follow. It proposes many groupings, and keeps the best proven one."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sb3_adversarial.contexts.evidence import Evidence, Pair, squared_distances
+from sb3_adversarial.contexts.evidence import SplitTest, squared_distances
 from sb3_adversarial.contexts.mixture import Cloner
 
 MOST_CONTEXTS = 8
@@ -14,17 +14,11 @@ _REFITS = 3
 
 
 class _Grouping(NamedTuple):
+    """:param surprises: ``(episodes, groups)``, under each group's policy."""
+
     labels: np.ndarray
-    pairs: list[Pair]
+    surprises: np.ndarray
     misfit: float
-
-    @property
-    def is_proven(self) -> bool:
-        return all(pair.differs for pair in self.pairs)
-
-    @property
-    def rank(self) -> tuple[bool, bool, float]:
-        return not self.is_proven, any(pair.may_be_the_start and not pair.differs for pair in self.pairs), self.misfit
 
 
 def group(cloner: Cloner, count: int | None) -> np.ndarray:
@@ -32,14 +26,18 @@ def group(cloner: Cloner, count: int | None) -> np.ndarray:
     single = np.zeros(len(cloner.lengths), int)
     if count == 1:
         return single
-    found = _groupings(cloner, MOST_CONTEXTS if count is None else max(count + 2, min(2 * count, MOST_CONTEXTS)))
-    allowed = [each for each in found if (each.is_proven if count is None else each.labels.max() + 1 == count)]
-    return min(allowed, key=lambda each: each.rank).labels if allowed else single
+    test = SplitTest(cloner)
+    most = MOST_CONTEXTS if count is None else max(count + 2, min(2 * count, MOST_CONTEXTS))
+    found = [each for each in _groupings(cloner, test, most) if count in (None, each.labels.max() + 1)]
+    found.sort(key=lambda each: each.misfit)
+    for each in found:
+        if not test.alike_pairs(each.labels, each.surprises):
+            return each.labels
+    return found[0].labels if count and found else single
 
 
-def _groupings(cloner: Cloner, most: int) -> Iterator[_Grouping]:
-    """The proposals, and what becomes of them when episodes move to their likeliest policy, and like groups merge."""
-    evidence = Evidence(cloner)
+def _groupings(cloner: Cloner, test: SplitTest, most: int) -> Iterator[_Grouping]:
+    """The proposals, and what they become as episodes move to their likeliest policy and alike groups merge."""
     seen = set()
     waiting = deque((labels, _REFITS) for points in _descriptions(cloner) for labels in _ward(points, most))
     while waiting:
@@ -47,12 +45,12 @@ def _groupings(cloner: Cloner, most: int) -> Iterator[_Grouping]:
         if labels.max() == 0 or labels.tobytes() in seen:
             continue
         seen.add(labels.tobytes())
-        surprises, misfit = cloner.surprises(labels)
-        pairs = evidence.pairs(labels, surprises)
-        yield _Grouping(labels, list(pairs.values()), misfit)
+        errors = cloner.held_out_errors(labels)
+        surprises = cloner.surprises(labels, errors)
+        yield _Grouping(labels, surprises, cloner.misfit(labels, errors))
         if not np.array_equal(moved := _by_size(surprises.argmin(1)), labels):
             waiting += [(moved, refits - 1)] if refits else []
-        elif alike := [key for key, pair in pairs.items() if not pair.differs]:
+        elif labels.max() > 1 and (alike := test.alike_pairs(labels, surprises)):
             a, b = min(alike, key=lambda key: sum(surprises[labels == g, h].mean() for g, h in (key, key[::-1])))
             waiting.append((_by_size(np.where(labels == b, a, labels)), refits))
 
@@ -63,15 +61,15 @@ def _by_size(labels: np.ndarray) -> np.ndarray:
 
 
 def _descriptions(cloner: Cloner) -> Iterator[np.ndarray]:
-    """A vector an episode: where it goes, where it ends, and how it pulls at a policy that all episodes share."""
+    """Vectors for each episode: its mean step, its last state, and its gradient in a policy fitted to all."""
     yield cloner.episode_means(np.hstack([cloner.features, cloner.moves]))
     yield cloner.states[cloner.starts + cloner.lengths - 1]
     errors = np.split(cloner.shared_errors(), cloner.starts[1:])
     for inputs in (cloner.features, cloner.features[:, cloner.linear]):
         variances, directions = np.linalg.eigh(inputs.T @ inputs / len(inputs))
         white = np.split(inputs @ directions / np.sqrt(variances + 0.01 * variances.mean()), cloner.starts[1:])
-        pulls = np.stack([(rows.T @ error).ravel() for rows, error in zip(white, errors, strict=True)])
-        yield pulls / (np.linalg.norm(pulls, axis=1, keepdims=True) + 1e-12)
+        gradients = np.stack([(rows.T @ error).ravel() for rows, error in zip(white, errors, strict=True)])
+        yield gradients / (np.linalg.norm(gradients, axis=1, keepdims=True) + 1e-12)
 
 
 def _ward(points: np.ndarray, most: int) -> Iterator[np.ndarray]:

@@ -1,17 +1,21 @@
-"""A mixture of cloned policies, one for a whole episode. Each is a ridge regression, so refits are cheap."""
+"""A mixture of cloned policies, of which an episode follows one. Each is a ridge regression, so refits are cheap."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
 from sb3_adversarial.contexts.steps import Steps
 
+#: Of the Student's t distribution that errors are taken to follow.
+DEGREES_OF_FREEDOM = 4
 _UNITS = 64
 _FOLDS = 5
+_NEWTON_STEPS = 10
 _LINEAR_PENALTY = 0.1
 _UNIT_PENALTY = 1.0
-#: Of a move whose variance is 1. Exact experts would otherwise be told apart by rounding errors.
+#: A floor on the variance of standardised moves. Without it, rounding errors would split a deterministic expert.
 _LEAST_NOISE = 1e-3
 
 
@@ -28,7 +32,7 @@ class Mixture:
 
     def likeliest(self, steps: Steps) -> int:
         errors = steps.moves - _features(steps.states, self.units) @ self.weights
-        return int(_surprise(errors, self.noise).sum(1).argmin())
+        return int(_mean_surprise(errors, self.noise).sum(1).argmin())
 
 
 def _features(states: np.ndarray, units: np.ndarray) -> np.ndarray:
@@ -36,9 +40,14 @@ def _features(states: np.ndarray, units: np.ndarray) -> np.ndarray:
     return np.hstack([linear, np.tanh(linear @ units)])
 
 
-def _surprise(errors: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    """Heavy-tailed, so that a few steps on which a policy extrapolates wildly do not decide an episode."""
-    return np.log1p((errors**2 / noise).mean(-1) / 4)
+def surprise(errors: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """Proportional to the negative log likelihood under Student's t, so that a few wild errors decide nothing."""
+    return np.log1p(errors**2 @ (1 / noise) / DEGREES_OF_FREEDOM)
+
+
+def _mean_surprise(errors: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """On a scale that does not depend on the number of columns."""
+    return surprise(errors, noise * len(noise))
 
 
 class Cloner:
@@ -63,34 +72,74 @@ class Cloner:
         return np.add.reduceat(values, self.starts) / self.lengths[:, None]
 
     def fit(self, labels: np.ndarray) -> Mixture:
-        return Mixture(self._units, self._weights(_members(labels)), self._noise(self._held_out_errors(labels), labels))
+        noise = self.noise(self._own(labels, self.held_out_errors(labels)))
+        return Mixture(self._units, self._weights(_members(labels)), noise)
 
     def shared_errors(self) -> np.ndarray:
         """What a single policy leaves unexplained at each step, standardised."""
         errors = self.moves - self.features @ self._weights(np.ones((1, len(self.lengths))))[0]
         return errors / np.sqrt(errors.var(0) + _LEAST_NOISE)
 
-    def surprises(self, labels: np.ndarray) -> tuple[np.ndarray, float]:
-        """``(episodes, groups)``, under policies that have not seen the episode; and the grouping's misfit."""
-        errors = self._held_out_errors(labels)
-        noise = self._noise(errors, labels)
-        # Flexible policies can join any two groups that never meet. Their mean moves show which belong together.
-        means = np.stack([self.moves[members].mean(0) for members in _members(labels[self.owners])])
-        spread = self._noise(self.moves - means[:, None], labels)
-        return self.episode_means(_surprise(errors, noise).T), float(np.log(noise * spread).mean())
-
-    def _held_out_errors(self, labels: np.ndarray) -> np.ndarray:
-        groups = _members(labels)
-        folds = np.argsort(np.argsort(labels, kind="stable")) % _FOLDS  # Dealt round, so a small group is spread out.
-        errors = np.empty((len(groups), *self.moves.shape))
-        for fold in np.unique(folds):
-            rows = folds[self.owners] == fold
-            members = groups & ((folds != fold) | (groups.sum(1) == 1)[:, None])
+    def held_out_errors(self, labels: np.ndarray) -> np.ndarray:
+        """``(groups, steps, moves)``: under each group's policy, fitted without the step's episode."""
+        errors = np.empty((labels.max() + 1, *self.moves.shape))
+        for rows, members in self._folds(labels):
             errors[:, rows] = self.moves[rows] - self.features[rows] @ self._weights(members)
         return errors
 
-    def _noise(self, errors: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        return (errors[labels[self.owners], np.arange(len(self.owners))] ** 2).mean(0) + _LEAST_NOISE
+    def saturating_errors(self, labels: np.ndarray) -> np.ndarray:
+        """The same for policies that are clipped to the moves' range. Only those can fit a switch between actions."""
+        low = self.moves.min(0)
+        high = self.moves.max(0)
+        predictions = self.moves - self.held_out_errors(labels)
+        mostly_at_limits = (low < high) & (((self.moves == low) | (self.moves == high)).mean(0) > 0.5)
+        for rows, members in self._folds(labels):
+            for column, (group, episodes) in product(np.flatnonzero(mostly_at_limits), enumerate(members)):
+                known = episodes[self.owners]
+                moves = self.moves[known, column]
+                weights = self._censored_fit(self.features[known], moves, moves == low[column], moves == high[column])
+                predictions[group, rows, column] = self.features[rows] @ weights
+        return self.moves - predictions.clip(low, high)
+
+    def surprises(self, labels: np.ndarray, errors: np.ndarray) -> np.ndarray:
+        """``(episodes, groups)``: the mean over each episode's steps."""
+        return self.episode_means(_mean_surprise(errors, self.noise(self._own(labels, errors))).T)
+
+    def misfit(self, labels: np.ndarray, errors: np.ndarray) -> float:
+        """A flexible policy can join any two groups that never meet, so the spread of a group's moves counts too."""
+        means = np.stack([self.moves[members].mean(0) for members in _members(labels[self.owners])])
+        spread = self.noise(self.moves - means[labels[self.owners]])
+        return float(np.log(self.noise(self._own(labels, errors)) * spread).mean())
+
+    @staticmethod
+    def noise(errors: np.ndarray) -> np.ndarray:
+        return (errors**2).mean(0) + _LEAST_NOISE
+
+    def _own(self, labels: np.ndarray, errors: np.ndarray) -> np.ndarray:
+        """Each step's errors under its own group's policy."""
+        return errors[labels[self.owners], np.arange(len(self.owners))]
+
+    def _folds(self, labels: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """A mask of the held-out steps, and one of the episodes that each group's policy learns from."""
+        groups = _members(labels)
+        folds = np.argsort(np.argsort(labels, kind="stable")) % _FOLDS  # Spreads each group evenly over the folds.
+        for fold in np.unique(folds):
+            yield folds[self.owners] == fold, groups & ((folds != fold) | (groups.sum(1) == 1)[:, None])
+
+    def _censored_fit(
+        self, features: np.ndarray, moves: np.ndarray, is_lowest: np.ndarray, is_highest: np.ndarray
+    ) -> np.ndarray:
+        """Ridge regression in which overshooting a move at its limit is no error: a squared hinge loss."""
+        counted = np.ones(len(moves), bool)
+        for _ in range(_NEWTON_STEPS):
+            rows = features[counted]
+            weights = np.linalg.solve(rows.T @ rows + self._penalty, rows.T @ moves[counted])
+            errors = moves - features @ weights
+            before = counted
+            counted = ~(is_lowest & (errors > 0) | is_highest & (errors < 0))
+            if np.array_equal(counted, before):
+                break
+        return weights
 
     def _weights(self, members: np.ndarray) -> np.ndarray:
         grams, targets = (np.tensordot(members.astype(float), sums, 1) for sums in (self._grams, self._targets))

@@ -11,9 +11,12 @@ from sb3_adversarial.core.observations import Obs, concatenate, leaves, row_shap
 from sb3_adversarial.core.transitions import Transitions
 from sb3_adversarial.data.demonstrations import Demonstrations
 
+ReaderData = dict[str, Any]
+#: Wider values are reduced to this many principal components.
 _WIDEST = 64
 _IMAGE_SIDE = 12
 _MOST_CATEGORIES = 256
+#: Standardised values are clipped to this.
 _FARTHEST = 8.0
 
 
@@ -101,7 +104,7 @@ class StepReader:
 
     states: Columns
     moves: Columns
-    shapes: list[Any]
+    shapes: list[object]
 
     @classmethod
     def fit(cls, episodes: Sequence[Transitions]) -> "StepReader":
@@ -130,15 +133,15 @@ class StepReader:
         states = self.states(steps.obs)
         return Steps(states, self.moves(moves if reads_actions else self.states(moves) - states))
 
-    def to_data(self) -> dict[str, Any]:
+    def to_data(self) -> ReaderData:
         return {"states": vars(self.states), "moves": vars(self.moves), "shapes": self.shapes}
 
     @classmethod
-    def from_data(cls, data: dict[str, Any]) -> "StepReader":
+    def from_data(cls, data: ReaderData) -> "StepReader":
         return cls(Columns(**data["states"]), Columns(**data["moves"]), data["shapes"])
 
 
-def _shapes(steps: Transitions) -> list[Any]:
+def _shapes(steps: Transitions) -> list[object]:
     """As JSON holds them. A single number may come with or without an axis of its own."""
     shapes = [row_shapes(values) for values in (steps.obs, steps.actions) if values is not None]
     return [{k: list(v or [1]) for k, v in s.items()} if isinstance(s, dict) else list(s or [1]) for s in shapes]

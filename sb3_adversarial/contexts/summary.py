@@ -9,7 +9,8 @@ _MOST_LISTED = 8
 
 def describe_behaviours(labelled: Demonstrations) -> str:
     """:param labelled: From an encoder's ``label``."""
-    contexts, returns = labelled.contexts, labelled.returns
+    contexts = labelled.contexts
+    returns = labelled.returns
     assert contexts is not None
     if contexts.ndim == 2:
         return f"behaviours: a vector of {contexts.shape[1]} numbers for each episode"

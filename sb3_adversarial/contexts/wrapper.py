@@ -1,7 +1,7 @@
 """One policy for several behaviours: each episode has a context, which the observation carries."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import SupportsFloat
 
 import gymnasium as gym
 import numpy as np
@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from sb3_adversarial.contexts.belief import Belief
 from sb3_adversarial.contexts.labels import ContextCode
-from sb3_adversarial.core.observations import leaves, map_obs, stack, take
+from sb3_adversarial.core.observations import Obs, leaves, map_obs, stack, take
 from sb3_adversarial.core.transitions import Transitions
 from sb3_adversarial.data.episodes import as_contexts
 
@@ -23,7 +23,7 @@ class ContextWrapper(gym.Wrapper):
     :param contexts: The labels or vectors to draw from, usually ``demonstrations.contexts``.
     """
 
-    def __init__(self, env: gym.Env, contexts: Sequence[Any] | np.ndarray):
+    def __init__(self, env: gym.Env, contexts: Sequence[object] | np.ndarray):
         super().__init__(env)
         contexts = as_contexts(contexts)
         space = env.observation_space
@@ -35,7 +35,7 @@ class ContextWrapper(gym.Wrapper):
         self._vectors = code(contexts)
         self._fixed: np.ndarray | Belief | None = None
         self._episodes: list[tuple[Transitions, np.ndarray]] | None = None
-        self._observations: list[Any] = []
+        self._observations: list[Obs] = []
         self._actions: list[np.ndarray] = []
         self._rng = np.random.default_rng()
         low, high = (np.full(code.size, bound, np.float32) for bound in ((0, 1) if code.labels else (-np.inf, np.inf)))
@@ -46,7 +46,7 @@ class ContextWrapper(gym.Wrapper):
             parts = dict(space.items()) if isinstance(space, spaces.Dict) else {"observation": space}
             self.observation_space = spaces.Dict({**parts, "context": spaces.Box(low, high)})
 
-    def set_context(self, context: Any) -> None:
+    def set_context(self, context: object) -> None:
         """Use ``context`` from the next reset on. ``None`` goes back to drawing.
 
         A belief, from ``encoder.belief``, is drawn from at once and at each reset.
@@ -65,7 +65,9 @@ class ContextWrapper(gym.Wrapper):
         self._episodes = [] if keep_recording else None
         return episodes
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, object] | None = None
+    ) -> tuple[Obs, dict[str, object]]:
         if seed is not None:
             # Not the environment's own stream, or the context would be tied to the start state.
             self._rng = np.random.default_rng([seed, 1])
@@ -81,13 +83,13 @@ class ContextWrapper(gym.Wrapper):
         self._actions = []
         return self._observe(obs), info
 
-    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+    def step(self, action: np.ndarray) -> tuple[Obs, SupportsFloat, bool, bool, dict[str, object]]:
         obs, reward, terminated, truncated, info = self.env.step(action)
         if self._observations:
             self._record(action, obs, terminated, truncated)
         return self._observe(obs), reward, terminated, truncated, info
 
-    def _record(self, action: Any, obs: Any, terminated: bool, truncated: bool) -> None:
+    def _record(self, action: np.ndarray, obs: Obs, terminated: bool, truncated: bool) -> None:
         self._observations.append(map_obs(np.array, obs))
         self._actions.append(np.array(action))
         if (terminated or truncated) and self._episodes is not None:
@@ -96,7 +98,7 @@ class ContextWrapper(gym.Wrapper):
             steps = Transitions(take(seen, slice(-1)), np.array(self._actions), take(seen, slice(1, None)), ends)
             self._episodes.append((steps, self._context))
 
-    def _observe(self, obs: Any) -> Any:
-        if self.context_code.flat:
+    def _observe(self, obs: Obs) -> Obs:
+        if self.context_code.flat and not isinstance(obs, dict):
             return np.concatenate([np.ravel(obs), self._context]).astype(self.observation_space.dtype)
         return take(self.context_code.join(stack([obs]), self._context[None].copy()), 0)

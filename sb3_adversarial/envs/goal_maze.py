@@ -1,8 +1,7 @@
-"""A maze whose goal the policy cannot see, so that only a context can say where to go."""
+"""A maze whose goal the policy cannot see, so that it needs a context to know where to go."""
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -32,13 +31,13 @@ class GoalMazeEnv(gym.Env):
         self._open_side = 1 if barrier == "left" else -1
         self._fixed_goal = goal
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[np.ndarray, dict]:
         super().reset(seed=seed)
         self._x, self._y, *anywhere = self.np_random.uniform([-0.9, -0.9, -0.9, -0.9], [0.9, -0.1, 0.9, 0.9]).tolist()
         self.goal = tuple(anywhere if self._fixed_goal is None else self._fixed_goal)
         return np.array([self._x, self._y], np.float32), {}
 
-    def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+    def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict]:
         dx, dy = (SPEED * _clipped(float(part)) for part in action)
         x, y = _clipped(self._x + dx), _clipped(self._y + dy)
         self._x = x

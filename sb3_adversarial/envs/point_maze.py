@@ -1,6 +1,5 @@
 """A point mass that must go round a barrier. Moving the barrier changes the dynamics and keeps the reward."""
 
-from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -51,12 +50,12 @@ class PointMazeEnv(GeneratedModelEnv):
     :param barrier: The wall that the barrier touches, "left" or "right".
     """
 
-    def __init__(self, barrier: str, **kwargs: Any):
+    def __init__(self, barrier: str, **kwargs: object):
         if barrier not in BARRIER_X:
             raise ValueError(f"barrier must be 'left' or 'right', not {barrier!r}.")
         super().__init__(_model_xml(barrier), spaces.Box(*ARENA, (2,), np.float64), **kwargs)
 
-    def step(self, action: np.ndarray) -> tuple[np.ndarray, Any, bool, bool, dict[str, Any]]:
+    def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, float]]:
         distance = float(np.hypot(*(self._position() - GOAL)))
         self.do_simulation(action, self.frame_skip)
         if self.render_mode == "human":

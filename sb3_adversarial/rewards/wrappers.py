@@ -2,7 +2,6 @@
 
 import os
 import warnings
-from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -20,7 +19,7 @@ from sb3_adversarial.core.episode_ends import (
     TimeOuts,
     require_final_observation,
 )
-from sb3_adversarial.core.observations import Nested, map_obs, put, take
+from sb3_adversarial.core.observations import Nested, Obs, map_obs, put, take
 from sb3_adversarial.core.spaces import same_layout
 from sb3_adversarial.core.vec_envs import time_limit
 from sb3_adversarial.rewards.learned import LearnedReward
@@ -122,12 +121,14 @@ class LearnedRewardWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         self.learned_reward.termination_reward(gamma)  # Refuses a bad gamma.
         self._gamma = gamma
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, object] | None = None
+    ) -> tuple[Obs, dict[str, object]]:
         obs, info = self.env.reset(seed=seed, options=options)
         self._obs = map_obs(np.array, obs)
         return obs, info
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    def step(self, action: np.ndarray) -> tuple[Obs, float, bool, bool, dict[str, object]]:
         obs, original, terminated, truncated, info = self.env.step(action)
         reward = self.learned_reward(self._obs, action, obs, terminated=terminated)
         reward += self.learned_reward.termination_reward(self._gamma, self._obs) if terminated else 0.0

@@ -73,6 +73,22 @@ def test_behaviours_that_visit_the_same_states_and_their_file(form, tmp_path):
     assert callback.reward.observation_space["context"].shape == (2,)
 
 
+def holding_the_cart(place, gains, episodes):
+    def act(obs):
+        return int((obs - [place, 0, 0, 0]) @ gains > 0)
+
+    return Demonstrations.record(act, gym.make("CartPole-v1", disable_env_checker=True), episodes, seed=10 * episodes)
+
+
+def test_one_controller_is_one_behaviour_although_it_settles_into_different_cycles():
+    assert infer_contexts(holding_the_cart(0, [0.1, 0.3, 3, 1], 20), seed=0).n_contexts == 1
+
+
+def test_controllers_that_hold_the_cart_in_three_places_are_three_behaviours():
+    mix = [holding_the_cart(place, [0.5, 1, 10, 2], episodes) for place, episodes in ((-1, 20), (0, 8), (1, 4))]
+    assert infer_contexts(mix, seed=0).predict(mix).tolist() == [0] * 20 + [1] * 8 + [2] * 4
+
+
 def test_a_real_expert_that_starts_to_either_side_is_one_behaviour(expert_data):
     assert infer_contexts(expert_data / "recorded/LunarLander-v3.npz", seed=0).n_contexts == 1
 
