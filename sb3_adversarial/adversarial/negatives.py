@@ -13,7 +13,7 @@ from sb3_adversarial.sb3.learners.replay import ReplayReader, ReplayWindow
 
 #: Past rollouts are forgotten early if they would take more than this. The newest one is always kept.
 MAX_HISTORY_BYTES = 2**29
-_COLUMNS = ("obs", "actions", "next_obs", "terminated", "action_masks")
+_COLUMNS = ("obs", "actions", "next_obs", "terminated", "action_masks", "episode_steps")
 
 
 class HistoryData(TypedDict):
@@ -42,6 +42,8 @@ class RolloutHistory:
     def add(self, rollout: Transitions, episode_starts: np.ndarray) -> None:
         columns = {name: column for name in _COLUMNS if (column := getattr(rollout, name)) is not None}
         columns["episode_ids"] = self._number_episodes(episode_starts)
+        if self._columns and "episode_steps" in columns:  # Older files lack it, and 0 reads them as before.
+            self._columns.setdefault("episode_steps", np.zeros(self._capacity, np.int64))
         n_bytes = sum(part.nbytes for column in columns.values() for part in leaves(column).values())
         capacity = len(rollout) * max(min(self.n_past + 1, MAX_HISTORY_BYTES // n_bytes), 1)
         if capacity != self._capacity or columns.keys() != self._columns.keys():

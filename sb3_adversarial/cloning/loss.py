@@ -65,7 +65,8 @@ class CloningLoss:
         return self.rows[np.searchsorted(self._cumulative, rng.random(size) * self._cumulative[-1])]
 
     def observations(self, rows: np.ndarray) -> TensorObs:
-        return self._density.tensors(self._expert.take(rows).obs)
+        batch = self._expert.take(rows)
+        return self._density.tensors(batch.obs, batch.episode_steps)
 
     def fit_loss(self, rows: np.ndarray) -> th.Tensor:
         """Near the absolute error, which a few wild actions cannot dominate; or the negative log likelihood."""
@@ -89,7 +90,7 @@ class CloningLoss:
 
     def _errors(self, rows: np.ndarray) -> th.Tensor:
         batch = self._expert.take(rows)
-        predicted = self.actor.mode(self._density.tensors(batch.obs))
+        predicted = self.actor.mode(self._density.tensors(batch.obs, batch.episode_steps))
         low = self._low
         high = self._high
         unit = self._unit
@@ -107,5 +108,5 @@ class CloningLoss:
         batch = self._expert.take(rows)
         if self.actor.has_density:
             return -self._density.log_prob(batch).mean()
-        values = self.actor.action_values(self._density.tensors(batch.obs))
+        values = self.actor.action_values(self._density.tensors(batch.obs, batch.episode_steps))
         return F.cross_entropy(values, th.tensor(batch.actions, device=policy.device))

@@ -14,7 +14,19 @@ from gymnasium import spaces
 from stable_baselines3.common import vec_env
 from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize, VecTransposeImage
 
-from sb3_adversarial.core.observations import Nested, Obs, as_batch, leaves, map_obs, put, stack, take
+from sb3_adversarial.core.observations import (
+    Nested,
+    Obs,
+    Values,
+    as_batch,
+    leaves,
+    map_obs,
+    map_space,
+    put,
+    rows_equal,
+    stack,
+    take,
+)
 from sb3_adversarial.core.spaces import reshaped_box
 from sb3_adversarial.core.vec_envs import layers_of
 
@@ -23,10 +35,10 @@ UNCLIPPED = 1e9
 _LEAVE_OBSERVATIONS_ALONE = (vec_env.VecMonitor, vec_env.VecCheckNan, vec_env.VecVideoRecorder)
 
 
-def _on_keys(function: Callable[[Any], Any], obs: Nested, keys: set[str]) -> Nested:
+def _on_keys(function: Callable[[np.ndarray], np.ndarray], obs: Values, keys: set[str]) -> Values:
     if not keys or obs is None:
         return obs
-    changed = {key: function(part) if key in keys else part for key, part in leaves(obs).items()}
+    changed: Nested = {key: function(part) if key in keys else part for key, part in leaves(obs).items()}
     return changed.get("", changed)
 
 
@@ -46,7 +58,7 @@ class Stacking:
     """
 
     n_frames: int
-    axes: Any
+    axes: int | dict[str, int]
 
     def split(self, stacked: Obs) -> list[Obs]:
         parts = map_obs(lambda part, axis: np.split(part, self.n_frames, axis), stacked, self.axes)
@@ -64,13 +76,18 @@ class Stacking:
             put(old, starts, take(blank, starts))
         return self.join([*older, frame])
 
+    def n_padded(self, stacked: Obs, episode_steps: np.ndarray | None = None) -> np.ndarray:
+        """For each row, how many of its oldest frames are all zeros and may be from before its episode's start."""
+        is_zero = [rows_equal(frame, map_obs(np.zeros_like, frame)) for frame in self.split(stacked)]
+        most = self.n_frames - 1 - (0 if episode_steps is None else episode_steps)
+        return np.logical_and.accumulate(is_zero).sum(axis=0).clip(max=most).clip(min=0)
+
     def frame_space(self, space: spaces.Space) -> spaces.Space:
-        def first_frame(part: Any, axis: int) -> spaces.Box:
+        def first_frame(part: spaces.Box, axis: int) -> spaces.Box:
             # VecFrameStack repeats each bound in place, although it tiles the frames.
             return reshaped_box(part, lambda bound: bound.take(range(0, bound.shape[axis], self.n_frames), axis))
 
-        parts = map_obs(first_frame, space, self.axes)
-        return spaces.Dict(parts) if isinstance(parts, dict) else parts
+        return map_space(first_frame, space, self.axes)
 
 
 class Coordinates:
@@ -80,6 +97,7 @@ class Coordinates:
         self.normalizer: Any = None
         self.stacking: Stacking | None = None
         self.stacks_normalized = False
+        self._seen_space = env.observation_space
         self._transposed: set[str] = set()
         self._transposed_when_normalized: set[str] = set()
         layers = layers_of(env)
@@ -90,7 +108,7 @@ class Coordinates:
         self.observation_space = space
         self._warned_of_clipping = False
 
-    def _add_layer(self, layer: Any, space: Any) -> spaces.Space:
+    def _add_layer(self, layer: vec_env.VecEnvWrapper, space: spaces.Space) -> spaces.Space:
         """Take note of the next wrapper outwards, and return the raw space outside it."""
         if isinstance(layer, VecTransposeImage):
             if not layer.skip:
@@ -118,7 +136,7 @@ class Coordinates:
                 return layer.observation_space
         return space
 
-    def _add_stack(self, layer: VecFrameStack, space: Any) -> spaces.Space:
+    def _add_stack(self, layer: VecFrameStack, space: spaces.Space) -> spaces.Space:
         stacker = layer.stacked_obs
         axes = {}
         stacked = {}
@@ -134,19 +152,47 @@ class Coordinates:
         return stacked[""] if "" in stacked else spaces.Dict({**stacked})
 
     @property
+    def normalized_stacking(self) -> Stacking | None:
+        """The stacking, if it is outside VecNormalize."""
+        return self.stacking if self.stacks_normalized else None
+
+    @property
     def has_users_normalizer(self) -> bool:
         """Whether demonstrations could have been recorded behind one like it."""
         return self.normalizer is not None and self.normalizer.clip_obs < UNCLIPPED
 
-    def untranspose(self, obs: Nested) -> Nested:
+    def untranspose(self, obs: Values) -> Values:
         return _on_keys(_channels_last, obs, self._transposed)
 
-    def transpose(self, raw: Nested) -> Nested:
+    def transpose(self, raw: Values) -> Values:
         return _on_keys(_channels_first, raw, self._transposed)
 
-    def to_policy(self, raw: Obs) -> Obs:
-        """With the statistics as they are now."""
-        return self.transpose(raw if self.normalizer is None else self._framewise(self.normalizer.normalize_obs, raw))
+    def to_policy(self, raw: Obs, episode_steps: np.ndarray | None = None) -> Obs:
+        """With the statistics as they are now.
+
+        :param episode_steps: Each row's place in its episode, from 0. Under ``VecFrameStack(VecNormalize(env))`` only
+            that tells a frame of zeros, which is normalised, from the padding before the start, which is not.
+        """
+        if self.normalizer is None:
+            return self.transpose(raw)
+        seen = self._framewise(self.normalizer.normalize_obs, raw, episode_steps)
+        if self.stacks_normalized:  # VecFrameStack stores frames in its space's dtype, even if that truncates them.
+            seen = map_obs(lambda part, space: part.astype(space.dtype, copy=False), seen, self._seen_space)
+        return self.transpose(seen)
+
+    def to_raw(self, seen: Obs) -> Obs:
+        """The reverse of ``to_policy``, apart from rounding and clipping."""
+        obs = self.untranspose(seen)
+        return obs if self.normalizer is None else self._framewise(self._unnormalize, obs)
+
+    def episode_steps(self, seen: Obs) -> np.ndarray | None:
+        """What ``to_policy`` needs in order to give ``seen``'s padding again; ``None`` if it needs nothing.
+
+        :param seen: May have several batch axes, as in a buffer.
+        """
+        if (stacking := self.normalized_stacking) is None:
+            return None
+        return stacking.n_frames - 1 - stacking.n_padded(self.untranspose(as_batch(seen, self._seen_space)))
 
     def newest_frame(self, seen: Obs) -> Obs:
         """Of what the policy sees; normalised still, but in the environment's channel order."""
@@ -155,24 +201,23 @@ class Coordinates:
 
     def normalizer_input(self, raw: Obs) -> Obs:
         """What VecNormalize would have been given."""
-        frame = self.stacking.split(raw)[-1] if self.stacking is not None and self.stacks_normalized else raw
+        frame = raw if (stacking := self.normalized_stacking) is None else stacking.split(raw)[-1]
         return _on_keys(_channels_first, frame, self._transposed_when_normalized)
 
     def current(self, seen: Nested) -> Obs:
         """The raw form of the observation that the environment last returned, without knowing the one before."""
-        if not self.stacks_normalized:
+        if (stacking := self.normalized_stacking) is None:
             return self.after_step(seen, None, np.ones(0, bool))
-        assert self.stacking is not None
-        older = self.stacking.split(self._framewise(self.normalizer.unnormalize_obs, self.untranspose(seen)))[:-1]
+        older = stacking.split(self.to_raw(seen))[:-1]
         newest = self._original_frame()
-        return map_obs(lambda part, like: part.astype(like.dtype), self.stacking.join([*older, newest]), newest)
+        return map_obs(lambda part, like: part.astype(like.dtype), stacking.join([*older, newest]), newest)
 
     def after_step(self, seen: Nested, previous: Obs | None, dones: np.ndarray) -> Obs:
         """The raw form of what ``step`` has just returned. ``previous`` is the raw observation before it."""
         if self.normalizer is None:
             return map_obs(np.array, self.untranspose(seen) if self._transposed else seen)
-        if self.stacking is not None and self.stacks_normalized:
-            return self.stacking.push(previous, self._original_frame(), dones)
+        if (stacking := self.normalized_stacking) is not None:
+            return stacking.push(previous, self._original_frame(), dones)
         return self._original_frame()
 
     def terminal(self, seen: Obs, previous: Obs, index: int | np.integer) -> Obs:
@@ -180,7 +225,7 @@ class Coordinates:
         seen = self.untranspose(stack([seen]))
         if self.normalizer is None:
             return as_batch(seen, self.observation_space)
-        stacking = self.stacking if self.stacks_normalized else None
+        stacking = self.normalized_stacking
         if self._exact_source is not None:
             frame = stack([self._exact_source.buf_infos[index]["terminal_observation"]])
         else:
@@ -198,7 +243,7 @@ class Coordinates:
                 "Raise clip_obs if that observation matters.",
                 stacklevel=2,
             )
-        return self._in_normalizer_layout(self.normalizer.unnormalize_obs, frame)
+        return self._in_normalizer_layout(self._unnormalize, frame)
 
     def _original_frame(self) -> Obs:
         return _on_keys(_channels_last, self.normalizer.get_original_obs(), self._transposed_when_normalized)
@@ -207,16 +252,20 @@ class Coordinates:
         keys = self._transposed_when_normalized
         return _on_keys(_channels_last, function(_on_keys(_channels_first, frame, keys)), keys)
 
-    def _framewise(self, function: Callable[[Obs], Obs], obs: Obs) -> Obs:
-        if self.stacking is None or not self.stacks_normalized:
+    def _unnormalize(self, frame: Obs) -> Obs:
+        """Whole numbers are rounded, or a later cast would turn 0.9999 into 0."""
+
+        def rounded(part: np.ndarray, space: spaces.Space) -> np.ndarray:
+            return part.round() if part.dtype.kind == "f" and np.dtype(space.dtype).kind != "f" else part
+
+        return map_obs(rounded, self.normalizer.unnormalize_obs(frame), self.observation_space)
+
+    def _framewise(self, function: Callable[[Obs], Obs], obs: Obs, episode_steps: np.ndarray | None = None) -> Obs:
+        if (stacking := self.normalized_stacking) is None:
             return self._in_normalizer_layout(function, obs)
-        frames = self.stacking.split(obs)
-        converted = []
-        is_padding: Any = True
-        for frame in frames[:-1]:
-            # The zeros before an episode's start are added after normalisation, so they stay zeros.
-            for part in leaves(frame).values():
-                is_padding = is_padding & ~part.reshape(len(part), -1).any(axis=1)
-            converted.append(self._in_normalizer_layout(function, frame))
-            put(converted[-1], is_padding, take(frame, is_padding))
-        return self.stacking.join([*converted, self._in_normalizer_layout(function, frames[-1])])
+        n_padded = stacking.n_padded(obs, episode_steps)
+        frames = [self._in_normalizer_layout(function, frame) for frame in stacking.split(obs)]
+        for index, frame in enumerate(frames):
+            # Padding is added after normalisation, so it is zeros on both sides.
+            put(frame, index < n_padded, map_obs(lambda _: 0, frame))
+        return stacking.join(frames)

@@ -51,6 +51,13 @@ def value_range(space: Any) -> tuple[Any, Any]:
     return start, start + (space.n if isinstance(space, spaces.Discrete) else space.nvec) - 1
 
 
+def space_of_predictions(action_space: spaces.Space) -> spaces.Space:
+    """That of the actions which SB3 passes to the environment. In an integer Box they are floats, not rounded."""
+    if isinstance(action_space, spaces.Box) and action_space.low.dtype.kind != "f":
+        return spaces.Box(action_space.low.astype(np.float32), action_space.high.astype(np.float32))
+    return action_space
+
+
 def same_layout(first: spaces.Space, second: spaces.Space) -> bool:
     """Whether values of one space mean the same in the other. The bounds of a Box may differ."""
 

@@ -16,6 +16,7 @@ class Transitions:
     :param next_obs: ``None`` where it is unknown or unused.
     :param terminated: Whether the step ended the task. False at a time-out.
     :param log_probs: log π(a|s) under the policy in training, for discriminators that use it.
+    :param episode_steps: Each row's place in its episode, where ``Coordinates.to_policy`` needs it.
     """
 
     obs: Obs
@@ -25,6 +26,7 @@ class Transitions:
     rewards: np.ndarray | None = None
     action_masks: np.ndarray | None = None
     log_probs: np.ndarray | None = None
+    episode_steps: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.terminated)

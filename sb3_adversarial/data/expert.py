@@ -59,6 +59,9 @@ class ExpertData:
         self.with_next_obs = False
         self._obs_rows = episodes.obs_rows()
         self._first_obs_rows = episodes.first_obs_rows
+        self._episode_steps = None
+        if coordinates.stacks_normalized and episodes.marked:
+            self._episode_steps = np.arange(episodes.n_steps) - episodes.first_steps[self.episode_ids]
         self._has_next = episodes.has_next()
         self._terminated = episodes.at_last_steps(episodes.terminated)
 
@@ -85,6 +88,7 @@ class ExpertData:
             terminated=self._terminated[rows],
             rewards=take(episodes.rewards, rows),
             action_masks=take(episodes.action_masks, rows),
+            episode_steps=take(self._episode_steps, rows),
         )
 
     def _observations(self, obs_rows: np.ndarray, steps: Rows) -> Obs:

@@ -1,6 +1,7 @@
 """The paper's ant and its disabled twin, derived from the model that Gymnasium ships."""
 
 from importlib.resources import files
+from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
@@ -39,7 +40,7 @@ class AntEnv(GeneratedModelEnv):
     def __init__(self, disabled: bool, **kwargs: object):
         super().__init__(_model_xml(disabled), spaces.Box(-np.inf, np.inf, (111,), np.float64), **kwargs)
 
-    def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, float]]:
+    def step(self, action: np.ndarray) -> tuple[np.ndarray, Any, bool, bool, dict]:
         speed = self.data.qvel[0]
         self.do_simulation(action, self.frame_skip)
         obs = self._observe()

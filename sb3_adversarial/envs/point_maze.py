@@ -1,5 +1,6 @@
 """A point mass that must go round a barrier. Moving the barrier changes the dynamics and keeps the reward."""
 
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -55,7 +56,7 @@ class PointMazeEnv(GeneratedModelEnv):
             raise ValueError(f"barrier must be 'left' or 'right', not {barrier!r}.")
         super().__init__(_model_xml(barrier), spaces.Box(*ARENA, (2,), np.float64), **kwargs)
 
-    def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, float]]:
+    def step(self, action: np.ndarray) -> tuple[np.ndarray, Any, bool, bool, dict]:
         distance = float(np.hypot(*(self._position() - GOAL)))
         self.do_simulation(action, self.frame_skip)
         if self.render_mode == "human":

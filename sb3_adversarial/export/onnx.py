@@ -5,7 +5,7 @@ import io
 import json
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -15,17 +15,20 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from torch import nn
 
 from sb3_adversarial.core.archive import PathLike, atomic_write
+from sb3_adversarial.core.coordinates import Coordinates
 from sb3_adversarial.core.extras import import_extra
-from sb3_adversarial.core.observations import Nested, leaves, map_obs, stack
+from sb3_adversarial.core.observations import Nested, Obs, leaves, map_obs, n_rows, rows_equal, stack
+from sb3_adversarial.core.spaces import has_images
 from sb3_adversarial.core.vec_envs import env_attribute
 from sb3_adversarial.core.version import __version__
 from sb3_adversarial.export.reward import RawReward
 from sb3_adversarial.rewards.learned import LearnedReward
 from sb3_adversarial.sb3.raw_policy import RawPolicy
+from sb3_adversarial.sb3.real_observations import real_observations
 
 _FORMAT = 1
 _OPSET = 17
-# They differ, so that a graph which has taken its batch size or its input for a constant fails the check.
+# They differ, so that the check fails if the trace has recorded its batch size or its input as a constant.
 _TRACED_ROWS = 3
 _CHECKED_ROWS = 16
 # Far above rounding, even for random inputs hundreds of deviations out, and far below the error of a wrong graph.
@@ -34,7 +37,11 @@ _TOLERANCE = 1e-3
 
 @dataclass
 class _Function:
-    """What a file is to compute. ``module`` and ``reference`` take ``inputs`` by name, as tensors and as arrays."""
+    """What a file is to compute. ``module`` and ``reference`` take ``inputs`` by name, as tensors and as arrays.
+
+    :param real: Real observations, as arguments for ``reference``. Empty if there are none.
+    :param defaults: The values of inputs that a caller may leave out.
+    """
 
     name: str
     module: nn.Module
@@ -43,12 +50,15 @@ class _Function:
     outputs: Mapping[str, spaces.Space]
     metadata: dict[str, object]
     device: th.device
+    real: dict[str, Nested]
+    defaults: dict[str, np.ndarray] = field(default_factory=dict)
 
 
 def export_onnx(source: BaseAlgorithm | LearnedReward, path: PathLike) -> str:
     """Write a policy or a reward as one ONNX file for batches of raw values, and return its inputs and outputs as text.
 
-    It is written only once onnxruntime has given the same answers as PyTorch.
+    It is written only once onnxruntime has given the same answers as ``source``, on real and on random observations.
+    A model with no episodes under way, such as one just loaded, plays up to 64 steps of its environment for that.
 
     :param source: An SB3 model, which brings its VecNormalize along, or a ``LearnedReward``.
     """
@@ -71,7 +81,25 @@ def _policy(model: BaseAlgorithm) -> _Function:
     outputs |= {"next_state": inputs["state"]} if "state" in inputs else {}
     labels = getattr(None if env is None else env_attribute(env, "context_code"), "labels", None)
     metadata: dict[str, object] = {} if labels is None else {"contexts": labels}
-    return _Function("policy", policy, policy.predict, inputs, outputs, metadata, model.device)
+    function = _Function("policy", policy, policy.predict, inputs, outputs, metadata, model.device, real={})
+    if (real := real_observations(model)) is not None:
+        function.real = {"obs": real.raw, "seen": real.seen}
+        if policy.coordinates is not None and "episode_step" in inputs:
+            function.real["episode_step"] = policy.coordinates.episode_steps(real.seen)
+            if not _frames_may_be_zero(real.raw, policy.coordinates):
+                function.defaults["episode_step"] = np.zeros(1, np.int64)
+    return function
+
+
+def _frames_may_be_zero(raw: Obs, coordinates: Coordinates) -> bool:
+    """Whether some real frame has only whole numbers, as binary sensors give, in a space that allows all zeros."""
+    assert coordinates.stacking is not None
+    frames = coordinates.stacking.split(raw)[-1]
+    space = coordinates.observation_space
+    if has_images(space):
+        return bool(rows_equal(frames, map_obs(np.zeros_like, frames)).any())
+    allows_zero = all((part.low <= 0).all() and (part.high >= 0).all() for part in leaves(space).values())
+    return allows_zero and bool(rows_equal(frames, map_obs(np.round, frames)).any())
 
 
 def _reward(reward: LearnedReward) -> _Function:
@@ -82,7 +110,10 @@ def _reward(reward: LearnedReward) -> _Function:
     names = ["reward", "termination_reward"] if reward.model.reads_last_state else ["reward"]
     outputs = dict.fromkeys(names, spaces.Box(-np.inf, np.inf, ()))
     metadata: dict[str, object] = {"gamma": reward.gamma, "termination_reward": reward.termination_reward()}
-    return _Function("reward", module, reference, module.inputs, outputs, metadata, th.device("cpu"))
+    real: dict[str, Nested] = {}
+    if reward.examples is not None:
+        real = {"obs": reward.examples, "next_obs": map_obs(lambda part: np.roll(part, 1, axis=0), reward.examples)}
+    return _Function("reward", module, reference, module.inputs, outputs, metadata, th.device("cpu"), real)
 
 
 def _write(function: _Function, path: PathLike) -> str:
@@ -92,6 +123,8 @@ def _write(function: _Function, path: PathLike) -> str:
         for output, space in zip(graph.graph.output, function.outputs.values(), strict=True):
             kind = output.type.tensor_type.elem_type  # The exporter leaves some of an output's sizes unknown.
             output.type.CopyFrom(onnx.helper.make_tensor_type_proto(kind, ["batch", *map(int, space.shape or ())]))
+        for name, value in function.defaults.items():
+            graph.graph.initializer.append(onnx.numpy_helper.from_array(value, name))
         graph.producer_name = "sb3_adversarial"
         graph.producer_version = __version__
         graph.model_version = _FORMAT
@@ -100,14 +133,17 @@ def _write(function: _Function, path: PathLike) -> str:
         settings = runtime.SessionOptions()
         settings.intra_op_num_threads = 1
         session = runtime.InferenceSession(content, settings, providers=["CPUExecutionProvider"])
-        _require_agreement(function, session)
+        _require_agreement(function, session, _samples(function, _CHECKED_ROWS))
+        if function.real:
+            _require_agreement(function, session, _samples(function, n_rows(function.real["obs"])) | function.real)
     except MemoryError:
         raise
     except Exception as error:  # The user's own code runs in here, and onnxruntime's errors have no common base.
         raise ValueError(
             f"This {function.name} cannot be exported ({type(error).__name__}: {str(error)[:300]}). Code of your own "
             "in it, such as a features function, must also work on torch tensors, with no NumPy call and no branch "
-            "on their values. A list of columns does."
+            "on their values. A list of columns does. A wrapper of your own that changes observations belongs "
+            " inside VecNormalize."
         ) from error
     with atomic_write(path) as file:
         file.write(content)
@@ -128,7 +164,8 @@ class _Positional(nn.Module):
 
     def __init__(self, function: _Function):
         super().__init__()
-        self.module, self.inputs = function.module, function.inputs
+        self.module = function.module
+        self.inputs = function.inputs
 
     def forward(self, *tensors: th.Tensor) -> tuple[th.Tensor, ...]:
         parts = iter(tensors)
@@ -139,7 +176,7 @@ def _traced(function: _Function) -> bytes:
     example = _flat(_samples(function, _TRACED_ROWS))
     file = io.BytesIO()
     with warnings.catch_warnings(), th.no_grad():
-        # They tell of branches and constants that may be wrong, as in SB3's own checks. The comparison settles that.
+        # The tracer warns of every Python branch, even SB3's. The comparison afterwards shows whether one matters.
         warnings.simplefilter("ignore")
         th.onnx.export(
             _Positional(function).eval(),
@@ -157,7 +194,7 @@ def _traced(function: _Function) -> bytes:
 def _samples(function: _Function, count: int) -> dict[str, Nested]:
     rng = np.random.default_rng(count)
 
-    def sample(space: Any) -> np.ndarray:
+    def sample(space: spaces.Space) -> np.ndarray:
         if isinstance(space, spaces.Box) and np.dtype(space.dtype).kind == "f":
             # Bounds may be infinite, or as good as infinite, so only the part nearest to zero is drawn from.
             middle = np.clip(0.0, space.low, space.high)
@@ -171,13 +208,13 @@ def _samples(function: _Function, count: int) -> dict[str, Nested]:
     return {name: map_obs(sample, space) for name, space in function.inputs.items()}
 
 
-def _require_agreement(function: _Function, session: Any) -> None:
-    samples = _samples(function, _CHECKED_ROWS)
-    flat = _flat(samples)
-    found = session.run(None, {value.name: flat[value.name] for value in session.get_inputs()})
+def _require_agreement(function: _Function, session: Any, given: dict[str, Nested]) -> None:
+    flat = _flat(given)
+    dtypes = {name: space.dtype for name, space in _flat(function.inputs).items()}
+    names = [value.name for value in (*session.get_inputs(), *session.get_overridable_initializers())]
+    found = session.run(None, {name: np.ascontiguousarray(flat[name], dtypes[name]) for name in names})
     with np.errstate(all="ignore"):
-        expected = function.reference(**samples)
+        expected = function.reference(**given)
     for name, ours, theirs in zip(function.outputs, found, expected, strict=True):
-        theirs = theirs.astype(ours.dtype)
         if ours.shape != theirs.shape or not np.allclose(ours, theirs, _TOLERANCE, _TOLERANCE, equal_nan=True):
             raise ValueError(f"onnxruntime and PyTorch disagree on {name}")

@@ -7,6 +7,7 @@ from torch import nn
 from torch.nn.utils import parametrize
 
 from sb3_adversarial.core.observations import Nested, leaves
+from sb3_adversarial.core.spaces import space_of_predictions
 from sb3_adversarial.core.transitions import Transitions
 from sb3_adversarial.rewards.learned import LearnedReward
 from sb3_adversarial.rewards.model import as_reward_model
@@ -24,8 +25,9 @@ class RawReward(nn.Module):
         space = reward.observation_space
         if (keys := self._model.preprocessor.selector.obs_keys) is not None:
             space = spaces.Dict({key: leaves(space)[key] for key in keys})
+        action_space = space_of_predictions(reward.action_space)
         #: The spaces of what ``forward`` takes.
-        self.inputs = {name: reward.action_space if name == "action" else space for name in reward.inputs}
+        self.inputs = {name: action_space if name == "action" else space for name in reward.inputs}
         if is_shaped:
             self.inputs["terminated"] = spaces.Box(0, 1, (), np.bool_)
 

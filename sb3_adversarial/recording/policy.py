@@ -54,6 +54,7 @@ class _Actor:
         self._space = env.action_space
         self._stacked: Obs | None = None
         self._restack = None
+        self._episode_steps = np.zeros(env.num_envs, np.int64)
         # A model brings its own normalisation and stacking to an environment that has none.
         own_env = policy.get_env() if hasattr(policy, "get_env") else None
         self._view = Coordinates(own_env) if own_env is not None and coordinates.normalizer is None else None
@@ -88,7 +89,8 @@ class _Actor:
         raw = now.raw
         if self._restack is not None:
             raw = self._stacked = self._restack.push(self._stacked, raw, now.starts)
-        return now.seen if self._view is None else self._view.to_policy(raw)
+        self._episode_steps = np.where(now.starts, 0, self._episode_steps + 1)
+        return now.seen if self._view is None else self._view.to_policy(raw, self._episode_steps)
 
 
 @contextmanager

@@ -79,6 +79,7 @@ class VecLearnedReward(VecEnvWrapper):
         self.venv.step_async(actions)
 
     def step_wait(self) -> VecEnvStepReturn:
+        obs: Nested
         obs, original_rewards, dones, infos = self.venv.step_wait()
         previous = self._raw_obs
         self._raw_obs = self._coordinates.after_step(obs, self._raw_obs, dones)

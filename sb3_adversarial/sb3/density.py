@@ -43,18 +43,19 @@ class PolicyDensity:
                 log_probs = th.cat([self.log_prob(transitions.take(part)) for part in parts])
         return log_probs.clamp(min=self.floor).cpu().numpy()
 
-    def tensors(self, raw: Obs) -> TensorObs:
+    def tensors(self, raw: Obs, episode_steps: np.ndarray | None = None) -> TensorObs:
         def tensor(part: np.ndarray) -> th.Tensor:
             # The policy would cast it anyway, and Apple's MPS has no float64.
             dtype = np.float32 if part.dtype == np.float64 else part.dtype
             return th.tensor(np.ascontiguousarray(part, dtype), device=self.policy.device)
 
-        return map_obs(tensor, self.coordinates.to_policy(raw))
+        return map_obs(tensor, self.coordinates.to_policy(raw, episode_steps))
 
     def log_prob(self, transitions: Transitions) -> th.Tensor:
         """Differentiable, with no floor."""
         masks = transitions.action_masks if self.use_masks else None
-        return self._score(self._actor.distribution(self.tensors(transitions.obs), masks), transitions.actions)
+        obs = self.tensors(transitions.obs, transitions.episode_steps)
+        return self._score(self._actor.distribution(obs, masks), transitions.actions)
 
     def replayed_log_prob(self, source: Any, rows: np.ndarray) -> th.Tensor:
         """For a recurrent policy: replay each episode that ``rows`` touch, from a zero state at its first row."""
@@ -64,7 +65,8 @@ class PolicyDensity:
         log_probs = []
         for episode_rows in np.split(needed, np.flatnonzero(np.diff(ids[needed])) + 1):
             episode = source.take(episode_rows)
-            log_probs.append(self._score(self._actor.episode_distribution(self.tensors(episode.obs)), episode.actions))
+            obs = self.tensors(episode.obs, episode.episode_steps)
+            log_probs.append(self._score(self._actor.episode_distribution(obs), episode.actions))
         positions = np.empty(len(ids), np.int64)
         positions[needed] = np.arange(len(needed))
         return th.cat(log_probs)[th.as_tensor(positions[rows])]

@@ -1,6 +1,7 @@
 """``model.predict`` in torch alone, from raw observations to the environment's actions, so that it can be traced."""
 
-import inspect
+from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,14 @@ from torch import nn
 
 from sb3_adversarial.core.coordinates import Coordinates
 from sb3_adversarial.core.observations import Obs, TensorObs, leaves, map_obs
-from sb3_adversarial.core.spaces import has_images, require_supported, value_range
+from sb3_adversarial.core.spaces import has_images, require_supported, space_of_predictions, value_range
 from sb3_adversarial.recording.saved_statistics import warn_if_missing
+from sb3_adversarial.sb3.actor import Actor
 from sb3_adversarial.sb3.checks.support import require_torch_policy
 
 
-def standardized(values: th.Tensor, mean: np.ndarray, scale: np.ndarray) -> th.Tensor:
-    """As exact as in float64, which not every runtime has, and which it uses only if ``values`` have 64 bits."""
+def _standardized(values: th.Tensor, mean: np.ndarray, scale: np.ndarray) -> th.Tensor:
+    """As exact as in float64. Not every runtime has that, so it is used only if ``values`` have 64 bits."""
     values = values.double() if values.element_size() == 8 else values.float()
     coarse = mean.astype(np.float32)
     coarse_mean, rest, divisor = (values.new_tensor(x) for x in (coarse, mean - coarse, scale))
@@ -40,76 +42,100 @@ class RawPolicy(nn.Module):
         if model.get_vec_normalize_env() is None:
             warn_if_missing(model)
         self.policy: Any = model.policy
-        self._coordinates = None if env is None else Coordinates(env)
-        self.observation_space = (self._coordinates or model).observation_space
-        self.action_space: Any = model.action_space
+        self.coordinates = None if env is None else Coordinates(env)
+        self.observation_space = (self.coordinates or model).observation_space
+        self.action_space = space_of_predictions(model.action_space)
         #: The spaces of what ``forward`` takes besides ``obs``.
         self.other_inputs: dict[str, spaces.Space] = {}
-        if "action_masks" in inspect.signature(self.policy.predict).parameters:
+        actor = Actor(self.policy)
+        if actor.is_maskable:
             count = np.broadcast_to(value_range(self.action_space)[1] + 1, self.action_space.shape or ()).sum()
             self.other_inputs["action_masks"] = spaces.Box(0, 1, (int(count),), np.bool_)
-        if lstm := getattr(self.policy, "lstm_actor", None):
+        if actor.is_recurrent:
+            lstm = actor.policy.lstm_actor
             self.other_inputs["state"] = spaces.Box(-1, 1, (2, lstm.num_layers, lstm.hidden_size))
+        if self.coordinates and (stacking := self.coordinates.normalized_stacking) and stacking.n_frames > 1:
+            self.other_inputs["episode_step"] = spaces.Discrete(stacking.n_frames)
 
-    def forward(self, obs: TensorObs, state: th.Tensor | None = None, **masks: th.Tensor) -> list[th.Tensor]:
-        seen = map_obs(_in_layout, self._normalized(obs), self.policy.observation_space)
+    def forward(
+        self, obs: TensorObs, state: th.Tensor | None = None, episode_step: th.Tensor | int = 0, **masks: th.Tensor
+    ) -> list[th.Tensor]:
+        seen = map_obs(_in_layout, self._normalized(obs, episode_step), self.policy.observation_space)
         if state is None:
             return [self._in_env_units(self.policy._predict(seen, deterministic=True, **masks))]
         no_starts = th.zeros_like(state[:, 0, 0, 0])
         actions, memory = self.policy._predict(seen, state.permute(1, 2, 0, 3).contiguous().unbind(), no_starts, True)
         return [self._in_env_units(actions), th.stack(memory).permute(2, 0, 1, 3)]
 
-    def predict(self, obs: Obs, state: np.ndarray | None = None, **masks: np.ndarray) -> list[np.ndarray]:
-        """What ``forward`` must give, from SB3's own code."""
-        seen = obs if self._coordinates is None else self._coordinates.to_policy(obs)
+    def predict(
+        self,
+        obs: Obs,
+        state: np.ndarray | None = None,
+        episode_step: np.ndarray | None = None,
+        seen: Obs | None = None,
+        **masks: np.ndarray,
+    ) -> list[np.ndarray]:
+        """What ``forward`` must give, from SB3's own code.
+
+        :param seen: What the model's wrappers made of ``obs``, where they have really seen it.
+        """
+        if seen is None:
+            seen = obs if self.coordinates is None else self.coordinates.to_policy(obs, episode_step)
         memory = None if state is None else tuple(np.ascontiguousarray(state.transpose(1, 2, 0, 3)))
         actions, memory = self.policy.predict(seen, memory, deterministic=True, **masks)
         return [actions] if memory is None else [actions, np.stack(memory).transpose(2, 0, 1, 3)]
 
-    def _normalized(self, obs: Any) -> Any:
-        coordinates = self._coordinates
+    def _normalized(self, obs: TensorObs, episode_step: th.Tensor | int) -> TensorObs:
+        """As ``Coordinates.to_policy``, without transposing."""
+        coordinates = self.coordinates
         if coordinates is None or coordinates.normalizer is None:
             return obs
-        stacking = coordinates.stacking if coordinates.stacks_normalized else None
-        if stacking is None:
-            return self._normalized_frame(obs, coordinates)
+        if (stacking := coordinates.normalized_stacking) is None:
+            return _normalized_frame(obs, coordinates)
         chunks = map_obs(lambda part, axis: part.chunk(stacking.n_frames, axis), obs, stacking.axes)
         frames = []
-        is_padding: Any = None
-        for index in range(stacking.n_frames):
-            frame: TensorObs = map_obs(lambda parts, index=index: parts[index], chunks)
-            frames.append(self._normalized_frame(frame, coordinates))
-            if index < stacking.n_frames - 1:
-                # The zeros before an episode's start are added after normalisation, so they stay zeros.
-                blank = th.cat([part.flatten(1).float() for part in leaves(frame).values()], 1).abs().amax(1) == 0
-                is_padding = blank if index == 0 else is_padding & blank
-                frames[-1] = map_obs(lambda part, rows=is_padding: _zeroed(part, rows), frames[-1])
-        return map_obs(lambda axis, *parts: th.cat([part.float() for part in parts], axis), stacking.axes, *frames)
-
-    @staticmethod
-    def _normalized_frame(frame: Any, coordinates: Coordinates) -> Any:
-        normalizer = coordinates.normalizer
-        parts = leaves(frame)
-        means = coordinates.untranspose(map_obs(lambda running: running.mean, normalizer.obs_rms))
-        variances = coordinates.untranspose(map_obs(lambda running: running.var, normalizer.obs_rms))
-        for key, mean in leaves(means).items():
-            values = standardized(parts[key], mean, np.sqrt(leaves(variances)[key] + normalizer.epsilon))
-            parts[key] = values.clamp(-float(normalizer.clip_obs), float(normalizer.clip_obs))
-        return parts.get("", parts)
+        is_blank: th.Tensor | None = None
+        for index, age in enumerate(reversed(range(stacking.n_frames))):
+            frame: TensorObs = map_obs(itemgetter(index), chunks)
+            frames.append(_normalized_frame(frame, coordinates))
+            if age:
+                is_zero = th.cat([part.flatten(1).float() for part in leaves(frame).values()], 1).abs().amax(1) == 0
+                is_blank = is_zero if is_blank is None else is_blank & is_zero
+                frames[-1] = map_obs(partial(_zeroed, rows=is_blank & (episode_step < age)), frames[-1])
+        return map_obs(_stacked, self.policy.observation_space, stacking.axes, *frames)
 
     def _in_env_units(self, actions: th.Tensor) -> th.Tensor:
         space = self.action_space
-        actions = actions.reshape(-1, *space.shape)
-        if isinstance(space, spaces.Box):
-            low = actions.new_tensor(space.low)
-            high = actions.new_tensor(space.high)
-            actions = low + (actions + 1) / 2 * (high - low) if self.policy.squash_output else actions
-            actions = th.minimum(th.maximum(actions, low), high)
-        return actions.to(getattr(th, space.dtype.name))
+        actions = actions.reshape(-1, *space.shape or ())
+        if isinstance(space, spaces.Box) and self.policy.squash_output:
+            # Asked of the policy, which may map [−1, 1] onto less than the space's bounds.
+            low, high = (actions.new_tensor(self.policy.unscale_action(np.full(space.shape, end))) for end in (-1, 1))
+            actions = low + (actions + 1) / 2 * (high - low)
+        elif isinstance(space, spaces.Box):
+            actions = actions.maximum(actions.new_tensor(space.low)).minimum(actions.new_tensor(space.high))
+        return actions.to(getattr(th, np.dtype(space.dtype).name))
+
+
+def _normalized_frame(frame: TensorObs, coordinates: Coordinates) -> TensorObs:
+    normalizer = coordinates.normalizer
+    parts = leaves(frame)
+    means = coordinates.untranspose(map_obs(lambda running: running.mean, normalizer.obs_rms))
+    variances = coordinates.untranspose(map_obs(lambda running: running.var, normalizer.obs_rms))
+    for key, mean in leaves(means).items():
+        values = _standardized(parts[key], mean, np.sqrt(leaves(variances)[key] + normalizer.epsilon))
+        parts[key] = values.clamp(-float(normalizer.clip_obs), float(normalizer.clip_obs))
+    return parts.get("", parts)
+
+
+def _stacked(space: spaces.Space, axis: int, *frames: th.Tensor) -> th.Tensor:
+    """VecFrameStack stores frames in its space's dtype, so in an integer Box it truncates normalised values."""
+    stacked = th.cat([frame.float() for frame in frames], axis)
+    dtype = np.dtype(space.dtype)
+    return stacked if dtype.kind == "f" else stacked.long().to(getattr(th, dtype.name))
 
 
 def _in_layout(part: th.Tensor, seen_space: spaces.Space) -> th.Tensor:
-    """The two shapes differ only where VecTransposeImage has been."""
+    """The two shapes differ only under VecTransposeImage."""
     return part if part.shape[1:] == seen_space.shape else part.permute(0, 3, 1, 2)
 
 

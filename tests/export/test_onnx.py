@@ -11,14 +11,19 @@ import numpy as np
 import pytest
 import torch as th
 from gymnasium import spaces
-from stable_baselines3 import PPO
-from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize, VecTransposeImage
+from stable_baselines3 import PPO, TD3
+from stable_baselines3.common.torch_layers import FlattenExtractor
+from stable_baselines3.common.vec_env import VecEnvWrapper, VecFrameStack, VecNormalize, VecTransposeImage
+from stable_baselines3.td3.policies import TD3Policy
 
 from sb3_adversarial import ContextWrapper, Demonstrations, LearnedReward, behavior_clone, export_onnx
 from sb3_adversarial.cli.main import main
+from sb3_adversarial.core.coordinates import Coordinates
 from sb3_adversarial.core.observations import leaves, take
+from sb3_adversarial.data.demonstrations import expert_data
 from sb3_adversarial.discriminators.catalog import BUILT_IN
 from sb3_adversarial.presets.base import extractor_kwargs
+from sb3_adversarial.sb3.density import PolicyDensity
 from tests.tasks import (
     DISCRETE_ONLY,
     OFF_POLICY,
@@ -147,6 +152,103 @@ def test_wrappers_in_any_order(space, wrap):
     assert_acts_alike(model, model.get_env())
 
 
+class Sensors(Noise):
+    """Two binary sensors, which are often both off."""
+
+    def __init__(self, dtype=np.float32):
+        super().__init__(spaces.Box(0, 1, (2,), dtype))
+        self._source = spaces.Box(0, 1, (2,), np.int8)
+
+
+def stacked_sensors(dtype):
+    normalized = VecNormalize(vec(Sensors, 1, dtype=dtype), training=False)
+    normalized.obs_rms.update(np.float64([[0.6, 0.3], [0.9, 0.7]]))
+    return VecFrameStack(normalized, 3)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int64])
+@pytest.mark.parametrize("steps", [0, 16])
+def test_an_observation_of_zeros_is_not_taken_for_padding(dtype, steps):
+    model = lively(tiny_model("PPO", env := stacked_sensors(dtype)))
+    policy = Exported(model.learn(steps) if steps else model)
+    played = Demonstrations.record(model, env, 10, seed=1)
+    found = played.transitions()
+    episode_step = np.concatenate([np.arange(length) for length in played.episode_lengths])
+    assert policy.names == ["obs", "episode_step"] and (episode_step[~found.obs[:, :2].any(1)] >= 2).any()
+    assert_close(policy(obs=found.obs, episode_step=episode_step), found.actions)
+    on_the_plain_env = Demonstrations.record(model, Sensors(dtype), 10, seed=1)
+    assert_close(on_the_plain_env.transitions().actions, found.actions)
+
+
+def test_nor_is_it_in_training():
+    model = lively(tiny_model("PPO", env := stacked_sensors(np.float32), n_steps=32, learning_rate=0))
+    expert = Demonstrations.record(model, Sensors(), 10, seed=1)
+    density = PolicyDensity(model.policy, Coordinates(env), use_masks=False)
+    shown = expert_data(expert, env).take(np.arange(expert.transitions().actions.shape[0]))
+    with th.no_grad():
+        modes = model.policy._predict(density.tensors(shown.obs, shown.episode_steps), deterministic=True)
+    assert_close(modes.numpy().clip(-0.5, 2), shown.actions)
+    model.learn(32, callback := tiny_callback("AIRL", expert))
+    steps = callback._state.adversary.history.take(np.arange(32))
+    assert_close(density.tensors(steps.obs, steps.episode_steps).numpy(), model.rollout_buffer.observations)
+
+
+def test_an_action_in_an_integer_box_is_not_rounded():
+    model = tiny_model("PPO", env := Noise(action_space=spaces.Box(0, 3, (1,), np.int64)))
+    th.nn.init.zeros_(model.policy.action_net.weight)
+    th.nn.init.constant_(model.policy.action_net.bias, 1.95)
+    action = Exported(model)(obs=(obs := np.ones((1, 3), np.float32)))
+    assert action.item() == pytest.approx(1.95)
+    reward = learned_reward(env)
+    assert_close(Exported(reward)(obs=obs, action=action), reward(obs, action))
+
+
+class Centred(FlattenExtractor):
+    def forward(self, obs):
+        return ((obs - 1e6) * 1e3).clamp(-1, 1).float()
+
+
+class OwnUnits(TD3Policy):
+    """Reads float64 observations itself, and acts in a tenth of the space's range."""
+
+    def _predict(self, obs, deterministic=False):
+        return self.actor.mu(self.actor.features_extractor(obs))
+
+    def unscale_action(self, scaled_action):
+        return 0.5 + 0.125 * scaled_action
+
+
+def test_a_policy_with_units_of_its_own():
+    kwargs = {"net_arch": [8], "features_extractor_class": Centred}
+    model = TD3(OwnUnits, Noise(FINE), buffer_size=9, policy_kwargs=kwargs, seed=0, device="cpu")
+    assert_acts_alike(lively(model), Noise(FINE))
+
+
+class Doubled(VecEnvWrapper):
+    def reset(self):
+        return 2 * self.venv.reset()
+
+    def step_wait(self):
+        obs, *rest = self.venv.step_wait()
+        return 2 * obs, *rest
+
+
+def test_a_policy_is_played_against_its_file(tmp_path):
+    with pytest.raises(ValueError, match=r"disagree on action.*inside VecNormalize"):
+        export_onnx(lively(tiny_model("PPO", Doubled(VecNormalize(vec(Noise))))), "policy.onnx")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_loaded_reward_is_checked_where_its_run_was():
+    def features(obs):
+        """The branch is taken on real observations, and never on the random ones, which stay below 2."""
+        return obs * (2 if obs.max() > 3 else 1)
+
+    learned_reward(Noise(), features=features).save("reward.zip")
+    with pytest.raises(ValueError, match="disagree on reward"):
+        export_onnx(LearnedReward.load("reward.zip", custom_objects={"features": features}), "reward.onnx")
+
+
 def test_a_recurrent_policy_carries_its_state():
     model = lively(tiny_model("RecurrentPPO", Noise(), policy_kwargs={"n_lstm_layers": 3}))
     episode = Demonstrations.record(model, Noise(), 3, seed=0).select(2).transitions()
@@ -182,6 +284,7 @@ def test_the_model_is_left_as_it_was():
     model.policy.set_training_mode(True)
     streams = th.get_rng_state(), model.action_space.np_random.bit_generator.state
     export_onnx(model, "policy.onnx")
+    assert sum(map(len, model.get_env().get_attr("log"))) == 16
     assert model.actor.training and not model.critic_target.training
     assert (streams[0] == th.get_rng_state()).all() and streams[1] == model.action_space.np_random.bit_generator.state
     model.learn(16).save("model.zip")
@@ -206,7 +309,7 @@ def learned_reward(env, discriminator="GAIL", **kwargs):
     return callback.reward
 
 
-def assert_pays_alike(reward, env, exported=None):
+def assert_rewards_alike(reward, env, exported=None):
     steps, exported = random_demonstrations(env, 8).transitions(), exported or Exported(reward)
     if isinstance(env.action_space, spaces.Box):
         steps.actions *= 2  # Some are then out of bounds.
@@ -220,7 +323,7 @@ def assert_pays_alike(reward, env, exported=None):
 
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_every_discriminator(name):
-    assert_pays_alike(learned_reward(Noise(), name), Noise())
+    assert_rewards_alike(learned_reward(Noise(), name), Noise())
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning:sb3_adversarial")
@@ -230,7 +333,7 @@ def test_a_reward_in_every_space(kind):
     reward = learned_reward(env, inputs=["obs", "action", "next_obs"])
     if kind in ("awkward", "float64"):
         assert reward.to_torch()[0].obs_encoder.parts[0].conditioner.origin[0] > 0
-    assert_pays_alike(reward, env)
+    assert_rewards_alike(reward, env)
 
 
 @pytest.mark.parametrize(
@@ -245,10 +348,10 @@ def test_a_reward_in_every_space(kind):
     ],
 )
 def test_a_reward_takes_only_what_it_reads(space, kwargs, names):
-    assert assert_pays_alike(learned_reward(Noise(space), **kwargs), Noise(space)).names == names
+    assert assert_rewards_alike(learned_reward(Noise(space), **kwargs), Noise(space)).names == names
 
 
-def test_a_fitted_reward_also_says_what_ending_is_worth_in_each_state():
+def test_a_fitted_reward_also_gives_what_ending_is_worth_in_each_state():
     ended = random_demonstrations(Noise(), 12)
     ended = ended.select(ended.episode_lengths < 5)
     tiny_model("PPO", Noise()).learn(16, callback := tiny_callback("GAIL", ended))
@@ -261,8 +364,8 @@ def test_a_fitted_reward_also_says_what_ending_is_worth_in_each_state():
 
 def test_the_shaped_form_takes_terminations():
     reward = learned_reward(Noise(), "AIRL", inputs=["obs"])
-    assert assert_pays_alike(reward, Noise()).names == ["obs"]
-    assert assert_pays_alike(reward.shaped(), Noise()).names == ["obs", "next_obs", "terminated"]
+    assert assert_rewards_alike(reward, Noise()).names == ["obs"]
+    assert assert_rewards_alike(reward.shaped(), Noise()).names == ["obs", "next_obs", "terminated"]
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning:sb3_adversarial")
@@ -306,7 +409,7 @@ def test_a_run_folder_with_and_without_its_checkpoints(flags, capsys):
         assert main(["export", "run"]) == 0
         assert "policy.onnx: obs float[batch, 3] -> action float[batch, 1]" in capsys.readouterr().out
         assert_close(Exported("run/policy.onnx")(obs=played.obs), played.actions)
-        assert_pays_alike(LearnedReward.load("run/reward.zip"), env, Exported("run/reward.onnx"))
+        assert_rewards_alike(LearnedReward.load("run/reward.zip"), env, Exported("run/reward.onnx"))
         shutil.rmtree("run/checkpoints", ignore_errors=True)
 
 

@@ -102,6 +102,7 @@ class OnPolicyLearner(Learner):
             next_obs=next_obs,
             terminated=terminated,
             action_masks=None if masks is None else masks.reshape(len(terminated), -1).astype(bool),
+            episode_steps=self.coordinates.episode_steps(buffer.observations),
         )
 
     def relabel(self, terms: list[UpdateTerm]) -> None:

@@ -22,7 +22,8 @@ class ReplayReader:
         """From the buffer's own layout, in which Box actions are scaled to [−1, 1]."""
         space = self.coordinates.observation_space
         action_space = self.model.action_space
-        obs, next_obs = (as_batch(self.coordinates.untranspose(x), space) for x in (obs, next_obs))
+        obs = as_batch(self.coordinates.untranspose(obs), space)
+        next_obs = as_batch(self.coordinates.untranspose(next_obs), space)
         actions = as_batch(actions, action_space)
         if isinstance(action_space, spaces.Box):
             actions = self.model.policy.unscale_action(actions)
