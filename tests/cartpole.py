@@ -4,6 +4,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+from stable_baselines3.common.vec_env import DummyVecEnv
 
 from sb3_adversarial import Demonstrations
 
@@ -43,12 +44,18 @@ def n_impossible(demonstrations: Demonstrations):
 
 
 def vector_log(seed, n_envs, mode, steps=80):
-    """Arrays of shape (time, env, ...), from Gymnasium's own vector environment."""
-    env = gym.vector.SyncVectorEnv([lambda: gym.make("CartPole-v1")] * n_envs, autoreset_mode=mode)
-    rng, obs, rows = np.random.default_rng(seed), env.reset(seed=seed)[0], []
+    """Arrays of shape (time, env, ...). Gymnasium's vector environment resets a step later, and SB3's in the same."""
+    makers = [lambda: gym.make("CartPole-v1")] * n_envs
+    if mode == "NextStep":
+        env = gym.vector.SyncVectorEnv(makers)
+        obs = env.reset(seed=seed)[0]
+    else:
+        (env := DummyVecEnv(makers)).seed(seed)
+        obs = env.reset()
+    rng, rows = np.random.default_rng(seed), []
     for _ in range(steps):
-        next_obs, rewards, terminated, truncated, _ = env.step(actions := rng.integers(2, size=n_envs))
-        rows.append((obs, actions, rewards, next_obs, terminated, truncated))
+        next_obs, rewards, terminated, *_ = env.step(actions := rng.integers(2, size=n_envs))
+        rows.append((obs, actions, rewards, next_obs, terminated, np.zeros(n_envs, bool)))
         obs = next_obs
     names = ("obs", "actions", "rewards", "next_obs", "terminated", "truncated")
     return dict(zip(names, map(np.array, zip(*rows, strict=True)), strict=True))

@@ -148,7 +148,7 @@ class FinalObservations:
         is_environments_own = self._is_sb3s
         if self._in_process is not None and (array := self._in_process.buf_infos[index].get(TERMINAL)) is not None:
             self._held = array, stack([array])
-            firsts = self._in_process.buf_obs
+            firsts: dict = self._in_process.buf_obs
             is_environments_own |= all(
                 np.allclose(part, firsts[key or None][index]) for key, part in leaves(array).items()
             )

@@ -29,7 +29,8 @@ def _reshaped(values: np.ndarray, space: spaces.Space) -> np.ndarray | None:
 
 
 def fits(observations: Obs, space: spaces.Space) -> bool:
-    parts, subspaces = leaves(observations), leaves(space)
+    parts = leaves(observations)
+    subspaces = leaves(space)
     return parts.keys() == subspaces.keys() and all(_reshaped(parts[key], subspaces[key]) is not None for key in parts)
 
 

@@ -2,10 +2,12 @@
 
 import numpy as np
 
-from sb3_adversarial.core.observations import Obs, leaves
+from sb3_adversarial.core.observations import Obs, Rows, leaves
 from sb3_adversarial.data.episodes import Episodes
-from sb3_adversarial.data.storage import row_bytes
+from sb3_adversarial.data.storage import pieces, row_bytes
 
+#: A step whose size in ``jump_sizes`` is below this is no reset.
+ORDINARY_JUMP = 3
 _MOST_ROWS = 10_000
 _MOST_BYTES = 2**25
 _MOST_FEATURES = 64
@@ -19,63 +21,131 @@ def sample_size(observations: Obs) -> int:
     return int(np.clip(_MOST_BYTES // max(sum(map(row_bytes, leaves(observations).values())), 1), 64, _MOST_ROWS))
 
 
-def features(observations: Obs, rows: np.ndarray) -> np.ndarray:
-    """A few numbers for each of ``rows``, near each other where the observations are, in units of their spread."""
+def _reduced(part: np.ndarray) -> np.ndarray:
+    values = part.reshape(len(part), -1)
+    if part.ndim > 2 and values.shape[1] > _MOST_FEATURES:
+        # Most single pixels never change, but a random mixture of them does.
+        pixels = values[:, :: values.shape[1] // _MOST_PIXELS | 1]
+        return pixels @ np.random.default_rng(0).standard_normal((pixels.shape[1], 16), np.float32)
+    return values[:, :_MOST_FEATURES]
+
+
+def features(observations: Obs, rows: np.ndarray, one_hot: bool = False) -> np.ndarray:
+    """A few numbers for each of ``rows``, near each other where the observations are, in units of their spread.
+
+    :param one_hot: Whether to encode discrete states. Otherwise they are left out, as their numbers have no order.
+    """
     columns = [np.zeros((len(rows), 0))]
     for part in leaves(observations).values():
-        if part.dtype.kind not in "biuf" or (part.ndim == 1 and part.dtype.kind != "f"):
-            continue  # Neighbouring numbers of discrete states are not alike.
-        values = part[rows].reshape(len(rows), -1)
-        if part.ndim > 2 and values.shape[1] > _MOST_FEATURES:
-            # Most single pixels never change, but a random mixture of them does.
-            pixels = values[:, :: values.shape[1] // _MOST_PIXELS | 1]
-            values = pixels @ np.random.default_rng(0).standard_normal((pixels.shape[1], 16), np.float32)
-        columns.append(values[:, :_MOST_FEATURES])
+        if part.dtype.kind == "f" or part.ndim > 1:
+            columns.append(np.concatenate([_reduced(part[rows[piece]]) for piece in pieces(part, len(rows))]))
+        elif one_hot:
+            states, counts = np.unique(part[rows], return_counts=True)
+            columns.append(part[rows, None] == states[np.argsort(-counts)[:_MOST_FEATURES]])
     joined = np.nan_to_num(np.hstack(columns), posinf=0, neginf=0)
     joined = joined[:, (joined != joined[:1]).any(axis=0)]
     return (joined - joined.mean(axis=0)) / joined.std(axis=0)
 
 
-def jump_sizes(values: np.ndarray, ordinary: np.ndarray) -> np.ndarray | None:
-    """How far each row is from the next, where a large ordinary step is 1. ``None`` if nothing changes smoothly.
+def _residuals(targets: np.ndarray, *inputs: np.ndarray, fitted: Rows = slice(None)) -> np.ndarray:
+    design = np.hstack([*inputs, np.ones((len(targets), 1))])
+    return targets - design @ np.linalg.lstsq(design[fitted], targets[fitted], rcond=None)[0]
 
-    :param ordinary: For each row but the last, whether the next is surely its successor.
+
+def _unexplained(targets: np.ndarray, *inputs: np.ndarray) -> float:
+    """The share of the variance of ``targets`` that a linear fit leaves."""
+    return float(np.mean(_residuals(targets, *inputs).var(axis=0) / np.maximum(targets.var(axis=0), 1e-18)))
+
+
+def jump_sizes(values: np.ndarray, ordinary: np.ndarray) -> np.ndarray | None:
+    """How far each next row is from its linear prediction, where a large ordinary error is 1.
+
+    ``None`` if no feature can be predicted.
+
+    :param ordinary: For each row but the last, whether the next is thought to be its successor.
     """
-    steps = np.abs(np.diff(values, axis=0))
     if ordinary.sum() < 10 or not values.shape[1]:
         return None
-    typical, large = np.quantile(steps[ordinary], (0.5, 0.9), axis=0)
-    smooth = (typical < 0.35) & (large > 0)
-    return (steps[:, smooth] / large[smooth]).max(axis=1) if smooth.any() else None
+    inputs = [values[:-1]] if ordinary.sum() > 5 * values.shape[1] else []
+    fitted = ordinary
+    for _ in range(2):  # The second fit leaves out the jumps that the first has found.
+        errors = np.abs(_residuals(np.diff(values, axis=0), *inputs, fitted=fitted))
+        typical, large = np.quantile(errors[ordinary], (0.5, 0.9), axis=0)
+        if not (predictable := typical < 0.35).any():
+            return None
+        # A contact moves a few features, and a reset most of them.
+        sizes = np.quantile(errors[:, predictable] / np.maximum(large[predictable], 0.01), 0.75, axis=1)
+        fitted = ordinary & (sizes < ORDINARY_JUMP)
+    return sizes
 
 
-def roughness(grid: np.ndarray) -> float:
-    """For ``(a, b, features)``: about 1 if the order along the first axis means nothing, and far less if it is time."""
-    neighbours = np.abs(np.diff(grid, axis=0)).mean(axis=(0, 1))
-    # The mean distance between any two, from their sorted order.
-    count = len(grid)
-    weights = (2 * np.arange(count) - count + 1) / (count * (count - 1) / 2)
-    any_two = np.tensordot(weights, np.sort(grid, axis=0), 1).mean(axis=0)
-    varies = any_two > 1e-4  # Less is rounding.
-    return float(np.quantile(neighbours[varies] / any_two[varies], 0.25)) if varies.any() else 1.0
+def order_score(grid: np.ndarray) -> float:
+    """A permutation test of whether the first axis of ``(a, b, features)`` is time, in standard deviations.
+
+    Along time, a row predicts the next better than in a shuffled order. Episodes or environments have no order.
+    """
+    grid = grid[..., : min(grid.shape[0] * grid.shape[1] // 10, 24)]
+    if not grid.size or len(grid) < 3:
+        return 0.0
+
+    def log_error(order: np.ndarray) -> float:
+        earlier, later = (grid[rows].reshape(-1, grid.shape[2]) for rows in (order[:-1], order[1:]))
+        return float(np.log(_residuals(later, earlier).var(axis=0) + 1e-3).mean())
+
+    rng = np.random.default_rng(0)
+    shuffled = [log_error(rng.permutation(len(grid))) for _ in range(16)]
+    return float((np.mean(shuffled) - log_error(np.arange(len(grid)))) / (np.std(shuffled) + 0.005))
 
 
-def unexplained(targets: np.ndarray, *inputs: np.ndarray) -> float:
-    """The share of the variance of ``targets`` that a linear fit leaves."""
-    design = np.hstack([*inputs, np.ones((len(targets), 1))])
-    residuals = targets - design @ np.linalg.lstsq(design, targets, rcond=None)[0]
-    return float(np.mean(residuals.var(axis=0) / np.maximum(targets.var(axis=0), 1e-18)))
+def reset_offset(observations: Obs, rows: np.ndarray, ends: np.ndarray, run_starts: np.ndarray) -> int | None:
+    """How many rows after its flag an episode's last observation stands: -1, 0 or 1. ``None`` if that is unclear.
+
+    :param rows: The row in ``observations`` of each step; ``ends`` and ``run_starts`` are masks of those steps.
+    """
+    count = min(len(rows), sample_size(observations))
+    linked = ~run_starts[1:count]
+    flags = np.flatnonzero(ends[1 : count - 2]) + 1
+    flags = flags[linked[flags - 1] & linked[flags] & linked[flags + 1]]
+    if not len(flags):
+        return None
+    values = features(observations, rows[:count], one_hot=True)
+    start = values[run_starts[:count]].mean(axis=0)
+    from_start = np.array([np.linalg.norm(values[flags + offset] - start, axis=1).mean() for offset in (-1, 0, 1, 2)])
+    nearest, runner_up = np.argsort(from_start)[:2]
+    if nearest > 0 and from_start[nearest] < 0.5 * from_start[runner_up]:
+        return int(nearest) - 2
+    near_flag = np.convolve(ends[:count], np.ones(3))[1:count] > 0
+    if (sizes := jump_sizes(features(observations, rows[:count]), linked & ~near_flag)) is None:
+        return None
+    for offset in (-1, 1):
+        if (sizes[flags + offset] > 2 * np.maximum(sizes[flags], 1)).mean() > 0.6:
+            return offset
+    return 0 if np.median(sizes[flags]) > ORDINARY_JUMP else None
 
 
 class _Sample:
-    """The first observations, and which of them the next row follows in one episode."""
+    """The first ``count`` observations, and which of them the next row follows in one episode."""
 
-    def __init__(self, episodes: Episodes):
-        count = min(int(episodes.obs_lengths.sum()), sample_size(episodes.observations))
+    def __init__(self, episodes: Episodes, count: int | None = None):
+        count = min(int(episodes.obs_lengths.sum()), count or sample_size(episodes.observations))
         self.values = features(episodes.observations, np.arange(count))
         self.episode = np.searchsorted(episodes.first_obs_rows, np.arange(count), side="right") - 1
         self.step = np.arange(count) - episodes.first_obs_rows[self.episode]
         self.linked = np.diff(self.episode) == 0
+        self.jumps = jump_sizes(self.values, self.linked)
+
+    def resets(self) -> np.ndarray:
+        """The rows after which the observation jumps as at a reset."""
+        if (sizes := self.jumps) is None:
+            return np.zeros(0, int)
+        beside = np.pad(sizes * self.linked, 1)
+        rows = np.flatnonzero(self.linked & (sizes > 4) & (sizes > 2.5 * beside[:-2]) & (sizes > 1.5 * beside[2:]))
+        # A collision is a jump too, but it does not lead back to where episodes start.
+        start = np.median(self.values[self.step == 0], axis=0)
+        before, after = (np.linalg.norm(self.values[rows + offset] - start, axis=1) for offset in (0, 1))
+        steps = np.abs(np.diff(self.values, axis=0))
+        everything_jumps = (steps[rows] > 4 * np.quantile(steps[self.linked], 0.9, axis=0)).mean(axis=1) > 0.6
+        return rows[(after < 0.4 * before) | (everything_jumps & (sizes[rows] > 10))]
 
     def distances(self, lag: int) -> np.ndarray | None:
         """For each feature, the median change over ``lag`` rows of one episode."""
@@ -89,9 +159,9 @@ def _interleaving(sample: _Sample) -> str | None:
     neighbours = sample.distances(1)
     if neighbours is None or not (varies := neighbours > 0).any() or neighbours[varies].min() < 0.15:
         return None
-    # A fast gait or a chattering controller repeats itself too, but each row foretells the next, or its positions.
+    # A fast gait or a chattering controller repeats itself too, but each row predicts the next, at least in part.
     rows = np.flatnonzero(sample.linked)
-    left = [unexplained(column[:, None], sample.values[rows]) for column in sample.values[rows + 1].T[varies]]
+    left = [_unexplained(column[:, None], sample.values[rows]) for column in sample.values[rows + 1].T[varies]]
     if np.mean(left) < 0.3 or min(left) < 0.01:
         return None
     for lag in range(2, _MOST_ENVIRONMENTS + 1):
@@ -108,29 +178,34 @@ def _interleaving(sample: _Sample) -> str | None:
     return None
 
 
+def reset_rows(episodes: Episodes) -> np.ndarray:
+    """Of all the observations, the rows after which an episode was reset with no mark."""
+    return _Sample(episodes, int(episodes.obs_lengths.sum())).resets()
+
+
+def final_jumps(episodes: Episodes, chosen: np.ndarray) -> np.ndarray | None:
+    """The ``jump_sizes`` of the last step of each chosen episode. Those must have a final observation."""
+    finals = (episodes.first_obs_rows + episodes.lengths)[chosen]
+    sample = np.arange(min(episodes.obs_lengths.sum(), sample_size(episodes.observations)))
+    rows = np.append(sample, np.stack([finals - 1, finals], axis=1))
+    ordinary = ~np.isin(rows[1:], [*episodes.first_obs_rows, *finals]) & (np.arange(1, len(rows)) < len(sample))
+    sizes = jump_sizes(features(episodes.observations, rows), ordinary)
+    return None if sizes is None else sizes[len(sample) :: 2]
+
+
 def _resets(sample: _Sample) -> str | None:
-    if (sizes := jump_sizes(sample.values, sample.linked)) is None:
-        return None
-    beside = np.pad(sizes * sample.linked, 1)
-    rows = np.flatnonzero(sample.linked & (sizes > 4) & (sizes > 2.5 * beside[:-2]) & (sizes > 1.5 * beside[2:]))
-    # A collision is a jump too, but it does not lead back to where episodes start.
-    start = np.median(sample.values[sample.step == 0], axis=0)
-    before, after = (np.linalg.norm(sample.values[rows + offset] - start, axis=1) for offset in (0, 1))
-    steps = np.abs(np.diff(sample.values, axis=0))
-    everything_jumps = (steps[rows] > 4 * np.quantile(steps[sample.linked], 0.9, axis=0)).mean(axis=1) > 0.6
-    rows = rows[(after < 0.4 * before) | (everything_jumps & (sizes[rows] > 10))]
+    rows = sample.resets()
     if len(rows) < max(2, (sample.episode[-1] + 1) / 2):
         return None
     return (
         f"At {len(rows)} of the first {sample.linked.sum()} steps the observation jumps as at a reset, first after "
-        f"step {sample.step[rows[0]]} of episode {sample.episode[rows[0]]}. Mark every end (dones=..., "
-        "episode_length=...); pass episode_starts=... for a flag on first rows, or filler_rows=True for a row that "
-        "follows each end."
+        f"step {sample.step[rows[0]]} of episode {sample.episode[rows[0]]}. Pass cut_at_resets=True to cut "
+        "there, episode_starts=... for a flag on first rows, or filler_rows=True for a row that follows each end."
     )
 
 
 def _shifted_actions(sample: _Sample, episodes: Episodes) -> str | None:
-    if episodes.actions is None or jump_sizes(sample.values, sample.linked) is None:
+    if episodes.actions is None or sample.jumps is None:
         return None
     rows = np.flatnonzero((sample.step > 0) & (sample.step < episodes.lengths[sample.episode] - 1))
     rows = rows[rows < len(sample.values) - 1][:3000]
@@ -140,13 +215,13 @@ def _shifted_actions(sample: _Sample, episodes: Episodes) -> str | None:
     actions = {shift: episodes.actions[steps + shift].reshape(len(rows), -1).astype(float) for shift in (-1, 0, 1)}
     obs = sample.values[rows]
     change = sample.values[rows + 1] - sample.values[rows]
-    if unexplained(obs + change, obs) > 0.8:  # The next observation is drawn afresh, and the next action tells of it.
+    if _unexplained(obs + change, obs) > 0.8:  # Independent observations would be predicted best by the next action.
         return None
     momentum = obs - sample.values[rows - 1]  # Where speeds are not observed, it would pass for the previous action.
-    left = {shift: unexplained(change, obs, momentum, shifted) for shift, shifted in actions.items()}
+    left = {shift: _unexplained(change, obs, momentum, shifted) for shift, shifted in actions.items()}
     best = min(left, key=left.__getitem__)
-    # Under a linear policy, the next action gives the next observation away.
-    if left[0] < 1e-3 or left[best] > 0.5 * left[0] or unexplained(actions[0], obs) < 0.05:
+    # Under a linear policy, the next action is a function of the next observation, and so predicts it.
+    if left[0] < 1e-3 or left[best] > 0.5 * left[0] or _unexplained(actions[0], obs) < 0.05:
         return None
     return (
         f"The change from each observation to the next follows the action of the {'next' if best > 0 else 'previous'} "

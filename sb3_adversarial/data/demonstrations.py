@@ -5,8 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
+import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
@@ -15,16 +17,18 @@ from sb3_adversarial.core.archive import PathLike
 from sb3_adversarial.core.observations import leaves, map_obs, take
 from sb3_adversarial.core.transitions import Transitions
 from sb3_adversarial.core.vec_envs import as_vec_env
-from sb3_adversarial.data import continuity, storage
-from sb3_adversarial.data.episodes import NAMED_COLUMNS, Episodes, as_contexts, infer_terminations, join_episodes
+from sb3_adversarial.data import continuity, minari_export, storage
+from sb3_adversarial.data.episodes import NAMED_COLUMNS, Episodes, as_contexts, join_episodes
 from sb3_adversarial.data.expert import ExpertData
 from sb3_adversarial.data.loading import Loaded, read_source
-from sb3_adversarial.data.loading.formats import minari_dataset, native
+from sb3_adversarial.data.loading.formats import native
 from sb3_adversarial.data.loading.hints import Hints
-from sb3_adversarial.data.loading.steps import Steps, leaked_resets
 from sb3_adversarial.data.names import checked_names
 from sb3_adversarial.data.replay import replay
+from sb3_adversarial.data.steps import Steps, as_arrays
+from sb3_adversarial.data.terminations import infer_terminations
 
+Arrays: TypeAlias = ArrayLike | Mapping[str, ArrayLike]
 _MOST_NOTES = 12
 _MOST_NAMES = 24
 
@@ -42,7 +46,7 @@ class Demonstrations:
         self._format = source_format
 
     @classmethod
-    def load(cls, source: Any, **hints: Any) -> "Demonstrations":
+    def load(cls, source: "DemonstrationSource", **hints: object) -> "Demonstrations":
         """Read any supported format, recognised by its content.
 
         :param source: A file, a folder, a list of either, a mapping of arrays, a DataFrame, a list of steps or of
@@ -56,16 +60,16 @@ class Demonstrations:
     @classmethod
     def from_arrays(
         cls,
-        observations: Any,
-        actions: Any = None,
+        observations: Arrays,
+        actions: ArrayLike | None = None,
         *,
-        next_observations: Any = None,
-        terminals: Any = None,
-        timeouts: Any = None,
-        episode_starts: Any = None,
-        rewards: Any = None,
-        action_masks: Any = None,
-        contexts: Any = None,
+        next_observations: Arrays | None = None,
+        terminals: ArrayLike | None = None,
+        timeouts: ArrayLike | None = None,
+        episode_starts: ArrayLike | None = None,
+        rewards: ArrayLike | None = None,
+        action_masks: ArrayLike | None = None,
+        contexts: ArrayLike | None = None,
     ) -> "Demonstrations":
         """From flat arrays with one row a step. Observations may be a dict of such arrays.
 
@@ -73,23 +77,24 @@ class Demonstrations:
         :param timeouts: True where a step ended its episode without ending the task.
         :param contexts: A label or vector a step, constant within each episode.
         """
-        steps = Steps(
-            observations,
-            actions,
-            next_observations,
-            rewards,
-            terminals,
-            timeouts,
-            episode_starts=episode_starts,
-            action_masks=action_masks,
-            contexts=contexts,
-        )
+        given = {
+            "observations": observations,
+            "actions": actions,
+            "next_observations": next_observations,
+            "rewards": rewards,
+            "terminals": terminals,
+            "timeouts": timeouts,
+            "episode_starts": episode_starts,
+            "action_masks": action_masks,
+            "contexts": contexts,
+        }
+        steps = Steps(**{name: as_arrays(name, values) for name, values in given.items()})
         # Copies, so that the caller's arrays can be reused.
         copied = {name: map_obs(np.array, getattr(steps, name)) for name in ("actions", "rewards")}
         episodes = replace(infer_terminations(steps.to_episodes()), **copied)
         if next_observations is None:
             episodes = replace(episodes, observations=storage.gather(episodes.observations, episodes.obs_rows()))
-        if leaked := leaked_resets(episodes).sum():
+        if leaked := episodes.coinciding_ends().sum():
             episodes = episodes.noting(
                 f"In {leaked} episodes the last next observation equals the following episode's first. If the "
                 "environment had already reset, use info['terminal_observation'] there."
@@ -99,8 +104,8 @@ class Demonstrations:
     @classmethod
     def record(
         cls,
-        policy: Any,
-        env: Any,
+        policy: object,
+        env: gym.Env | str | VecEnv | gym.vector.VectorEnv,
         n_episodes: int,
         seed: int | None = None,
         *,
@@ -131,9 +136,9 @@ class Demonstrations:
         """Write one versioned .npz file, at exactly ``path``."""
         native.write(path, self._episodes)
 
-    def to_minari(self, dataset_id: str, env: Any) -> Any:
+    def to_minari(self, dataset_id: str, env: VecEnv | gym.Env | str) -> Any:
         """Create a local Minari dataset for ``env``, an environment or its id, and return it."""
-        return minari_dataset.write(self._episodes, dataset_id, env)
+        return minari_export.write(self._episodes, dataset_id, env)
 
     @property
     def has_actions(self) -> bool:
@@ -161,7 +166,7 @@ class Demonstrations:
 
     @property
     def successes(self) -> np.ndarray | None:
-        """Whether each episode ended with ``info["is_success"]``, or ``None`` if that was not recorded."""
+        """Whether each episode achieved the task, or ``None`` if that was not recorded."""
         return map_obs(np.copy, self._episodes.successes)
 
     @property
@@ -221,7 +226,7 @@ class Demonstrations:
             )
         return self.select(kept)
 
-    def with_contexts(self, contexts: Any) -> "Demonstrations":
+    def with_contexts(self, contexts: object) -> "Demonstrations":
         """Give each episode a label or a vector. A single label goes to all of them."""
         contexts = [contexts] * self.n_episodes if np.isscalar(contexts) else contexts
         return self._with(replace(self._episodes, contexts=as_contexts(contexts)))
@@ -236,7 +241,7 @@ class Demonstrations:
                 changes[attribute] = checked_names(role, names, getattr(self._episodes, role))
         return self._with(replace(self._episodes, **changes))
 
-    def check(self, env: Any) -> list[str]:
+    def check(self, env: VecEnv | gym.Env | str) -> list[str]:
         """Raise ``ValueError`` if they cannot be from ``env``; warn of, and return, whatever is suspicious."""
         expert = ExpertData(self._episodes, as_vec_env(env))
         expert.warn()
@@ -263,6 +268,8 @@ class Demonstrations:
             lines["returns"] = (
                 f"{returns.mean():.1f} ± {returns.std():.1f}, from {returns.min():.1f} to {returns.max():.1f}"
             )
+        if episodes.successes is not None:
+            lines["successes"] = f"{episodes.successes.sum()} of {self.n_episodes}"
         if episodes.contexts is not None:
             lines["contexts"] = f"{len(np.unique(episodes.contexts, axis=0))} different"
         notes = list(episodes.notes[:_MOST_NOTES])
@@ -293,7 +300,7 @@ class Demonstrations:
 
 
 def expert_data(demonstrations: Demonstrations, env: VecEnv, partial_space: spaces.Space | None = None) -> ExpertData:
-    """The form in which training reads them."""
+    """The demonstrations checked against ``env``, in the form in which training reads them."""
     return ExpertData(demonstrations._episodes, env, partial_space)
 
 
@@ -306,7 +313,11 @@ def examine(demonstrations: Demonstrations, env: VecEnv, env_name: str) -> list[
     expert = expert_data(demonstrations, env)
     in_summary = continuity.suspicions(demonstrations._episodes)
     lines = [f"suspicious: {message}" for message in expert.warnings if message not in in_summary]
-    return [*(lines or [f"check: they fit {env_name}"]), f"replay: {replay(expert.episodes, env)}"]
+    lines = lines or [f"check: they fit {env_name}"]
+    terminated = expert.episodes.terminated
+    if (terminated != demonstrations._episodes.terminated).any():
+        lines.append(f"ends: by the time limit of {env_name}, {terminated.sum()} of {len(terminated)} terminated")
+    return [*lines, f"replay: {replay(expert.episodes, env, env_name)}"]
 
 
 def fingerprint(demonstrations: Demonstrations) -> str:

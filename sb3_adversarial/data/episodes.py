@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sb3_adversarial.core.episode_ends import timed_out
-from sb3_adversarial.core.observations import Obs, leaves, n_rows, row_shapes, take
+from sb3_adversarial.core.observations import Obs, Rows, leaves, n_rows, row_shapes, rows_equal, take
 from sb3_adversarial.data import storage
 from sb3_adversarial.data.names import Names, column_order
 
@@ -35,7 +34,7 @@ def require_finite(name: str, values: Obs) -> None:
                 )
 
 
-def as_contexts(contexts: Any) -> np.ndarray:
+def as_contexts(contexts: object) -> np.ndarray:
     array = np.asarray(contexts)
     are_labels = array.ndim == 1 and array.dtype.kind in "biufU"
     are_vectors = array.ndim == 2 and array.dtype.kind in "biuf"
@@ -51,10 +50,10 @@ class Episodes:
     :param lengths: The steps of each episode.
     :param has_final: Whether the observation after its last step is there.
     :param terminated: Whether it ended the task, and was not timed out or cut off.
-    :param inferred: Whether ``terminated`` is a guess from its length.
+    :param inferred: Whether ``terminated`` is a guess from its length, which a time limit may yet correct.
     :param settled: Whether that guess has been made. It must not be made again on a subset of the episodes.
     :param used: The steps that subsampling has kept; ``None`` for all.
-    :param successes: Whether its last ``info`` had ``is_success`` set; ``None`` if that is not reported.
+    :param successes: Whether it achieved the task; ``None`` if that was not recorded.
     :param marked: False where the source does not say where episodes end, so that no row has a known successor.
     :param notes: What was inferred, for the user to read.
     :param observation_names: A name for each number in a flat observation, where the source's columns had names.
@@ -140,7 +139,7 @@ class Episodes:
                 "from_arrays episode_starts, terminals, timeouts or next_observations."
             )
 
-    def gather(self, obs_rows: np.ndarray, steps: np.ndarray, episodes: Any, **changes: Any) -> "Episodes":
+    def gather(self, obs_rows: np.ndarray, steps: np.ndarray, episodes: Rows, **changes: Any) -> "Episodes":
         """New episodes from the given rows of each kind of column."""
         columns = {name: take(getattr(self, name), steps) for name in STEP_COLUMNS}
         columns |= {name: take(getattr(self, name), episodes) for name in EPISODE_COLUMNS}
@@ -156,14 +155,22 @@ class Episodes:
         rows = ranges(self.first_obs_rows, self.lengths + has_final)
         return replace(self, observations=storage.gather(self.observations, rows), has_final=has_final)
 
-    def with_time_limit(self, time_limit: int) -> "Episodes":
-        """Correct guessed terminations, now that the environment's time limit is known."""
-        return replace(self, terminated=self.terminated & ~(self.inferred & timed_out(self.lengths, time_limit)))
+    def coinciding_ends(self) -> np.ndarray:
+        """The episodes whose final observation is the next one's first, as when it was taken after the reset."""
+        starts = self.first_obs_rows[1:]
+        coincide = np.zeros(len(self.lengths), bool)
+        # Discrete observations repeat by chance, and so do those of a system at rest.
+        if any(part.dtype.kind == "f" or part.ndim > 3 for part in leaves(self.observations).values()):
+            for piece in storage.pieces(self.observations, len(starts)):
+                first, final, before = (take(self.observations, starts[piece] - back) for back in (0, 1, 2))
+                coincide[piece] = rows_equal(final, first) & ~rows_equal(final, before)
+        return coincide & self.has_final
 
 
 def _in_column_order(part: Episodes, first: Episodes) -> Episodes:
     for role, attribute in NAMED_COLUMNS.items():
-        names, wanted = getattr(part, attribute), getattr(first, attribute)
+        names = getattr(part, attribute)
+        wanted = getattr(first, attribute)
         if names and wanted and (order := column_order(names, wanted)):
             reordered = storage.converted(getattr(part, role), partial(np.take, indices=order, axis=1))
             part = replace(part, **{role: reordered, attribute: wanted})
@@ -225,33 +232,3 @@ def one_episode(observations: Obs, terminated: bool | None, **columns: Any) -> E
         raise ValueError(f"An episode of {steps} steps needs {steps + 1} (or {steps}) observations, not {rows}.")
     flags = [np.array([flag]) for flag in (rows > steps, bool(terminated), terminated is None)]
     return Episodes(observations, np.array([steps]), flags[0], flags[1], flags[2], **columns)
-
-
-def _looks_like_a_time_limit(length: int) -> bool:
-    return length >= 50 and (length % 10 == 0 or length % 25 == 0 or length == 999 or length.bit_count() == 1)
-
-
-def infer_terminations(episodes: Episodes, time_limit: int | None = None) -> Episodes:
-    """Settle ambiguous ends: a time-out at the limit, or at a greatest length that several episodes share."""
-    if not episodes.inferred.any() or (episodes.settled and time_limit is None):
-        return episodes
-    # Those that are terminated already have a terminal flag, in a source with no flag for time-outs.
-    flagged = episodes.inferred & episodes.terminated
-    longest = int(episodes.lengths.max())
-    shared = timed_out(episodes.lengths)
-    time_outs = timed_out(episodes.lengths, time_limit)
-    if time_limit is None and not _looks_like_a_time_limit(longest):
-        time_outs &= ~flagged
-    settled = replace(episodes, terminated=np.where(episodes.inferred, ~time_outs, episodes.terminated), settled=True)
-    if (episodes.inferred & (time_outs | ~flagged)).any():
-        return settled.noting(
-            f"The source does not tell terminations from time-outs. By their lengths, "
-            f"{(episodes.inferred & time_outs).sum()} episodes timed out and {(episodes.inferred & ~time_outs).sum()} "
-            "terminated. Override with time_limit=N, ends='timeout' or ends='terminated'."
-        )
-    if time_limit is None and (flagged & shared).any():
-        return settled.noting(
-            f"{(flagged & shared).sum()} episodes are flagged terminal at the greatest length. If that is the time "
-            f"limit, pass time_limit={longest}."
-        )
-    return settled

@@ -16,6 +16,7 @@ from sb3_adversarial.data import continuity
 from sb3_adversarial.data.checks import conform, fits, without_one_hot
 from sb3_adversarial.data.episodes import Episodes
 from sb3_adversarial.data.storage import scattered_rows
+from sb3_adversarial.data.terminations import with_env_time_limit
 
 
 class ExpertData:
@@ -26,11 +27,18 @@ class ExpertData:
 
     def __init__(self, episodes: Episodes, env: VecEnv, partial_space: spaces.Space | None = None):
         coordinates = Coordinates(env)
-        space, stacking = coordinates.observation_space, coordinates.stacking
+        space = coordinates.observation_space
+        stacking = coordinates.stacking
         require_supported(space, env.action_space)
         frame_space = space if stacking is None else stacking.frame_space(space)
         episodes, self.warnings = without_one_hot(episodes, space)
         self.warnings += continuity.suspicions(episodes)
+        if episodes.successes is not None and not episodes.successes.all():
+            self.warnings.append(
+                f"{(~episodes.successes).sum()} of the {len(episodes.lengths)} demonstrations failed, by their own "
+                "record, and will be imitated like the others. To leave them out, load with the hint "
+                "successful_only=True (--hint successful_only=true)."
+            )
         self.context_code = env_attribute(env, "context_code")
         if not fits(episodes.observations, space) and not fits(episodes.observations, frame_space):
             episodes = self._with_contexts(episodes)
@@ -52,7 +60,7 @@ class ExpertData:
         episodes, found = conform(episodes, space, env.action_space, coordinates.has_users_normalizer)
         self.warnings += found
         if limit := time_limit(env):
-            episodes = episodes.with_time_limit(limit)
+            episodes = with_env_time_limit(episodes, limit)
         self.episodes = episodes
         self.episode_ids = np.repeat(np.arange(len(episodes.lengths)), episodes.lengths)
         self.termination_rate = float(episodes.terminated.sum() / episodes.n_steps)

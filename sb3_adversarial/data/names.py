@@ -1,13 +1,29 @@
-"""The names of observation and action dimensions, where a source's columns gave them."""
+"""The names of columns and of dimensions: comparing them, and showing them in messages."""
 
 import re
-from collections.abc import Sequence
+import reprlib
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from sb3_adversarial.core.observations import Nested, leaves
+from sb3_adversarial.core.observations import Obs, leaves
 
 Names = tuple[str, ...] | None
+_BRIEF = reprlib.Repr()
+_BRIEF.maxlist = _BRIEF.maxdict = 12
+_BRIEF.maxstring = _BRIEF.maxother = 50
+_BRIEF.maxlevel = 2
+
+
+def brief(value: object) -> str:
+    """``repr``, cut short enough for a message."""
+    return _BRIEF.repr(value)
+
+
+def unused_note(names: Iterable[str]) -> tuple[str, ...]:
+    """The note that lists all that a source holds and loading did not read, if there is any."""
+    listed = [name for name in dict.fromkeys(names) if name]
+    return (f"Not used: {listed}.",) if listed else ()
 
 
 def plain_name(name: object) -> str:
@@ -21,12 +37,12 @@ def fitting(names: Names, values: object) -> Names:
     return names if names and isinstance(values, np.ndarray) and values[0].size == len(names) else None
 
 
-def vector_parts(values: Nested) -> dict[str, np.ndarray]:
+def vector_parts(values: Obs) -> dict[str, np.ndarray]:
     """The parts of a batch that are not images, with each row flat."""
     return {key: part.reshape(len(part), -1) for key, part in leaves(values).items() if np.ndim(part) in (1, 2, 3)}
 
 
-def checked_names(role: str, names: Sequence[str], values: Nested) -> Names:
+def checked_names(role: str, names: Sequence[str], values: Obs) -> Names:
     count = sum(part.shape[1] for part in vector_parts(values).values())
     if isinstance(names, str) or len(names) != count or len(set(names)) != count or not all(names):
         raise ValueError(f"The {role} have {count} dimensions, so give {count} different names, not {names!r:.300}.")

@@ -9,7 +9,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from sb3_adversarial.core.observations import Nested, leaves, map_obs, row_shapes
+from sb3_adversarial.core.observations import Nested, Obs, Values, leaves, map_obs, row_shapes
 
 #: An array above this size stays on disk.
 IN_MEMORY_BYTES = 2**29
@@ -25,7 +25,7 @@ def row_bytes(array: Any) -> int:
     return math.prod(array.shape[1:]) * array.dtype.itemsize
 
 
-def pieces(values: Nested, count: int | None = None) -> Iterator[slice]:
+def pieces(values: Obs, count: int | None = None) -> Iterator[slice]:
     """Slices that cover the rows of ``values``, or ``count`` such rows, a few megabytes at a time."""
     parts = list(leaves(values).values())
     size = max(_PIECE_BYTES // max(sum(map(row_bytes, parts)), 1), 1)
@@ -80,7 +80,7 @@ class Collector:
         self._held = []
 
 
-def collect(batches: Iterable[Nested], name: str = "observations") -> Nested:
+def collect(batches: Iterable[Obs], name: str = "observations") -> Nested:
     """Join batches of rows, holding only one of them at a time if the whole is large."""
     collectors = None
     shapes = None
@@ -96,14 +96,14 @@ def collect(batches: Iterable[Nested], name: str = "observations") -> Nested:
     return map_obs(Collector.finish, collectors)
 
 
-def converted(array: Any, function: Callable[[Any], np.ndarray] = np.asarray) -> np.ndarray:
+def converted(array: Any, function: Callable[[np.ndarray], np.ndarray] = np.asarray) -> np.ndarray:
     """``function(array)``, for a function that treats each row alone, and any array that can be sliced."""
     if not array.shape or not is_large(array.shape[0] * row_bytes(array)):
         return function(array[...])
     return collect(function(array[piece]) for piece in pieces(array))
 
 
-def gather(values: Nested, rows: np.ndarray) -> Nested:
+def gather(values: Values, rows: np.ndarray) -> Values:
     """``values[rows]``, for an array of row numbers."""
 
     def gathered(part: np.ndarray) -> np.ndarray:
@@ -114,11 +114,11 @@ def gather(values: Nested, rows: np.ndarray) -> Nested:
     return map_obs(gathered, values)
 
 
-def scattered_rows(values: Nested, rows: np.ndarray) -> Nested:
+def scattered_rows(values: Obs, rows: np.ndarray) -> Obs:
     """``values[rows]`` for a batch. From disk, all rows are asked for at once, and none of their neighbours."""
 
     def fetched(part: np.ndarray) -> np.ndarray:
-        owner: Any = part
+        owner: object = part
         while isinstance(owner, np.ndarray):
             owner = owner.base
         if isinstance(owner, mmap.mmap) and hasattr(mmap, "MADV_WILLNEED") and part.strides[0] == row_bytes(part):

@@ -13,7 +13,7 @@ from sb3_adversarial.core.spaces import value_range
 NO_KEY = "none"
 COMMANDS = {
     "start": ("return", "button7"),
-    "discard": ("backspace", "button6"),
+    "discard": ("backspace", "back"),
     "finish": ("tab",),
     "slower": (",",),
     "faster": (".",),
@@ -37,7 +37,7 @@ _PAIRS = (
 _CHOICES = (_LEFT, _UP, _RIGHT, _DOWN, ("space", "button0"))
 
 
-def default_keys(space: Any, own: Mapping[tuple[Any, ...], Any]) -> dict[str, Any]:
+def default_keys(space: Any, own: Mapping[tuple, object]) -> dict[str, object]:
     """:param own: What the environment's ``get_keys_to_action`` gives, as in Atari."""
     named = {tuple(chr(key) if isinstance(key, int) else key for key in keys if key): x for keys, x in own.items()}
     if named and all(key.isascii() for keys in named for key in keys):  # Some still have the arrows' codes of SDL 1.
@@ -51,7 +51,7 @@ def default_keys(space: Any, own: Mapping[tuple[Any, ...], Any]) -> dict[str, An
         raise ValueError(f"{space} has too many actions for the default keys. Set your own, as in --key left=ACTION.")
     idle = np.clip(0, low, high) if isinstance(space, spaces.Box) else (low + high) // 2
     ends = np.where(np.isfinite(low), low, idle - 1), np.where(np.isfinite(high), high, idle + 1)
-    keys = {NO_KEY: idle}
+    keys: dict[str, object] = {NO_KEY: idle}
     for index, pair in zip(np.ndindex(space.shape), _PAIRS, strict=False):
         for names, end in zip(pair, ends, strict=True):
             action = np.array(idle)
@@ -65,7 +65,7 @@ class Controls:
     :param known_name: Gives a control's name as events spell it.
     """
 
-    def __init__(self, space: Any, keys: Mapping[str, Any], known_name: Callable[[str], str]):
+    def __init__(self, space: Any, keys: Mapping[str, object], known_name: Callable[[str], str]):
         self._space = space
         #: The command of each control that has one.
         self.commands: dict[str, str] = {}
@@ -80,6 +80,7 @@ class Controls:
             else:
                 raise ValueError(f"The command {meaning!r} takes one key, not {text!r}.")
         taken = {*self.commands, *(name for chord in self._actions for name in chord)}
+        taken |= {"back"} if "button6" in taken else set()  # They are one button on a pad that SDL knows.
         self.commands |= {name: command for command, names in COMMANDS.items() for name in names if name not in taken}
         if not {"start", "discard"} <= set(self.commands.values()):
             raise ValueError("No key is left to start or to discard an episode. Set one, as in --key f1=start.")
@@ -112,9 +113,9 @@ class Controls:
             rows.setdefault(command, []).append(name)
         return "\n".join(f"{meaning}: {' or '.join(names)}" for meaning, names in rows.items())
 
-    def _checked(self, key: str, value: Any) -> np.ndarray:
+    def _checked(self, key: str, value: object) -> np.ndarray:
         space = self._space
-        (low, high) = value_range(self._space)
+        low, high = value_range(space)
         try:
             exact = np.asarray(value, float).reshape(space.shape)
         except (TypeError, ValueError):
@@ -131,7 +132,7 @@ class Controls:
     def _unbound_action(self) -> np.ndarray:
         """Of a Discrete space, the first that has no key. Otherwise the nearest to zero."""
         space = self._space
-        (low, high) = value_range(self._space)
+        low, high = value_range(space)
         if isinstance(space, spaces.Discrete):
             free = set(range(low, high + 1)) - {int(action) for action in self._actions.values()}
             return np.array(min(free, default=low), space.dtype)

@@ -14,7 +14,7 @@ from sb3_adversarial.core.spaces import is_channels_last, is_image, require_supp
 from sb3_adversarial.data.demonstrations import Demonstrations
 from sb3_adversarial.data.episodes import one_episode
 from sb3_adversarial.recording.controls import COMMANDS, NO_KEY, Controls, default_keys
-from sb3_adversarial.recording.growing_file import GrowingFile
+from sb3_adversarial.recording.growing_file import GrowingFile, wrapper_attribute
 from sb3_adversarial.recording.window import CLOSED, Window
 
 _WAITING_FPS = 30
@@ -29,7 +29,7 @@ def record_human(
     n_episodes: int | None = None,
     seed: int | None = None,
     *,
-    keys: Mapping[str, Any] | None = None,
+    keys: Mapping[str, object] | None = None,
     speed: float = 1.0,
     append: bool = False,
 ) -> Demonstrations | None:
@@ -53,7 +53,7 @@ def record_human(
         cleanup.callback((window := Window()).close)
         controls = Controls(env.action_space, _with_defaults(keys or {}, env), window.known_name)
         print(controls, flush=True)
-        _Sitting(env, screen, window, controls, file, speed).play(file.n_episodes + wanted, seed)
+        _Sitting(env, screen, window, controls, file, speed).play(wanted, seed)
     return file.content
 
 
@@ -69,12 +69,12 @@ def make_watchable(env_id: str, kwargs: Mapping[str, Any]) -> gym.Env:
         raise ValueError(f"{env_id} does not take these arguments: {error}") from error
 
 
-def _with_defaults(keys: Mapping[str, Any], env: gym.Env) -> dict[str, Any]:
-    """One key with an action replaces all that have one by default."""
+def _with_defaults(keys: Mapping[str, object], env: gym.Env) -> dict[str, object]:
+    """Giving any key an action removes the default keys of all actions."""
     if any(key != NO_KEY and not (isinstance(x, str) and x in COMMANDS) for key, x in keys.items()):
         return dict(keys)
-    own = env.get_wrapper_attr("get_keys_to_action")() if env.has_wrapper_attr("get_keys_to_action") else {}
-    return default_keys(env.action_space, own) | dict(keys)
+    own_keys = wrapper_attribute(env, "get_keys_to_action") or dict
+    return default_keys(env.action_space, own_keys()) | dict(keys)
 
 
 class _Screen:
@@ -102,7 +102,7 @@ class _Attempt:
 
     def __init__(self, env: gym.Env, seed: int | None):
         self._env = env
-        self._has_masks = env.has_wrapper_attr("action_masks")
+        self._get_masks = wrapper_attribute(env, "action_masks")
         self.observations = [self._kept(env.reset(seed=seed)[0])]
         self.terminated = False
         self.is_over = False
@@ -111,8 +111,8 @@ class _Attempt:
         self._masks: list[np.ndarray] = []
 
     def step(self, action: np.ndarray) -> None:
-        if self._has_masks:
-            self._masks.append(np.array(self._env.get_wrapper_attr("action_masks")()))
+        if self._get_masks:
+            self._masks.append(np.array(self._get_masks()))
         obs, reward, self.terminated, truncated, _ = self._env.step(action.copy() if action.ndim else action.item())
         self.observations.append(self._kept(obs))
         self._actions.append(action)
@@ -121,7 +121,7 @@ class _Attempt:
 
     def demonstration(self) -> Demonstrations:
         columns = {"actions": stack(self._actions), "rewards": np.array(self.rewards, np.float32)}
-        columns |= {"action_masks": stack(self._masks)} if self._has_masks else {}
+        columns |= {"action_masks": stack(self._masks)} if self._masks else {}
         episode = one_episode(stack(self.observations), bool(self.terminated), **columns)
         return Demonstrations(episode.checked(), "recording")
 
@@ -141,24 +141,33 @@ class _Sitting:
         self._file = file
         self._speed = speed
         self._fps = env.metadata.get("render_fps") or _DEFAULT_FPS
-        self._can_undo = False
+        self._n_kept = 0
+        #: The episode that can still be taken back.
+        self._just_saved: Demonstrations | None = None
         self._news = ""
 
     def play(self, n_episodes: float, seed: int | None) -> None:
-        while self._file.n_episodes < n_episodes:
+        while self._n_kept < n_episodes:
             attempt = _Attempt(self._env, seed)
             seed = None
             if (ending := self._play_out(attempt)) == "quit":
                 if attempt.rewards:
                     self._tell("The unfinished episode was not saved.")
                 return
-            self._can_undo = ending == "finish"
-            if self._can_undo:
-                self._file.add(attempt.demonstration())
-                length, total = len(attempt.rewards), sum(attempt.rewards)
-                self._tell(f"Saved episode {self._file.n_episodes}: {length} steps, return {total:.1f}.")
-            else:
-                self._tell("Discarded.")
+            episode = attempt.demonstration()
+            if ending == "discard":
+                self._discard(episode, was_added=False)
+                continue
+            self._file.add(episode)
+            self._just_saved = episode
+            self._n_kept += 1
+            rewards = attempt.rewards
+            self._tell(f"Saved episode {self._file.n_episodes}: {len(rewards)} steps, return {sum(rewards):.1f}.")
+
+    def _discard(self, episode: Demonstrations, was_added: bool) -> None:
+        self._file.discard(episode, was_added)
+        self._just_saved = None
+        self._tell(f"Moved the {'last saved ' if was_added else ''}episode to {self._file.discarded_path.name}.")
 
     def _play_out(self, attempt: _Attempt) -> str:
         """Returns the command that ended it, which is "finish" if the environment did."""
@@ -173,11 +182,10 @@ class _Sitting:
                     is_running = not is_running
                 elif command in ("slower", "faster") and self._speed:
                     self._speed = max(self._speed * _SPEED_STEP ** (1 if command == "faster" else -1), _SLOWEST)
-                elif command == "discard" and self._can_undo and not attempt.rewards:
+                elif command == "discard" and self._just_saved is not None and not attempt.rewards:
                     # An episode that goes wrong often ends before the key can be pressed.
-                    self._tell(f"Discarded episode {self._file.n_episodes}.")
-                    self._file.undo()
-                    self._can_undo = False
+                    self._n_kept -= 1
+                    self._discard(self._just_saved, was_added=True)
                 elif command == "quit" or (command in ("discard", "finish") and attempt.rewards):
                     return command
             if is_running and (self._speed or any(map(self._controls.is_action_key, pressed))):

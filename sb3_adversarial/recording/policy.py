@@ -19,21 +19,16 @@ from sb3_adversarial.core.episode_ends import OVERWRITTEN, TERMINAL, TRUNCATED, 
 from sb3_adversarial.core.observations import Obs, map_obs, space_shapes, stack, take
 from sb3_adversarial.core.spaces import require_supported
 from sb3_adversarial.core.vec_envs import as_vec_env, time_limit
-from sb3_adversarial.data.episodes import Episodes, infer_terminations, join_episodes, one_episode
+from sb3_adversarial.data.episodes import Episodes, join_episodes, one_episode
+from sb3_adversarial.data.names import unused_note
+from sb3_adversarial.data.terminations import infer_terminations
 from sb3_adversarial.recording import saved_statistics
 from sb3_adversarial.recording.rollout import Predictor, Situation, Step, frozen_statistics, rollout
-from sb3_adversarial.recording.vector_adapter import ONLY_RESET, GymnasiumVector
+from sb3_adversarial.recording.text_keys import ArraysOnly, TextKeys
+from sb3_adversarial.recording.vector_adapter import ONLY_RESET, GymnasiumVector, is_vector_env
 
 #: With no time limit, an episode of this many steps is taken never to end.
 ENDLESS = 50_000
-
-
-class _CopiedObservations(gym.Wrapper):
-    """An environment may update one array in place, and then its reset overwrites an episode's last observation."""
-
-    def step(self, action: Any) -> Any:
-        obs, *rest = self.env.step(action)
-        return map_obs(np.array, obs), *rest
 
 
 class _Actor:
@@ -46,10 +41,12 @@ class _Actor:
         coordinates: Coordinates,
         deterministic: bool,
         vecnormalize: VecNormalize | PathLike | None,
+        text: TextKeys,
     ):
         if not (hasattr(policy, "predict") or callable(policy)):
             raise ValueError(f"policy must be an SB3 model or a function from observation to action, not {policy!r}.")
         self._policy = policy
+        self._text = text
         self._predict = Predictor(policy, deterministic) if hasattr(policy, "predict") else None
         self._space = env.action_space
         self._stacked: Obs | None = None
@@ -75,7 +72,7 @@ class _Actor:
             normalized = self._statistics.normalize_obs(now.seen)
             now = now._replace(seen=normalized, raw=normalized)
         if self._predict is None:
-            actions = np.array([np.array(self._policy(take(now.seen, index))) for index in range(count)])
+            actions = np.array([np.array(self._policy(self._text.restored(now.seen, index))) for index in range(count)])
         else:
             actions = self._predict(now._replace(seen=self._as_the_model_sees(now)))
         space = self._space
@@ -105,7 +102,7 @@ def _seeded(env: VecEnv, seed: int | None) -> Iterator[None]:
         np.random.seed(seed)
         try:
             env.seed(seed)
-        except (AttributeError, NotImplementedError):  # As in SuperSuit and Godot RL.
+        except (AttributeError, NotImplementedError):  # As in SuperSuit, Godot RL and EnvPool.
             warnings.warn("This VecEnv cannot be seeded, so seed applies only to the policy.", stacklevel=2)
         try:
             yield
@@ -168,6 +165,12 @@ class _Recorder:
         if self._finals.are_overwritten:
             warnings.warn(f"{OVERWRITTEN} The episodes are recorded without their last observation.", stacklevel=2)
             episodes = episodes.without_finals(episodes.has_final)
+        elif not isinstance(self.env, VecEnv) and not episodes.has_final.all():
+            warnings.warn(
+                "The vector environment resets within the step, and its info has no 'final_obs', so the episodes are "
+                "recorded without their last observation. Record inside the wrapper that removes or moves that key.",
+                stacklevel=2,
+            )
         if not self._reports_time_outs:
             episodes = replace(
                 episodes, terminated=np.zeros(len(played), bool), inferred=np.ones(len(played), bool), settled=False
@@ -178,7 +181,7 @@ class _Recorder:
 
 
 def record(
-    policy: Any,
+    policy: object,
     env: Any,
     n_episodes: int,
     seed: int | None,
@@ -188,15 +191,17 @@ def record(
 ) -> Episodes:
     made_here = isinstance(env, str)
     env = gym.make(env) if made_here else env
-    env = _CopiedObservations(env) if isinstance(env, gym.Env) else env
-    recorder = _Recorder(
-        cast(VecEnv, GymnasiumVector(env)) if isinstance(env, gym.vector.VectorEnv) else as_vec_env(env)
-    )
-    actor = _Actor(policy, recorder.env, recorder.coordinates, deterministic, vecnormalize)
+    if not isinstance(env, VecEnv) and is_vector_env(env):
+        env = GymnasiumVector(env)
+    elif isinstance(env, gym.Env):
+        env = ArraysOnly(env)
+    recorder = _Recorder(cast(VecEnv, env) if isinstance(env, GymnasiumVector) else as_vec_env(env))
+    text = env.text_keys if isinstance(env, GymnasiumVector | ArraysOnly) else TextKeys(env.observation_space)
+    actor = _Actor(policy, recorder.env, recorder.coordinates, deterministic, vecnormalize, text)
     with frozen_statistics(recorder.env), _seeded(recorder.env, seed):
         played = [
             *tqdm(recorder.play(actor, n_episodes), "Playing", n_episodes, unit="episode", disable=not progress_bar)
         ]
     if made_here:
         env.close()
-    return recorder.join(played)
+    return recorder.join(played).noting(*unused_note(text.keys))

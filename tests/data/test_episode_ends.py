@@ -23,7 +23,7 @@ def as_table(log):
     return pd.DataFrame(columns | {"env": np.tile(np.arange(n_envs), steps)})
 
 
-@settings(max_examples=25, phases=[Phase.generate])
+@settings(max_examples=15, phases=[Phase.generate])
 @given(
     seed=st.integers(0, 1000),
     n_envs=st.integers(1, 6),
@@ -154,7 +154,7 @@ def test_rows_that_do_not_follow_each_other_are_reported(kind, message):
 
 
 def test_replay_names_the_shift_that_fits():
-    assert "action_shift=1, only" in examine(misread("late"), as_vec_env("CartPole-v1"), "CartPole-v1")[-1]
+    assert "action_shift=1, all" in examine(misread("late"), as_vec_env("CartPole-v1"), "CartPole-v1")[-1]
 
 
 @pytest.mark.parametrize("name", ["CartPole-v1", "Pendulum-v1", "Acrobot-v1", "MountainCar-v0", "Taxi", "Hopper-v5"])

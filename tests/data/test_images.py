@@ -79,7 +79,7 @@ def lerobot(root, kind, **others):
     elif kind == "v3":
         info["video_path"] = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
         write_video(root / f"videos/{key}/chunk-000/file-000.mp4", FRAMES)
-        places = {"chunk_index": 0, "file_index": 0, "from_timestamp": [0, 0.5]}
+        places = {"chunk_index": 0, "file_index": 0, "from_timestamp": [0, 0.5], "to_timestamp": [0.5, 0.8]}
         (root / "meta/episodes").mkdir()
         meta = {"episode_index": [0, 1]} | {f"videos/{key}/{name}": value for name, value in places.items()}
         pd.DataFrame(meta).to_parquet(root / "meta/episodes/file-000.parquet")
@@ -106,6 +106,33 @@ def test_a_video_that_is_too_short_is_refused(tmp_path):
     write_video(next(lerobot(tmp_path, "v3").rglob("*.mp4")), FRAMES[:7])
     with pytest.raises(ValueError, match=r"file-000\.mp4 has no frame at 0\.700 s"):
         load(tmp_path, observations="observation.images.top")
+
+
+def test_a_video_whose_span_differs_from_its_episodes_rows_is_refused(tmp_path):
+    (tmp_path / "v2").mkdir(), (tmp_path / "v3").mkdir()
+    write_video(min(lerobot(tmp_path / "v2", "v2").rglob("*.mp4")), FRAMES[:6])
+    meta = next((lerobot(tmp_path / "v3", "v3") / "meta").rglob("*.parquet"))
+    pd.read_parquet(meta).replace(0.5, 0.6).to_parquet(meta)
+    for version in ("v2", "v3"):
+        with pytest.raises(ValueError, match="Episode 0 has 5 rows, but 6 frames"):
+            load(tmp_path / version, observations="observation.images.top")
+
+
+def test_lerobots_depth_video(tmp_path):
+    av = pytest.importorskip("av")
+    millimetres = np.broadcast_to(np.linspace(300, 1800, 8 * 48).reshape(8, 1, 48), (8, 32, 48))
+    codes = np.rint(4095 * np.log((millimetres + 3500) / 3510) / np.log(13_500 / 3510)).astype(np.uint16)
+    with av.open(str(next(lerobot(tmp_path, "v3").rglob("*.mp4"))), "w") as video:
+        stream = video.add_stream("libx265", rate=10, options={"x265-params": "lossless=1:log-level=none"})
+        stream.height, stream.width, stream.pix_fmt = 32, 48, "gray12le"
+        for frame in codes:
+            video.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="gray12le")))
+        video.mux(stream.encode())
+    info = json.loads((tmp_path / "meta/info.json").read_text())
+    info["features"]["observation.images.top"] |= {"shape": [32, 48, 1], "info": {"is_depth_map": True}}
+    (tmp_path / "meta/info.json").write_text(json.dumps(info))
+    depths = load(tmp_path, observations="observation.images.top").transitions().obs
+    np.testing.assert_allclose(depths, millimetres[WITH_NEXT, ..., None], atol=1)
 
 
 def test_lerobots_time_outs(tmp_path):

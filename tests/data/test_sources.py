@@ -243,13 +243,11 @@ def test_isaac_lab_and_the_hint_for_actions(tmp_path):
     assert_is_clean(load(groups(tmp_path, "data/demo_", episodes), actions="processed_actions"), final=False)
 
 
-def test_maniskill_goes_on_after_success(tmp_path):
+def test_maniskill_with_a_group_of_observations(tmp_path):
     episodes = [
-        {"obs/agent/qpos": obs[:, :2], "obs/extra/pose": obs[:, 2:], "actions": actions, "terminated": flags}
-        for obs, actions, flags in (
-            (np.vstack([obs, OBS[:3]]), np.append(a, [0, 0, 0]), np.append(np.arange(len(a)) == len(a) - 1, [1, 0, 1]))
-            for obs, a in PAIRS
-        )
+        {"obs/agent/qpos": obs[:, :2], "obs/extra/pose": obs[:, 2:], "actions": actions}
+        | {"terminated": np.isin(np.arange(len(actions))[::-1], [0, 1, 3])}
+        for obs, actions in PAIRS
     ]
     assert_is_clean(load(groups(tmp_path, "traj_", episodes), observations=["agent/qpos", "extra/pose"]))
     with pytest.raises(ValueError, match="replay_trajectory"):

@@ -10,6 +10,7 @@ from gymnasium import spaces
 
 from sb3_adversarial import Demonstrations, record_human
 from sb3_adversarial.cli.main import main
+from sb3_adversarial.recording.growing_file import GrowingFile
 from tests.cartpole import n_impossible
 from tests.tasks import Match, Noise
 
@@ -121,9 +122,55 @@ def test_discarding_takes_the_running_episode_or_the_one_just_saved_but_never_tw
     assert episode_numbers() == [1, 3, 5]
 
 
-def test_with_nothing_kept_there_is_no_file(player, tmp_path):
-    assert player.play(Walk(), START, [], [], DISCARD) is None
-    assert not list(tmp_path.iterdir())
+def test_discarded_episodes_can_be_recovered_and_are_not_loaded_with_their_folder(player, tmp_path):
+    assert player.play(Walk(), START, [], [], DISCARD, START, DISCARD) is None
+    assert [path.name for path in tmp_path.iterdir()] == ["mine.npz.discarded"]
+    assert Demonstrations.load("mine.npz.discarded").episode_lengths.tolist() == [3, 1]
+    player.play(Walk(), START, [], [])
+    assert Demonstrations.load(tmp_path).n_episodes == 1
+
+
+def test_two_sittings_on_one_file_keep_each_others_episodes(player):
+    other, elsewhere = GrowingFile("mine.npz", Walk(), append=True), Walk()
+    elsewhere.obs[0] = 50
+
+    def other_saves():
+        other.add(Demonstrations.record(lambda _: 0, elsewhere, 1))
+
+    whole = START, [], []
+    script = other_saves, *whole, other_saves, *whole, other_saves, DISCARD, *whole, *whole
+    player.play(Walk(), *script, append=True, n_episodes=3)
+    assert episode_numbers() == [51, 1, 53, 55, 3, 4]
+
+
+def test_a_known_pad_is_read_through_sdls_mapping(player, monkeypatch):
+    controllers = pytest.importorskip("pygame._sdl2.controller")
+    monkeypatch.setattr(pygame.joystick, "Joystick", lambda _: SimpleNamespace(get_instance_id=lambda: 3))
+    monkeypatch.setattr(controllers, "is_controller", lambda _: True)
+    monkeypatch.setattr(controllers, "Controller", lambda _: None)
+
+    def press(raw, standard):
+        joystick = [Event(kind, button=raw, instance_id=3) for kind in (pygame.JOYBUTTONDOWN, pygame.JOYBUTTONUP)]
+        kinds = pygame.CONTROLLERBUTTONDOWN, pygame.CONTROLLERBUTTONUP
+        return joystick + [Event(kind, button=standard, instance_id=3) for kind in kinds]
+
+    # A PS4 pad's raw numbers
+    options, share = press(6, pygame.CONTROLLER_BUTTON_START), press(4, pygame.CONTROLLER_BUTTON_BACK)
+    left, stick_click = press(13, pygame.CONTROLLER_BUTTON_DPAD_LEFT), press(7, pygame.CONTROLLER_BUTTON_LEFTSTICK)
+    episode = options, left, stick_click
+    played = player.play(Walk(), [Event(pygame.JOYDEVICEADDED, device_index=0)], *episode * 3, share)
+    assert episode_numbers() == [1, 2] and actions(played) == [0, 1, 0] * 2
+
+
+def test_no_button_of_an_unknown_pad_discards(player):
+    player.play(Walk(), START, [], [], *map(button, range(7)))
+    assert episode_numbers() == [1]
+
+
+def test_without_has_wrapper_attr_as_in_gymnasium_0_29(player, monkeypatch):
+    monkeypatch.delattr(gym.Env, "has_wrapper_attr", raising=False)
+    player.play(Walk(), START, [], [])
+    assert player.play(Walk(), START, [], [], append=True).n_episodes == 2
 
 
 def test_pausing_and_finishing_early(player):

@@ -17,15 +17,85 @@ def assert_true_walks(recorded, n_transitions):
     assert len(steps) == n_transitions and not steps.terminated.any()
 
 
-@pytest.mark.parametrize("mode", ["vector_entry_point", *(mode.value for mode in gym.vector.AutoresetMode)])
-def test_every_kind_of_autoreset_gives_possible_transitions(mode):
-    by_mode = {"vectorization_mode": "sync", "vector_kwargs": {"autoreset_mode": mode}}
-    env = gym.make_vec("CartPole-v1", 3, **({} if mode == "vector_entry_point" else by_mode))
-    recorded = Demonstrations.record(lambda obs: int(obs[2] > 0), env, 9, seed=0)
+MODES = [mode.value for mode in getattr(gym.vector, "AutoresetMode", ())]
+needs_modes = pytest.mark.skipif(not MODES, reason="needs Gymnasium 1.1")
+
+
+def cart_poles(mode=None):
+    options = {} if mode is None else {"autoreset_mode": mode}
+    return gym.vector.SyncVectorEnv([lambda: gym.make("CartPole-v1")] * 3, **options)
+
+
+def assert_true_falls(env, seed=0):
+    recorded = Demonstrations.record(lambda obs: int(obs[2] > 0), env, 9, seed)
     steps = recorded.transitions()
     np.testing.assert_allclose(steps.next_obs[:, 0], steps.obs[:, 0] + 0.02 * steps.obs[:, 1], atol=1e-6)
     assert (abs(steps.next_obs[steps.terminated, 2]) > 0.2).sum() == 9 == recorded.n_episodes
     assert (recorded.returns == recorded.episode_lengths).all()
+
+
+@pytest.mark.parametrize("mode", [None, *MODES])
+def test_every_kind_of_autoreset_gives_possible_transitions(mode):
+    assert_true_falls(cart_poles(mode))
+
+
+@needs_modes
+def test_an_environment_that_is_vectorised_by_hand():
+    assert_true_falls(gym.make_vec("CartPole-v1", 3))
+
+
+class Pool(gym.Env):
+    """As EnvPool: a gymnasium.Env with one environment's spaces, which resets a step later and takes no seed."""
+
+    all_env_ids, is_async = np.arange(3), False
+
+    def __init__(self):
+        self.inner = cart_poles("NextStep")
+        self.observation_space, self.action_space = self.inner.single_observation_space, self.inner.single_action_space
+        self.step = self.inner.step
+
+    def reset(self):
+        return self.inner.reset(seed=0)
+
+
+@needs_modes
+def test_envpool():
+    with pytest.warns(UserWarning, match="cannot be seeded"):
+        assert_true_falls(Pool())
+
+
+@needs_modes
+def test_a_same_step_reset_under_wrappers_that_rearrange_info():
+    assert_true_falls(gym.wrappers.vector.DictInfoToList(cart_poles("SameStep")))
+
+    class Nesting(gym.vector.VectorWrapper):
+        def step(self, actions):
+            *step, info = self.env.step(actions)
+            return *step, {"extras": info}
+
+    with pytest.warns(UserWarning, match="without their last observation"):
+        recorded = Demonstrations.record(lambda obs: int(obs[2] > 0), Nesting(cart_poles("SameStep")), 9, seed=0)
+    steps = recorded.transitions()
+    np.testing.assert_allclose(steps.next_obs[:, 0], steps.obs[:, 0] + 0.02 * steps.obs[:, 1], atol=1e-6)
+    assert len(steps) == recorded.returns.sum() - 9
+
+
+class WithMission(gym.ObservationWrapper):
+    def __init__(self):
+        super().__init__(Walk())
+        self.observation_space = gym.spaces.Dict(place=Walk.observation_space, mission=gym.spaces.Text(9))
+
+    def observation(self, observation):
+        return {"place": observation, "mission": "up" if observation[0] % 2 < 1 else "down"}
+
+
+@pytest.mark.parametrize("make", [WithMission, lambda: gym.vector.SyncVectorEnv([WithMission] * 2)])
+def test_text_is_shown_to_the_policy_and_not_recorded(make):
+    recorded = Demonstrations.record(lambda obs: [float(obs["mission"] == "up")], make(), 4, seed=0)
+    steps = recorded.transitions()
+    assert list(steps.obs) == ["place"] and "Not used: ['mission']" in recorded.summary()
+    np.testing.assert_array_equal(steps.actions, steps.obs["place"] % 2 < 1)
+    np.testing.assert_allclose(steps.next_obs["place"], steps.obs["place"] + 1)
 
 
 def test_arrays_that_are_updated_in_place_are_copied():

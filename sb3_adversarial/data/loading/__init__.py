@@ -1,7 +1,7 @@
 """Reading demonstrations: container → named columns → roles → log of steps → episodes.
 
 ``containers`` opens files, and ``formats`` knows the layouts that names alone do not explain. Both end in ``Columns``,
-which ``pipeline`` turns into episodes. Only a source that holds whole episodes by definition goes round it.
+which ``pipeline`` turns into episodes. Only formats that store whole episodes skip the pipeline.
 """
 
 import os
@@ -14,8 +14,9 @@ import numpy as np
 
 from sb3_adversarial.data.episodes import Episodes, join_episodes
 from sb3_adversarial.data.loading import containers, pipeline
-from sb3_adversarial.data.loading.columns import Columns, NoStepsError, brief
+from sb3_adversarial.data.loading.columns import Columns, NoStepsError
 from sb3_adversarial.data.loading.containers.hierarchies import is_zarr
+from sb3_adversarial.data.loading.containers.lfs import require_fetched
 from sb3_adversarial.data.loading.formats import (
     folders,
     groups,
@@ -29,6 +30,7 @@ from sb3_adversarial.data.loading.formats import (
 )
 from sb3_adversarial.data.loading.hints import Hints
 from sb3_adversarial.data.loading.selection import leading_shape
+from sb3_adversarial.data.names import brief
 
 
 class Loaded(NamedTuple):
@@ -42,7 +44,7 @@ class Loaded(NamedTuple):
     used_hints: bool = False
 
 
-_WHOLE_EPISODES: tuple[tuple[str, Callable[[Any], bool], Callable[[Any, Hints], Episodes]], ...] = (
+_WHOLE_EPISODES: tuple[tuple[str, Callable[[object], bool], Callable[..., Episodes]], ...] = (
     ("sb3_adversarial", native.matches, native.read),
     ("Minari", minari_dataset.matches, minari_dataset.read),
     ("imitation (Arrow)", imitation.is_arrow_folder, imitation.read_arrow_folder),
@@ -62,7 +64,7 @@ def read_source(source: object, hints: Hints) -> tuple[Episodes, str]:
 def _read(source: object, hints: Hints) -> Loaded:
     if isinstance(source, Loaded):
         return source
-    if not isinstance(source, str | os.PathLike) or minari_dataset.matches(source):
+    if not isinstance(source, str | os.PathLike) or (isinstance(source, str) and minari_dataset.matches(source)):
         return _read_content(source, hints, Path())
     path = Path(source).expanduser()
     if not path.exists():
@@ -70,6 +72,7 @@ def _read(source: object, hints: Hints) -> Loaded:
     try:
         return _read_content(path, hints, path.parent)
     except ValueError as error:
+        require_fetched(path)
         if str(path) in str(error):
             raise
         kind = NoStepsError if isinstance(error, NoStepsError) else ValueError
@@ -81,8 +84,7 @@ def _read_content(source: Any, hints: Hints, folder: Path) -> Loaded:
         if matches(source):
             return Loaded(read(source, hints).checked(), name)
     if lerobot.matches(source):
-        columns, roles = lerobot.as_columns(source, hints)
-        return _read_columns(columns, replace(hints, columns=roles))
+        return _read_columns(lerobot.as_columns(source, hints), hints)
     if isinstance(source, Path) and source.is_dir() and not is_zarr(source):
         if not (parts := folders.parts_of(source)):
             raise NoStepsError("The folder is empty: it holds no demonstrations.")
@@ -96,7 +98,7 @@ def _read_content(source: Any, hints: Hints, folder: Path) -> Loaded:
         return _read_several(source, hints, in_folder=False)
     if imitation.are_transitions(source):
         source = imitation.transition_columns(source)
-    return _read_columns(*groups.regrouped(replace(records.as_columns(source, hints), folder=folder), hints))
+    return _read_columns(groups.regrouped(replace(records.as_columns(source, hints), folder=folder), hints), hints)
 
 
 def _read_columns(columns: Columns, hints: Hints) -> Loaded:
@@ -107,7 +109,7 @@ def _is_batch_of_vectors(item: object) -> bool:
     return isinstance(item, np.ndarray) and item.ndim == 3 and item.dtype != np.uint8
 
 
-def _are_sources(items: Any, hints: Hints) -> bool:
+def _are_sources(items: object, hints: Hints) -> bool:
     """Whether a list holds things that could each be loaded alone, and not the steps or episodes of one recording."""
     if not isinstance(items, list | tuple) or not items:
         return False
@@ -128,7 +130,7 @@ def _are_sources(items: Any, hints: Hints) -> bool:
     return not is_alike or pipeline.stands_alone(Columns.of(items[0]), hints)
 
 
-def _read_several(parts: Sequence[Any], hints: Hints, in_folder: bool) -> Loaded:
+def _read_several(parts: Sequence, hints: Hints, in_folder: bool) -> Loaded:
     found: list[tuple[str, bool]] = []
     read_paths: list[Path] = []
     stepless: dict[Path, NoStepsError] = {}

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Sequence
 from itertools import islice
-from typing import Any
 
 import numpy as np
 
@@ -18,7 +17,7 @@ _NUMBER = {
     for decimal, other in (".,", ",.")
 }
 _MAY_BE_THOUSANDS = {".": re.compile(r"[+-]?[1-9]\d{0,2},\d{3}"), ",": re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")}
-#: What stands where a number could not be had.
+#: What programs write in place of a number.
 MISSING = re.compile(r"nan|-?inf(inity)?|n/?a|null|none|#\D.*", re.IGNORECASE)
 _WRAPPERS = re.compile(r",?\s*dtype=[\w.]+|(?:np\.|numpy\.)?(?:array|tensor|float\d+|int\d+)(?=\()")
 
@@ -41,7 +40,7 @@ def _vector(text: str) -> list[float]:
     return [number(item, "," if has_decimal_commas else ".") for item in items]
 
 
-def value(text: str, decimal: str) -> Any:
+def value(text: str, decimal: str) -> float | list[float]:
     """A float, or a list of them. Raises ``ValueError`` for anything else."""
     text = text.strip()
     if re.fullmatch(r"\([\d.]+\)|\(\d+,\d+\)" if decimal == "," else r"\([\d.]+\)", text):

@@ -1,152 +1,27 @@
-"""Rows and flags at the ends of episodes that do not mean what they seem to. Each repair leaves a note."""
+"""Brings each end flag to the last step of its episode. Each repair leaves a note.
+
+Ids, step numbers and groups state where episodes end, and are believed. The observations are consulted only where
+flags are all that there is.
+"""
 
 from dataclasses import replace
 
 import numpy as np
 
-from sb3_adversarial.core.observations import Nested, leaves, take
-from sb3_adversarial.data import continuity, storage
+from sb3_adversarial.core.observations import rows_equal, take
+from sb3_adversarial.data import continuity
+from sb3_adversarial.data.episodes import Episodes
 from sb3_adversarial.data.loading.hints import Hints
 from sb3_adversarial.data.loading.log import Log, before, changes, first_where
-from sb3_adversarial.data.loading.steps import END_FLAGS, breaks
-
-
-def _equal_rows(observations: Nested, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """NaN equals NaN here."""
-    equal = np.ones(len(rows), bool)
-    for piece in storage.pieces(observations, len(rows)):
-        for part in leaves(observations).values():
-            first, second = part[rows[piece]], part[others[piece]]
-            same = (first == second) | ((first != first) & (second != second))
-            equal[piece] &= same.all(axis=tuple(range(1, same.ndim)))
-    return equal
-
-
-def _is_blank(values: Nested, rows: np.ndarray) -> np.ndarray:
-    """Zeros, NaN, or one negative number throughout."""
-    parts = [part[rows].reshape(len(rows), -1) for part in leaves(values).values()]
-    return np.all([(((part == part[:, :1]) & (part <= 0)) | (part != part)).all(axis=1) for part in parts], axis=0)
-
-
-def _never_blank_by_chance(observations: Nested) -> bool:
-    """True for images and for vectors of fractions, and not for counts or single numbers."""
-    parts = [part[:64] for part in leaves(observations).values()]
-    return any(
-        part.ndim > 3 or (part.dtype.kind == "f" and part[0].size > 1 and (part % 1 > 0).any()) for part in parts
-    )
-
-
-def _noting_repeats(log: Log, last_rows: np.ndarray) -> Log:
-    """Padding that repeats the last row cannot be told from a system at rest."""
-    if not (count := _equal_rows(log.observations, last_rows, last_rows - 2).sum()):
-        return log
-    return log.changing(f"{count} episodes end in equal rows. If those are padding, pass episode_length=[...].")
-
-
-def drop_padding(log: Log) -> Log:
-    """A run is padded with rows that are all the same: anything after an end flag, or else blanks."""
-    if log.is_vector:
-        return log
-    starts = log.run_starts()
-    first_steps = np.flatnonzero(starts)
-    last_steps = np.flatnonzero(before(starts))
-    following = np.maximum(log.rows, log.finals) if log.finals[-1] >= 0 else log.rows
-    is_blank = _is_blank(log.observations, following[last_steps]) & _never_blank_by_chance(log.observations)
-    if "actions" in log.columns:
-        is_blank &= _is_blank(log.columns["actions"], last_steps)
-    flagged = log.flagged()
-    first_ends = first_where(flagged, starts)[first_steps] if log.is_batch else np.full(len(first_steps), len(log))
-    kept = np.ones(len(log), bool)
-    for run in np.flatnonzero(is_blank | (first_ends < last_steps)):
-        first = first_steps[run]
-        last = last_steps[run]
-        end = first_ends[run]
-        rows = following[first : last + 1]
-        differing = np.flatnonzero(~_equal_rows(log.observations, rows, np.full(len(rows), rows[-1])))
-        tail = first + differing[-1] + 1 if len(differing) else first
-        if end < last and tail <= end + 2:
-            kept[end + 1 : last + 1] = False
-        elif is_blank[run] and (log.is_batch or tail < last) and (flagged[tail : last + 1].sum() != 1):
-            kept[tail : last + 1] = False
-    if kept.all() and log.is_batch and _never_blank_by_chance(log.observations):
-        return _noting_repeats(log, following[last_steps[last_steps - first_steps > 3]])
-    if kept.all() or not kept.any():
-        return log
-    return log.keep(kept, f"{(~kept).sum()} rows of padding were dropped.")
 
 
 def _without(log: Log, past_end: np.ndarray) -> Log:
-    return (
-        log.keep(~past_end, f"{past_end.sum()} rows after the end of their episode were dropped.")
-        if past_end.any()
-        else log
-    )
+    note = f"{past_end.sum()} rows after the end of their episode were dropped."
+    return log.keep(~past_end, note) if past_end.any() else log
 
 
-def drop_rows_past_ends(log: Log, runs_are_whole: bool) -> Log:
-    """Where something else tells episodes apart, a flag that stays set ends its episode once.
-
-    :param runs_are_whole: Whether each run is one episode, whatever its flags say.
-    """
-    ids = log.columns.get("episode_ids")
-    flagged = log.flagged()
-    if not flagged.any() or (ids is None and not log.is_batch):
-        return log
-    starts = log.run_starts() if ids is None else log.run_starts() | changes(ids)
-    if all(not (changes(flags) & ~starts).any() for flags in log.flags().values()):
-        # Each row repeats how its episode ended.
-        return log.changing(**{role: flags & before(starts) for role, flags in log.flags().items()})
-    steps = np.arange(len(log))
-    past_end = steps > first_where(flagged, starts)
-    if runs_are_whole or (ids is not None and 0 < past_end.mean() < 0.5 and _Jumps(log).goes_on_after_flags()):
-        return _without(log, past_end)
-    last_unflagged = len(log) - 1 - first_where(~flagged[::-1], before(starts)[::-1])[::-1]
-    return _without(log, (steps > last_unflagged + 1) & ~starts)
-
-
-class _Jumps:
-    """How far the observation moves at the steps around the end flags. At a reset, it moves far."""
-
-    def __init__(self, log: Log):
-        count = min(len(log), continuity.sample_size(log.observations))
-        self.flagged = log.flagged()[:count]
-        self.linked = ~log.run_starts()[1:count]
-        self.same_id = ~changes(log.columns.get("episode_ids", log.runs)[:count])[1:]
-        near_flag = np.convolve(self.flagged, np.ones(3))[1:count] > 0
-        self.values = continuity.features(log.observations, log.rows[:count])
-        self.sizes = continuity.jump_sizes(self.values, self.linked & ~near_flag)
-
-    def flags_stay_set(self) -> bool:
-        repeats = self.flagged[:-1] & self.flagged[1:] & self.linked
-        return self.sizes is not None and repeats.any() and np.median(self.sizes[repeats]) < 2.5
-
-    def goes_on_after_flags(self) -> bool:
-        """Whether most flags that have a row of the same episode after them have no reset near them."""
-        inner = self.flagged[:-1] & self.linked & self.same_id
-        return self.sizes is not None and inner.any() and np.median(self.sizes[inner]) < 2.5 and not self.offset()
-
-    def offset(self) -> int | None:
-        """How many rows after a flag the reset comes: 0 in an ordinary log. ``None`` if resets cannot be seen."""
-        ends = np.flatnonzero(self.flagged[1:-2]) + 1
-        ends = ends[self.linked[ends - 1] & self.linked[ends] & self.linked[ends + 1]]
-        if not len(ends) or not self.values.shape[1]:
-            return None
-        by_size = self._offset_by_size(ends)
-        by_start = self._offset_by_start(ends) if len(ends) > 2 and not by_size else None
-        return by_size if by_start is None else by_start
-
-    def _offset_by_size(self, ends: np.ndarray) -> int | None:
-        if (sizes := self.sizes) is None:
-            return None
-        shares = {offset: (sizes[ends + offset] > 2 * np.maximum(sizes[ends], 1)).mean() for offset in (-1, 1)}
-        best = max(shares, key=shares.__getitem__)
-        return best if shares[best] > 0.6 else 0 if np.median(sizes[ends]) > 3 else None
-
-    def _offset_by_start(self, ends: np.ndarray) -> int | None:
-        """Where steps are large anyway, a reset still shows: episodes that ended far apart start close together."""
-        spreads = np.array([self.values[ends + offset].std(axis=0).mean() for offset in (-1, 0, 1, 2)]) + 1e-9
-        narrowing = np.flatnonzero(spreads[1:] < 0.3 * spreads[:-1])
-        return int(narrowing[0]) - 1 if len(narrowing) == 1 and self.values.shape[1] > 2 else None
+def _after_flags(log: Log) -> np.ndarray:
+    return np.append(False, log.flagged()[:-1]) & ~log.run_starts()
 
 
 def _flags_a_row_earlier(log: Log, flags: dict[str, np.ndarray], *notes: str) -> Log:
@@ -154,12 +29,7 @@ def _flags_a_row_earlier(log: Log, flags: dict[str, np.ndarray], *notes: str) ->
     return log.changing(*notes, **{role: np.roll(values, -1) & goes_on for role, values in flags.items()})
 
 
-def _after_ends(log: Log) -> np.ndarray:
-    return np.append(False, log.flagged()[:-1]) & ~log.run_starts()
-
-
-def _drop_filler_rows(log: Log) -> Log:
-    filler = _after_ends(log)
+def _drop_filler_rows(log: Log, filler: np.ndarray) -> Log:
     if log.next_observations is None:
         log = replace(log, finals=np.where(np.roll(filler, -1), np.roll(log.rows, -1), log.finals))
     return log.keep(
@@ -169,70 +39,137 @@ def _drop_filler_rows(log: Log) -> Log:
     )
 
 
-def _ends_lead_on(log: Log) -> bool | None:
-    """Whether the next observation of each flagged step is the following row's; ``None`` if none were recorded."""
-    if log.next_observations is None:
-        return None
-    rows = log.rows[(np.flatnonzero(_after_ends(log))[:32, None] + np.array([-1, 0])).ravel()]
-    return not breaks(take(log.observations, rows), take(log.next_observations, rows))[::2].any()
-
-
-def _has_filler_rows(log: Log, offset: int | None) -> bool:
-    """Gymnasium's filler rows have a reward of 0, and hold the observation that the end led to."""
-    filler = _after_ends(log)
-    rewards = log.columns.get("rewards")
-    if not filler.any() or (rewards is not None and (rewards[filler] != 0).any()):
-        return False
-    is_chain = _ends_lead_on(log)
-    if offset is not None or is_chain is False:
-        return offset == 1 and is_chain is not False
-    only_zeros = rewards is not None and filler.sum() > 1 and (rewards[~filler] != 0).mean() > 0.9
-    if log.is_vector and (only_zeros or is_chain):
-        raise ValueError(
-            "The row after each end may be the filler that Gymnasium's next-step reset leaves. Pass filler_rows=True "
-            "if it holds the final observation, or filler_rows=False if it is the next episode's first step."
-        )
-    return only_zeros and bool(is_chain)
-
-
-def align_flags(log: Log, hints: Hints) -> Log:
-    """Make each end flag stand at the last step of its episode, with the next episode in the following row."""
-    if log.is_vector and not log.flags() and (log.columns["episode_starts"] & ~log.run_starts()).any():
-        # As ends, they leave the episode that each environment had not finished cut off, and not terminated.
-        log = _flags_a_row_earlier(log, {"dones": log.columns["episode_starts"]}).changing(episode_starts=None)
-    if hints.filler_rows and not log.flagged().any():
-        raise ValueError("filler_rows=True needs end flags, and none is set. Name their column with dones=...")
-    if not (log.flagged() & ~before(log.run_starts())).any() or (log.finals >= 0).any():
-        return log
-    if (jumps := _Jumps(log)).flags_stay_set():
-        jumps = _Jumps(log := _without(log, _after_ends(log) & log.flagged()))
-    offset = jumps.offset()
-    if hints.filler_rows or (hints.filler_rows is None and _has_filler_rows(log, offset)):
-        return _drop_filler_rows(log)
-    if offset == -1 and _ends_lead_on(log) is not False and not any(role in hints.columns for role in END_FLAGS):
-        note = (
-            "The observation jumps just before each flagged row, so the flags were read as marking first rows, as "
-            "CleanRL's do. If they mark last rows, name their column, as in dones='dones'."
-        )
-        return _flags_a_row_earlier(log, log.flags(), note)
-    if offset is None and log.is_vector and hints.filler_rows is None:
-        return log.changing(
-            "Each flag was read as an episode's last row, with the next episode in the following one. If not, pass "
-            "filler_rows=True, or episode_starts=... for flags on first rows."
-        )
-    return log
-
-
-def separate_time_outs(log: Log, hints: Hints) -> Log:
+def _separate_time_outs(log: Log) -> Log:
     """Some recorders set the terminal flag at every end, beside a flag for time-outs."""
     terminals = log.columns.get("terminals")
     timeouts = log.columns.get("timeouts")
-    if terminals is None or timeouts is None or "terminals" in hints.columns:
-        return log
-    if timeouts.sum() < 2 or not terminals[timeouts].all():
+    if terminals is None or timeouts is None or timeouts.sum() < 2 or not terminals[timeouts].all():
         return log
     return log.changing(
         f"All {timeouts.sum()} time-outs are flagged terminal too, and were read as time-outs. If they did end the "
         "task, name the terminal column with terminals=...",
         terminals=terminals & ~timeouts,
+    )
+
+
+def _within_stated_episodes(log: Log, hints: Hints) -> Log:
+    """For flags that stand before the last row of an episode that something else delimits."""
+    starts = log.starts()
+    is_last = before(starts)
+    if log.flagged()[~is_last].any() and starts[log.flagged()].all():
+        return _flags_a_row_earlier(log, log.flags(), "The flags stand on the first rows of episodes, and mark those.")
+    if "timeouts" in log.columns:
+        # A recorder may go on past the time limit. Its flag then stays set, and the steps are real.
+        goes_on = log.columns["timeouts"] & np.roll(log.columns["timeouts"], -1) & ~is_last
+        log = log.changing(**{role: log.columns[role] & ~goes_on for role in log.flags().keys() - {"terminals"}})
+    flagged = log.flagged()
+    past_end = np.arange(len(log)) > first_where(flagged, starts)
+    has_finals = (log.finals >= 0).any()
+    if not (log.is_batch and has_finals) and ((past_end & flagged & changes(flagged)).any() or past_end.mean() > 0.5):
+        log = _without(log, flagged & _after_flags(log) & ~starts)
+        return log.changing("End flags stand inside numbered episodes, which were cut there too.")
+    is_filler = past_end.any() and (_after_flags(log) & ~flagged)[past_end].all() and hints.filler_rows is None
+    return _drop_filler_rows(log, past_end) if is_filler and not has_finals else _without(log, past_end)
+
+
+def _without_repeated_flags(log: Log) -> Log:
+    """A flagged row after another is past the end, unless a reset between them makes it an episode of one step."""
+    repeats = log.flagged() & _after_flags(log)
+    if log.is_batch:
+        stays_set = first_where(~log.flagged()[::-1], before(log.run_starts())[::-1]) > np.arange(len(log))
+        return _without(log, repeats & stays_set[::-1])
+    count = min(len(log), continuity.sample_size(log.observations))
+    # A recorder that goes on does so after nearly every end.
+    first_flags = log.flagged() & ~repeats
+    if repeats[:count].sum() < 2 or np.roll(repeats, -1)[first_flags].mean() < 0.75:
+        return log
+    values = continuity.features(log.observations, log.rows[:count])
+    sizes = continuity.jump_sizes(values, ~(log.run_starts() | _after_flags(log))[1:count])
+    if sizes is None:
+        return log
+    goes_on = (sizes < continuity.ORDINARY_JUMP) | ~np.diff(values, axis=0).any(axis=1)
+    return _without(log, repeats) if goes_on[repeats[1:count]].mean() > 0.5 else log
+
+
+def _by_the_observations(log: Log, hints: Hints) -> Log:
+    """A flag may mark an episode's last row, the next one's first (CleanRL), or the row before a filler."""
+    log = _without_repeated_flags(log)
+    if not (after := _after_flags(log)).any():
+        return log
+    offset = continuity.reset_offset(log.observations, log.rows, log.flagged(), log.run_starts())
+    # A filler has a reward of 0, and holds the observation that the flagged step led to.
+    rewards = log.columns.get("rewards")
+    steps = np.flatnonzero(after)[:32]
+    leads_on = log.next_observations is None or bool(
+        rows_equal(take(log.next_observations, log.rows[steps - 1]), take(log.observations, log.rows[steps])).all()
+    )
+    may_be_filler = hints.filler_rows is None and leads_on and (rewards is None or not rewards[after].any())
+    if offset == 1 and may_be_filler:
+        return _drop_filler_rows(log, after)
+    if offset == -1 and leads_on and not hints.columns.keys() & log.flags().keys():
+        note = (
+            "The observation jumps just before each flagged row, so the flags were read as marking first rows, as "
+            "CleanRL's do. If they mark last rows, name their column, as in dones='dones'."
+        )
+        return _flags_a_row_earlier(log, log.flags(), note)
+    if offset is not None or not may_be_filler:
+        return log
+    only_these_are_zero = rewards is not None and after.sum() > 1 and (rewards[~after] != 0).mean() > 0.9
+    if only_these_are_zero or (log.is_vector and log.next_observations is not None):
+        raise ValueError(
+            "The row after each end may be the filler that Gymnasium's next-step reset leaves. Pass filler_rows=True "
+            "if it holds the final observation, or filler_rows=False if it is the next episode's first step."
+        )
+    note = "Each flag was read as an episode's last row. If not, pass filler_rows=True, or episode_starts=..."
+    return log.changing(note) if log.is_vector else log
+
+
+def place_flags(log: Log, hints: Hints, whole_episodes: bool) -> Log:
+    """:param whole_episodes: Whether the format says that only the flags of an episode's last row count."""
+    if log.is_vector and not log.flags() and (log.columns["episode_starts"] & ~log.run_starts()).any():
+        # As ends, they leave the episode that each environment had not finished cut off, and not terminated.
+        log = _flags_a_row_earlier(log, {"dones": log.columns["episode_starts"]})
+    if not log.flagged().any():
+        if hints.filler_rows:
+            raise ValueError("filler_rows=True needs end flags, and none is set. Name their column with dones=...")
+        return log
+    log = log if "terminals" in hints.columns else _separate_time_outs(log)
+    starts = log.starts()
+    is_stated = (starts & ~log.run_starts()).any() or (log.is_batch and (log.surplus == 1).all())
+    is_repeated_on_every_row = not any((changes(flags) & ~starts).any() for flags in log.flags().values())
+    if whole_episodes or (is_repeated_on_every_row and (is_stated or log.is_batch)):
+        return log.changing(**{role: flags & before(starts) for role, flags in log.flags().items()})
+    if hints.filler_rows and (log.finals < 0).all():
+        return _drop_filler_rows(log, _after_flags(log))
+    if is_stated:
+        return _within_stated_episodes(log, hints)
+    return log if (log.finals >= 0).any() else _by_the_observations(log, hints)
+
+
+def drop_reset_observations(episodes: Episodes, log: Log, hints: Hints) -> Episodes:
+    """Under a same-step reset, a recorder may store the next episode's first observation as the final one."""
+    last_steps = np.cumsum(episodes.lengths) - 1
+    # After a run's last episode there is none to compare with, and one that was cut off may rightly go on.
+    ends_run = before(log.run_starts())[last_steps]
+    flagged = log.flagged()[last_steps]
+    comparable = ~ends_run | (flagged & log.is_batch & (last_steps < last_steps[-1]))
+    coincide = episodes.coinciding_ends() & comparable
+    wrong = np.zeros_like(coincide)
+    # Such a recorder errs at every termination, or at every time-out. Otherwise the episodes simply meet.
+    for kind in (comparable & episodes.terminated, comparable & ~episodes.terminated):
+        if kind.any() and coincide[kind].mean() > 0.9:
+            jumps = None if hints.keep_final_observations is False else continuity.final_jumps(episodes, kind)
+            if jumps is None or np.median(jumps) > 1.5:
+                wrong |= coincide & kind
+    unseen = flagged & ~comparable
+    if log.is_vector and wrong.any():
+        wrong |= unseen
+    elif unseen.any() and (wrong.any() or (log.is_vector and not comparable.any())):
+        jumps = continuity.final_jumps(episodes, unseen)
+        wrong |= unseen & (jumps is not None and np.median(jumps) > continuity.ORDINARY_JUMP)
+    if not wrong.any():
+        return episodes
+    return episodes.without_finals(wrong).noting(
+        f"In {wrong.sum()} episodes the last next observation is the one after the reset, and was dropped. If they "
+        "are right, pass keep_final_observations=True."
     )

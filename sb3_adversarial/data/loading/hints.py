@@ -9,12 +9,14 @@ import numpy as np
 from sb3_adversarial.core import options
 from sb3_adversarial.core.archive import MAX_BYTES, require_within_limit
 from sb3_adversarial.core.observations import Obs
-from sb3_adversarial.data.episodes import Episodes, infer_terminations, ranges
+from sb3_adversarial.data import repairs
+from sb3_adversarial.data.episodes import Episodes
 from sb3_adversarial.data.loading.roles import ALIASES
+from sb3_adversarial.data.terminations import infer_terminations
 
-# The hint episode_length stands for the one left out.
+# The hint for episode_lengths is episode_length.
 ROLES = tuple(role for role in ALIASES if role != "episode_lengths")
-_FLAGS = {"single_episode", "batched", "time_major", "filler_rows", "keep_final_observations", "allow_pickle"}
+CAN_BE_LEFT_OUT = ("actions", "rewards", "action_masks", "contexts", "successes")
 
 
 class ByteLimit:
@@ -37,21 +39,24 @@ class ByteLimit:
 class Hints:
     """``docs/demonstrations.md`` describes each hint. ``columns`` holds those that name a key or column for a role."""
 
-    columns: dict[str, Any]
+    columns: dict[str, object]
     episode_length: Any = None
     single_episode: bool = False
     batched: bool | None = None
     time_major: bool | None = None
     filler_rows: bool | None = None
-    ends: Any = None
+    ends: object = None
     time_limit: int | None = None
     action_shift: int = 0
-    action_map: Mapping[str, Any] | None = None
-    terminal_when: Callable[[Obs], np.ndarray] | None = None
-    keep_final_observations: bool = False
+    action_map: Mapping[str, np.ndarray] | None = None
+    terminal_when: Callable[[Obs], np.ndarray] | repairs.Environment | None = None
+    cut_at_resets: bool | repairs.Environment = False
+    successful_only: bool = False
+    keep_final_observations: bool | None = None
     subset: str | None = None
     delimiter: str | None = None
     decimal: str | None = None
+    allow_missing_chunks: bool = False
     allow_pickle: bool = False
     max_bytes: ByteLimit = field(default_factory=ByteLimit)
 
@@ -59,7 +64,7 @@ class Hints:
     def from_keywords(cls, given: dict[str, Any]) -> "Hints":
         options.require_known("hint", given, [*ROLES, *(hint.name for hint in fields(cls)[1:])])
         others = {name: value for name, value in given.items() if name not in ROLES and value is not None}
-        for name in others.keys() & _FLAGS:
+        for name in others.keys() & {hint.name for hint in fields(cls) if hint.type in (bool, bool | None)}:
             options.boolean(name, others[name])
         for name in others.keys() & {"time_limit", "max_bytes", "action_shift"}:
             others[name] = options.integer(name, others[name], -np.inf if name == "action_shift" else 1)
@@ -97,23 +102,26 @@ class Hints:
 
     def apply(self, episodes: Episodes) -> Episodes:
         """The hints that work on whole episodes, whatever format they came from."""
-        if self.columns.get("actions") is False:
-            episodes = replace(episodes, actions=None, action_masks=None, action_names=None)
-        left_out = [role for role in ("rewards", "action_masks", "contexts") if self.columns.get(role) is False]
-        absent: dict[str, Any] = dict.fromkeys(left_out)
+        absent: dict[str, Any] = {role: None for role in CAN_BE_LEFT_OUT if self.columns.get(role) is False}
         episodes = replace(episodes, **absent)
+        if episodes.actions is None:
+            episodes = replace(episodes, action_masks=None, action_names=None)
+        if self.cut_at_resets:
+            episodes = repairs.cut_at_resets(episodes, self.cut_at_resets, self.action_shift)
         if self.time_limit and (episodes.terminated & ~episodes.inferred & (episodes.lengths >= self.time_limit)).any():
             episodes = episodes.noting("time_limit does not overrule the source's own terminations; ends=... does.")
         if self.ends is None and self.terminal_when is None:
             episodes = infer_terminations(episodes, self.time_limit)
+        else:
+            episodes = repairs.with_ends(episodes, "timeout" if self.ends is None else self.ends)
         if self.action_shift:
-            episodes = _shift_actions(episodes, self.action_shift)
-        if self.ends is not None or self.terminal_when is not None:
-            episodes = _with_ends(episodes, "timeout" if self.ends is None else self.ends)
-        return episodes if self.terminal_when is None else _cut_at_terminal_states(episodes, self.terminal_when)
+            episodes = repairs.shift_actions(episodes, self.action_shift)
+        if self.terminal_when is not None:
+            episodes = repairs.cut_at_terminations(episodes, self.terminal_when)
+        return repairs.successful(episodes) if self.successful_only else episodes
 
 
-def _checked_action_map(given: Any) -> dict[str, Any]:
+def _checked_action_map(given: Any) -> dict[str, np.ndarray]:
     """A list of words stands for 0, 1, 2, …."""
     mapping = {word: index for index, word in enumerate(given)} if isinstance(given, list | tuple) else given
     values = [np.asarray(value) for value in mapping.values()] if isinstance(mapping, Mapping) else []
@@ -122,44 +130,3 @@ def _checked_action_map(given: Any) -> dict[str, Any]:
             f"action_map must give each word its action, as {{'left': 0, 'right': 1}} does, not {given!r:.80}."
         )
     return {str(word).strip(): value for word, value in zip(mapping, values, strict=True)}
-
-
-def _with_ends(episodes: Episodes, ends: Any) -> Episodes:
-    episodes.require_marked("Saying how episodes end")
-    count = len(episodes.lengths)
-    terminated = np.full(count, ends == "terminated") if isinstance(ends, str) else np.asarray(ends)
-    if terminated.shape != (count,) or terminated.dtype != bool:
-        raise ValueError(
-            f"ends must be 'terminated', 'timeout', or one bool (terminated?) for each of {count} episodes."
-        )
-    return replace(episodes, terminated=terminated, inferred=np.zeros(count, bool))
-
-
-def _shift_actions(episodes: Episodes, shift: int) -> Episodes:
-    """The action taken at the observation in row t stands in row t + shift, and so does its reward."""
-    episodes.require_marked("action_shift")
-    first_obs = max(-shift, 0)
-    first_step = max(shift, 0)
-    lengths = np.minimum(episodes.lengths - first_step, episodes.obs_lengths - first_obs)
-    if episodes.actions is None or (lengths < 1).any():
-        raise ValueError(f"action_shift={shift} needs actions, and episodes of more than {abs(shift)} steps.")
-    has_final = episodes.obs_lengths - first_obs > lengths
-    obs_rows = ranges(episodes.first_obs_rows + first_obs, lengths + has_final)
-    steps = ranges(episodes.first_steps + first_step, lengths)
-    return episodes.gather(obs_rows, steps, slice(None), lengths=lengths, has_final=has_final)
-
-
-def _cut_at_terminal_states(episodes: Episodes, terminal_when: Callable[[Obs], np.ndarray]) -> Episodes:
-    is_terminal = np.array(terminal_when(episodes.observations)) if callable(terminal_when) else None
-    if is_terminal is None or is_terminal.shape != (episodes.obs_lengths.sum(),) or is_terminal.dtype != bool:
-        raise ValueError("terminal_when must be a function from a batch of observations to one bool for each.")
-    is_terminal[episodes.first_obs_rows] = False
-    hits = np.append(np.flatnonzero(is_terminal), len(is_terminal))
-    steps_to_hit = hits[np.searchsorted(hits, episodes.first_obs_rows)] - episodes.first_obs_rows
-    reached = steps_to_hit < episodes.obs_lengths
-    lengths = np.where(reached, steps_to_hit, episodes.lengths)
-    has_final = episodes.has_final | reached
-    rows = ranges(episodes.first_obs_rows, lengths + has_final), ranges(episodes.first_steps, lengths)
-    return episodes.gather(
-        *rows, slice(None), lengths=lengths, has_final=has_final, terminated=episodes.terminated | reached
-    )

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sb3_adversarial.core.observations import Nested
-from sb3_adversarial.data.loading.steps import END_FLAGS
+from sb3_adversarial.core.observations import Obs
+from sb3_adversarial.data.steps import END_FLAGS
 
 
 @dataclass(frozen=True)
@@ -21,8 +21,8 @@ class Log:
     :param is_vector: Whether runs are the environments of a vector environment.
     """
 
-    observations: Nested
-    next_observations: Nested
+    observations: Obs
+    next_observations: Obs | None
     columns: dict[str, np.ndarray]
     rows: np.ndarray
     finals: np.ndarray
@@ -55,6 +55,11 @@ class Log:
 
     def run_starts(self) -> np.ndarray:
         return changes(self.runs)
+
+    def starts(self) -> np.ndarray:
+        """Where anything other than an end flag says that an episode starts."""
+        by_id = changes(self.columns.get("episode_ids", self.runs))
+        return self.run_starts() | by_id | self.columns.get("episode_starts", False)
 
 
 def changes(ids: np.ndarray) -> np.ndarray:

@@ -2,7 +2,9 @@
 
 import io
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +21,7 @@ def is_image_file(name: object) -> bool:
 
 
 def _located(cell: object, folder: Path) -> Path:
-    """A log that was copied from another machine keeps the end of its paths, but not their start."""
+    """Tries ever shorter ends of the path, because a log may have been copied from another machine."""
     parts = Path(str(cell).strip().replace("\\", "/")).parts
     for start in range(len(parts)):
         if (path := folder.joinpath(*parts[start:])).is_file():
@@ -49,19 +51,31 @@ def images(cells: np.ndarray, folder: Path, hints: Hints) -> np.ndarray:
     return storage.collect(frames())
 
 
-def video_frames(path: Path, seconds: np.ndarray, fps: float) -> Iterator[np.ndarray]:
-    """The frame at each of the rising times, as a batch of one."""
+@contextmanager
+def _opened_video(path: Path) -> Iterator[Any]:
     av = import_extra("av", "video", f"Reading {path}")
     if not path.is_file():
         raise ValueError(f"The video {path} is missing. Download the dataset whole.")
+    with naming_damage(path, av.FFmpegError, IndexError), av.open(str(path)) as video:
+        yield video
+
+
+def count_frames(path: Path) -> int:
+    with _opened_video(path) as video:
+        return sum(packet.size > 0 for packet in video.demux(video=0))
+
+
+def video_frames(path: Path, seconds: np.ndarray, fps: float) -> Iterator[np.ndarray]:
+    """The frame at each of the rising times, as a batch of one: RGB, or the uint16 codes of a 12-bit grey video."""
     found = 0
     slack = 0.5 / fps
-    with naming_damage(path, av.FFmpegError, IndexError), av.open(str(path)) as video:
+    with _opened_video(path) as video:
         stream = video.streams.video[0]
         video.seek(int(max(seconds[0] - slack, 0) / stream.time_base), stream=stream)
         for frame in video.decode(stream):
             while found < len(seconds) and abs(frame.time - seconds[found]) <= slack:
-                yield frame.to_ndarray(format="rgb24")[None]
+                pixels = frame.to_ndarray(format="gray12le" if "gray12" in frame.format.name else "rgb24")
+                yield np.atleast_3d(pixels)[None]
                 found += 1
             if found == len(seconds) or frame.time > seconds[found]:
                 break

@@ -1,69 +1,71 @@
 """Brings the rows of each episode together, and reads where episodes start from ids and step numbers."""
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 
 from sb3_adversarial.data.loading.hints import Hints
 from sb3_adversarial.data.loading.log import Log, changes
-from sb3_adversarial.data.names import plain_name
+from sb3_adversarial.data.names import brief, plain_name
 
 
-def _are_together(ids: np.ndarray, runs: np.ndarray) -> bool:
+def _recurring(ids: np.ndarray, runs: np.ndarray) -> list[object]:
+    """The ids whose rows are not all together in their run."""
     starts = changes(ids) | changes(runs)
-    return len(set(zip(runs[starts].tolist(), ids[starts].tolist(), strict=True))) == starts.sum()
+    counts = Counter(zip(runs[starts].tolist(), ids[starts].tolist(), strict=True))
+    return [name for (_, name), count in counts.items() if count > 1]
 
 
-def separate_environments(log: Log) -> Log:
+def _first_rows(ids: np.ndarray) -> np.ndarray:
+    """For each row, the first row with its id."""
+    _, first_rows, codes = np.unique(ids, return_index=True, return_inverse=True)
+    return first_rows[codes]
+
+
+def _join_fragments(log: Log) -> Log:
+    """The items of a batch may cut across episodes, as RLlib's do. Items that each count from 0 again stay apart."""
+    if not log.is_batch or "episode_ids" not in log.columns or (log.finals >= 0).any():
+        return log
+    joined = log.keep(np.argsort(_first_rows(log.columns["episode_ids"]), kind="stable"))
+    seams = np.flatnonzero(joined.run_starts() & ~changes(joined.columns["episode_ids"]))
+    if (numbers := joined.columns.get("step_numbers")) is not None:
+        go_on = bool((numbers[seams] > numbers[seams - 1]).all())
+    else:
+        go_on = bool(joined.flagged().any()) and not joined.flagged()[seams - 1].any()
+    return replace(joined, runs=np.zeros_like(log.runs), is_batch=False) if len(seams) and go_on else log
+
+
+def _separate_environments(log: Log) -> Log:
     """Make a run of each environment's rows, keeping their order."""
-    if (envs := log.columns.get("env_ids")) is None:
+    envs = log.columns.get("env_ids")
+    if envs is None or (switches := changes(envs)).sum() == 1 or log.is_batch or log.is_vector:
         return log
-    log = log.changing(env_ids=None)
-    switches = changes(envs)
-    if switches.sum() == 1 or log.is_batch or log.is_vector:
-        return log
-    ids = log.columns.get("episode_ids")
-    if ids is None:
+    if (ids := log.columns.get("episode_ids")) is None:
         only_between_episodes = not (switches[1:] & ~log.flagged()[:-1]).any()
     else:
-        only_between_episodes = not (switches & ~changes(ids)).any() and _are_together(ids, log.runs)
-    if only_between_episodes or _are_together(envs, log.runs):
+        only_between_episodes = not (switches & ~changes(ids)).any() and not _recurring(ids, log.runs)
+    if only_between_episodes or not _recurring(envs, log.runs):
         return replace(log, runs=np.cumsum(switches) - 1)
     if (log.finals >= 0).any():
         raise ValueError("The rows of environments that take turns need one observation for each action.")
-    _, first_rows, codes = np.unique(envs, return_index=True, return_inverse=True)
-    log = replace(log, runs=first_rows[codes], is_vector=True)
-    return log.keep(np.argsort(log.runs, kind="stable"), f"The rows of {len(first_rows)} environments were separated.")
+    log = replace(log, runs=_first_rows(envs), is_vector=True)
+    return log.keep(np.argsort(log.runs, kind="stable"), f"The rows of {len(set(envs))} environments were separated.")
 
 
-def _counts_up(numbers: np.ndarray) -> bool:
-    """Whether they rise, and fall only to start again from about 0."""
-    steps = np.diff(numbers.astype(float))
-    if (steps > 0).sum() <= len(steps) / 2:
-        return False
-    tick = np.median(steps[steps > 0])
-    low = numbers.min()
-    return bool(0 <= low <= max(1, 1.5 * tick) and (numbers[1:][steps < 0] <= low + tick).all())
-
-
-def _is_step_counter(log: Log) -> bool:
-    """For a column that may as well be a temperature ``T``, or the size of a ``step``."""
+def _checked_step_numbers(log: Log, guessed_name: str) -> Log:
+    """``T`` may be a temperature, and a ``step`` with fractions a size. A counter falls only to about 0."""
     numbers = log.columns["step_numbers"]
+    is_doubtful = guessed_name and (plain_name(guessed_name) == "t" or numbers.dtype.kind == "f")
     ids = log.columns.get("episode_ids", log.runs)
-    if _counts_up(numbers) or _counts_up(numbers[::-1]):
-        return True
-    in_order = numbers[np.lexsort((numbers, ids, log.runs))]
-    return numbers.dtype.kind in "iu" and _counts_up(in_order) and (np.diff(in_order) != 0).mean() > 0.9
-
-
-def _with_usable_step_numbers(log: Log, guessed_name: str | None) -> Log:
-    numbers = log.columns.get("step_numbers")
-    if numbers is None or numbers.dtype.kind not in "iuf":
-        return log.changing(step_numbers=None)
-    is_doubtful = guessed_name is not None and (plain_name(guessed_name) == "t" or numbers.dtype.kind == "f")
-    if is_doubtful and (numbers[1:] < numbers[:-1]).any() and not _is_step_counter(log):
-        return log.changing(f"Not used: {guessed_name!r}, which does not count steps.", step_numbers=None)
-    steps = np.diff(numbers)[~changes(log.columns.get("episode_ids", log.runs))[1:]]
+    steps = np.diff(numbers.astype(float))
+    if is_doubtful and (steps < 0).any():
+        tick = np.median(steps[steps > 0]) if (steps > 0).any() else 0
+        counts_up = (steps > 0).mean() > 0.5 and (numbers[1:][steps < 0] <= max(1, 1.5 * tick)).all()
+        is_shuffled = numbers.dtype.kind in "iu" and _recurring(ids, log.runs) and numbers.min() <= 1
+        if numbers.min() < 0 or not (counts_up or is_shuffled or (steps == -1).mean() > 0.5):
+            return log.changing(f"Not used: {guessed_name!r}, which does not count steps.", step_numbers=None)
+    steps = steps[~changes(ids)[1:]]
     if numbers.dtype.kind != "f" and not is_doubtful and (steps == 0).sum() > len(steps) / 3 and (steps == 1).sum() > 4:
         raise ValueError(
             "Several rows have the same step number, as if environments took turns. Name the column that tells them "
@@ -72,25 +74,24 @@ def _with_usable_step_numbers(log: Log, guessed_name: str | None) -> Log:
     return log
 
 
-def order_steps(log: Log, guessed_name: str | None) -> Log:
+def order_steps(log: Log, guessed_name: str) -> Log:
     """Check that episodes are whole and in order, or sort them if their ids and step numbers say how.
 
-    :param guessed_name: The name of the step numbers, unless a hint chose them.
+    :param guessed_name: The name of the step numbers; empty if a hint chose them.
     """
-    log = _with_usable_step_numbers(log, guessed_name)
-    numbers = log.columns.get("step_numbers")
+    log = _separate_environments(_join_fragments(log)).changing(env_ids=None)
+    log = _checked_step_numbers(log, guessed_name) if "step_numbers" in log.columns else log
     ids = log.columns.get("episode_ids")
-    if ids is None or _are_together(ids, log.runs):
+    if ids is None or not (recurring := _recurring(ids, log.runs)):
         return log
-    if numbers is not None and (log.finals < 0).all():
-        _, first_rows, codes = np.unique(ids, return_index=True, return_inverse=True)
-        order = np.lexsort((numbers, first_rows[codes], log.runs))
+    if (numbers := log.columns.get("step_numbers")) is not None and (log.finals < 0).all():
+        order = np.lexsort((numbers, _first_rows(ids), log.runs))
         if (changes(ids[order]) | changes(numbers[order])).all():
             return log.keep(order, "The rows were sorted by episode and step.")
     raise ValueError(
-        "The rows of one episode are not together. If environments took turns, name the column that tells them "
-        "apart with env_ids=...; it may be the episode column. If the numbering just starts again, pass "
-        "episode_ids=False and mark the ends in another way."
+        f"The episode numbers {brief(recurring)} repeat: their rows are not together. If the numbering starts again, "
+        "pass episode_ids=False, so that step numbers or end flags mark the episodes. If environments took turns, name "
+        "the column that tells them apart with env_ids=...; it may be the episode column."
     )
 
 
@@ -101,8 +102,8 @@ def _restarts(log: Log) -> np.ndarray | None:
     falls_on = restarts & (numbers > numbers.min() + 1) & np.append(restarts[1:], False)
     if falls_on.any() or ("episode_ids" in log.columns and (restarts & ~changes(log.columns["episode_ids"])).any()):
         raise ValueError(
-            "The step numbers run backwards within an episode. Sort the rows by episode and step, or pass "
-            "step_numbers=False if that column is something else."
+            "The step numbers run backwards within an episode. If its number repeats, pass episode_ids=False. "
+            "Otherwise sort the rows by episode and step, or pass step_numbers=False if that column is something else."
         )
     return restarts if restarts.any() else None
 

@@ -1,30 +1,31 @@
 """Named columns become episodes, by the same stages whichever container they came from."""
 
+import re
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from sb3_adversarial.core.observations import Nested, n_rows
+from sb3_adversarial.core.observations import Nested, Values, n_rows
 from sb3_adversarial.data import storage
 from sb3_adversarial.data.episodes import Episodes
 from sb3_adversarial.data.loading import ends, ordering
-from sb3_adversarial.data.loading.columns import Columns, NoStepsError, brief
+from sb3_adversarial.data.loading.columns import Columns, NoStepsError
 from sb3_adversarial.data.loading.hints import Hints
 from sb3_adversarial.data.loading.layout import as_log, is_batched
 from sb3_adversarial.data.loading.log import Log, before
-from sb3_adversarial.data.loading.roles import assign_roles
+from sb3_adversarial.data.loading.padding import drop_padding
+from sb3_adversarial.data.loading.roles import Choice, assign_roles, names_in
 from sb3_adversarial.data.loading.selection import Selection, leading_shape
-from sb3_adversarial.data.loading.steps import FLAGS, Steps, as_flags, drop_leaked_resets
 from sb3_adversarial.data.loading.totals import require_no_totals_row
-from sb3_adversarial.data.names import fitting
+from sb3_adversarial.data.names import brief, fitting, unused_note
+from sb3_adversarial.data.steps import FLAGS, Steps, as_flags
 
 _KNOWN_LAYOUTS = {
     "Stable-Baselines 2": {"obs", "actions", "episode_starts", "episode_returns"},
     "OpenAI Baselines": {"obs", "acs", "ep_rets"},
     "D4RL": {"observations", "actions", "rewards", "terminals"},
 }
-_HARMLESS = {"episode_returns", "ep_rets", "infos", "info", "metadata", "index", "Unnamed: 0", "time", "timestamp", ""}
+_NEVER_ACTIONS = re.compile(r"(episode_returns|ep_rets|infos?|metadata|(task_)?index|Unnamed: 0|time(stamp)?|)(/.*)?")
 
 
 def describe(source: Columns) -> str:
@@ -33,7 +34,7 @@ def describe(source: Columns) -> str:
 
 
 def stands_alone(source: Columns, hints: Hints) -> bool:
-    """Whether it has an axis of episodes or environments, or says where episodes end other than by flags."""
+    """Whether it has an axis of episodes or environments, or marks its episodes by something other than flags."""
     chosen = assign_roles(list(source), hints.columns, source.is_table)[0]
     is_listed = "episode_lengths" in chosen or "episode_ends" in chosen
     is_listed |= "next_observations" in chosen and not chosen.keys() & {*FLAGS, "episode_ids"}
@@ -41,45 +42,54 @@ def stands_alone(source: Columns, hints: Hints) -> bool:
 
 
 def read(source: Columns, hints: Hints) -> Episodes:
-    source, chosen = _with_roles(source, hints)
+    source, chosen = _with_roles(source, replace(hints, columns=hints.columns | dict(source.roles)))
     selection = Selection(source, chosen, hints)
-    log, listed_lengths = as_log(selection)
-    if listed_lengths is not None and hints.episode_length is None:
-        hints = replace(hints, episode_length=listed_lengths)
+    log, length_roles = as_log(selection)
+    used = {"observations", *length_roles, *log.columns, *["next_observations"] * (log.next_observations is not None)}
     if source.is_table and not (log.is_batch or log.is_vector):
         require_no_totals_row(log, source)
-    log = ends.drop_padding(log)
+    log = log if length_roles else drop_padding(log)
     log = log.changing(**{role: as_flags(role, log.columns[role]) for role in FLAGS if role in log.columns})
-    counter = chosen.get("step_numbers")
-    log = ordering.order_steps(
-        ordering.separate_environments(log), None if "step_numbers" in hints.columns else counter
-    )
-    log = ends.drop_rows_past_ends(log, runs_are_whole=log.is_batch and bool((log.surplus == 1).all()))
-    log = ordering.mark_starts(log, hints, source.one_episode)
-    log = ends.separate_time_outs(ends.align_flags(log, hints), hints)
-    episodes = _cut(log, hints)
+    log = ordering.order_steps(log, "" if "step_numbers" in hints.columns else str(chosen.get("step_numbers")))
+    log = ends.place_flags(ordering.mark_starts(log, hints, source.one_episode), hints, source.whole_episodes)
+    episodes = _cut(log.changing(successes=None))
+    if log.next_observations is not None and not hints.keep_final_observations:
+        episodes = ends.drop_reset_observations(episodes, log, hints)
     if "terminals" in log.columns and "timeouts" not in log.columns and "terminals" not in hints.columns:
         # With no flag for time-outs, the terminal flag may well be set at the time limit too.
         episodes = replace(episodes, inferred=episodes.terminated)
+    successes = _successes(selection.raw.get(str(chosen.get("successes"))), log, episodes)
+    used = used - {"successes"} if successes is None else used | {"successes"}
+    read_names = set(names_in({role: chosen[role] for role in used & chosen.keys()}))
+    unused = [*(name for name in source if name not in read_names), *source.others]
     return replace(
         episodes,
-        notes=(*source.notes, *log.notes, *episodes.notes),
+        successes=successes,
+        notes=(*unused_note(unused), *source.notes, *log.notes, *episodes.notes),
         observation_names=fitting(selection.names.get("observations"), episodes.observations),
         action_names=fitting(selection.names.get("actions"), episodes.actions),
     )
 
 
-def _with_roles(source: Columns, hints: Hints) -> tuple[Columns, dict[str, Any]]:
+def _successes(raw: Nested, log: Log, episodes: Episodes) -> np.ndarray | None:
+    """From the last step of each episode, or from one value for each, or from one for all."""
+    count = len(episodes.lengths)
+    if "successes" in log.columns:
+        raw = log.columns["successes"][np.cumsum(episodes.lengths) - 1]
+    if raw is None or leading_shape(raw) not in ((), (1,), (count,)) or not np.isin(raw, (0, 1)).all():
+        return None
+    return np.full(count, raw, bool)
+
+
+def _with_roles(source: Columns, hints: Hints) -> tuple[Columns, dict[str, Choice]]:
     names = list(source)
-    if source.named_by_role:
-        return source, {role: role for role in names}
     chosen, left_over = assign_roles(names, hints.columns, source.is_table)
     if "observations" not in chosen and not source.is_table:
         # A dict of columns may be a table too. Arrays named obs_0 and obs_1 are more likely episodes.
         spread = assign_roles(names, hints.columns, is_table=True)[0].get("observations")
         if isinstance(spread, list) and len(spread) > 1 and len(leading_shape(source[spread[0]])) == 1:
             return _with_roles(replace(source, is_table=True), hints)
-    left_over = [name for name in left_over if str(name).partition("/")[0] not in _HARMLESS]
+    left_over = [name for name in left_over if not _NEVER_ACTIONS.fullmatch(name)]
     if "observations" not in chosen:
         example = names[:-1] or names if source.has_names else list(range(max(len(names) - 1, 1)))
         raise NoStepsError(
@@ -91,26 +101,25 @@ def _with_roles(source: Columns, hints: Hints) -> tuple[Columns, dict[str, Any]]
             f"Cannot tell whether any of {brief(left_over)} are the actions. Say which, for example "
             f"actions={brief(left_over[0])}, or pass actions=False if there are none."
         )
-    return replace(source, notes=(*source.notes, *[f"Not used: {brief(left_over)}."] * bool(left_over))), chosen
+    return source, chosen
 
 
-def _rows_of(observations: Nested, rows: np.ndarray) -> Nested:
+def _rows_of(observations: Values, rows: np.ndarray) -> Values:
     is_all = observations is None or (len(rows) == n_rows(observations) and (rows[1:] > rows[:-1]).all())
     return observations if is_all else storage.gather(observations, rows)
 
 
-def _cut(log: Log, hints: Hints) -> Episodes:
+def _cut(log: Log) -> Episodes:
     columns = dict(log.columns)
     stops = before(log.run_starts())
     surplus = log.surplus
     if "actions" in columns and columns["actions"].dtype.kind in "iu" and columns["actions"].shape[1:] == (1,):
         columns["actions"] = columns["actions"][:, 0]
     if (log.finals < 0).all():
-        observations, following = (_rows_of(part, log.rows) for part in (log.observations, log.next_observations))
-        episodes = Steps(observations, next_observations=following, **columns).to_episodes(np.flatnonzero(stops))
-        if following is None or hints.keep_final_observations:
-            return episodes
-        return drop_leaked_resets(episodes, (stops & ~log.flagged())[np.cumsum(episodes.lengths) - 1])
+        steps = Steps(
+            _rows_of(log.observations, log.rows), next_observations=_rows_of(log.next_observations, log.rows), **columns
+        )
+        return steps.to_episodes(np.flatnonzero(stops))
     episodes = Steps(log.rows, **columns).to_episodes(np.flatnonzero(stops))
     if not episodes.marked and surplus.sum() == 1:
         episodes = replace(episodes, marked=True, inferred=np.ones(1, bool))

@@ -1,20 +1,20 @@
 """The columns that were chosen for each role: their shapes, their values, and the names of their dimensions."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
-from sb3_adversarial.core.observations import Nested, leaves, map_obs
+from sb3_adversarial.core.observations import Nested, Obs, leaves, map_obs
 from sb3_adversarial.data import storage
 from sb3_adversarial.data.loading import values
-from sb3_adversarial.data.loading.columns import Columns, OnDemand, brief
+from sb3_adversarial.data.loading.columns import Columns, OnDemand
 from sb3_adversarial.data.loading.hints import Hints
-from sb3_adversarial.data.loading.roles import OPTIONAL_ROLES, names_in
-from sb3_adversarial.data.loading.steps import flattened
+from sb3_adversarial.data.loading.roles import OPTIONAL_ROLES, Choice, names_in
+from sb3_adversarial.data.names import brief
+from sb3_adversarial.data.steps import flattened
 
 
-def leading_shape(item: Any) -> tuple[int, ...]:
+def leading_shape(item: object) -> tuple[int, ...]:
     """The shape of an array, or what it would be if nested lists were regular. A dict has its simplest part's."""
     if isinstance(item, Mapping):
         return min(map(leading_shape, item.values()), key=len, default=())
@@ -26,7 +26,7 @@ def leading_shape(item: Any) -> tuple[int, ...]:
 class Selection:
     """The chosen columns of a source, read once."""
 
-    def __init__(self, source: Columns, chosen: dict[str, Any], hints: Hints):
+    def __init__(self, source: Columns, chosen: dict[str, Choice], hints: Hints):
         self.source = source
         self.hints = hints
         self.raw = {name: source[name] for name in dict.fromkeys(names_in(chosen))}
@@ -35,22 +35,24 @@ class Selection:
         self.chosen = {
             role: choice
             for role, choice in chosen.items()
-            if role not in OPTIONAL_ROLES or role in hints.columns or self._is_column(role, self.raw[choice], count)
+            if role not in OPTIONAL_ROLES
+            or role in hints.columns
+            or self._is_column(role, self.raw[str(choice)], count)
         }
         self.names: dict[str, tuple[str, ...]] = {}
 
     @staticmethod
-    def _is_column(role: str, raw: Any, count: tuple[int, ...]) -> bool:
+    def _is_column(role: str, raw: object, count: tuple[int, ...]) -> bool:
         shape = () if isinstance(raw, Mapping) else leading_shape(raw)
         return bool(shape) and (role == "episode_lengths" or shape[:1] == count)
 
-    def _shape_of(self, choice: Any) -> tuple[int, ...]:
+    def _shape_of(self, choice: Choice) -> tuple[int, ...]:
         return min((leading_shape(self.raw[name]) for name in names_in(choice)), key=len)
 
     def shape(self, role: str) -> tuple[int, ...]:
         return self._shape_of(self.chosen[role]) if role in self.chosen else ()
 
-    def first_column(self, role: str) -> Any:
+    def first_column(self, role: str) -> Nested:
         raw = self.raw[names_in(self.chosen[role])[0]]
         return next(iter(flattened(raw).values())) if isinstance(raw, Mapping) and raw else raw
 
@@ -58,7 +60,7 @@ class Selection:
         column = self.first_column(role)
         return isinstance(column, list | tuple) and len({leading_shape(item)[:1] for item in column[:100]}) > 1
 
-    def assemble(self, role: str, flat: Mapping[Any, Nested], choice: Any = None) -> Nested:
+    def assemble(self, role: str, flat: Mapping[str, Obs], choice: Choice | None = None) -> Nested:
         """Parse the columns of a role, and join those of a list into one vector a row."""
         choice = self.chosen[role] if choice is None else choice
         if isinstance(choice, Mapping):
@@ -67,18 +69,16 @@ class Selection:
         if choice is self.chosen[role] and (names := self._dimension_names(parts, isinstance(choice, list))):
             self.names[role] = names
         first = next(iter(parts.values()))
-        if not isinstance(choice, list) or (len(choice) == 1 and self._were_paths(flat[choice[0]], first)):
-            return first
+        if not isinstance(choice, list) or (
+            len(choice) == 1 and len(leading_shape(flat[choice[0]])) == 1 and first.ndim == 4
+        ):
+            return first  # A list of one column of paths gives images, and not their pixels in a row.
         joined = [part for name in choice for part in leaves(parts[name]).values()]
         if len(set(map(len, joined))) > 1:
             raise ValueError(f"{brief(choice)} differ in length, so they cannot be joined.")
         return _side_by_side(joined)
 
-    @staticmethod
-    def _were_paths(raw: Nested, parsed: Nested) -> bool:
-        return isinstance(raw, np.ndarray) and raw.ndim == 1 and parsed.ndim == 4
-
-    def _parsed(self, role: str, name: Any, column: Nested) -> Nested:
+    def _parsed(self, role: str, name: str, column: Obs) -> Nested:
         try:
             return map_obs(lambda part: values.parse(part, role, self.source, name, self.hints), column)
         except ValueError:
@@ -86,7 +86,7 @@ class Selection:
                 return None
             raise
 
-    def _dimension_names(self, parts: dict[Any, Nested], is_list: bool) -> tuple[str, ...]:
+    def _dimension_names(self, parts: Mapping[str, object], is_list: bool) -> tuple[str, ...]:
         names: list[str] = []
         for name, part in parts.items():
             if not isinstance(part, np.ndarray) or part.ndim > 2 or not self.source.has_names:
@@ -95,7 +95,7 @@ class Selection:
             if len(given := self.source.dimension_names.get(name, ())) == width:
                 names += given
             elif is_list or (self.source.is_table and width == 1):
-                names += [str(name)] if width == 1 else [f"{name}[{index}]" for index in range(width)]
+                names += [name] if width == 1 else [f"{name}[{index}]" for index in range(width)]
         return tuple(names)
 
 
@@ -104,7 +104,7 @@ def _side_by_side(parts: list[np.ndarray]) -> np.ndarray:
     dtype = np.result_type(*{part.dtype for part in parts})
     columns = [part.reshape(len(part), width) for part, width in zip(parts, widths, strict=True)]
     if storage.is_large(len(parts[0]) * sum(widths) * dtype.itemsize):
-        slices = storage.pieces(dict(enumerate(columns)))
+        slices = storage.pieces({str(index): part for index, part in enumerate(columns)})
         return storage.collect(np.hstack([column[piece] for column in columns]) for piece in slices)
     joined = np.empty((len(parts[0]), sum(widths)), dtype)
     # A few rows at a time stay in the processor's cache, which is several times as fast.

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from sb3_adversarial.data.loading import cells, media
-from sb3_adversarial.data.loading.columns import Columns, brief
+from sb3_adversarial.data.loading.columns import Columns
 from sb3_adversarial.data.loading.hints import Hints
 from sb3_adversarial.data.loading.roles import LABEL_ROLES
+from sb3_adversarial.data.names import brief
 
 _WHOLE_NUMBER = re.compile(r"-?(0|(?!0)\d+)(\.0+)?")
 _WORD = re.compile(r"(?!(nan|inf|infinity|n/a)$)[^\W\d][\w +/.'-]*", re.IGNORECASE)
@@ -52,7 +52,7 @@ class _Cells:
             self._parsed.append(None)
             self._codes = self._codes % len(self.texts)
 
-    def _spread(self, distinct: Any) -> np.ndarray:
+    def _spread(self, distinct: np.ndarray | list) -> np.ndarray:
         return np.asarray(distinct)[self._codes.reshape(self._shape)]
 
     def _error(self, index: int, problem: str) -> ValueError:
@@ -70,7 +70,7 @@ class _Cells:
         if self.texts[0][-1:] in ("]", ")") and (vectors := cells.plain_vectors(self.texts)) is not None:
             return whole_as_integers(self._spread(vectors))
         decimal = hints.decimal or self._source.decimal or cells.decimal_mark(self.texts)
-        values: list[Any] = []
+        values: list[float | list[float]] = []
         for index, (text, parsed) in enumerate(zip(self.texts, self._parsed, strict=True)):
             try:
                 values.append(cells.value(text, decimal or ".") if parsed is None else float(parsed))
@@ -134,7 +134,7 @@ class _Cells:
             )
         return self.numbers(hints)
 
-    def _mapped(self, action_map: Mapping[str, Any]) -> np.ndarray:
+    def _mapped(self, action_map: Mapping[str, np.ndarray]) -> np.ndarray:
         for index, text in enumerate(self.texts):
             if text not in action_map:
                 raise self._error(index, f"holds {brief(text)}, which is not in action_map. Add it there.")

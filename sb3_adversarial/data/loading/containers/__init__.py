@@ -9,6 +9,7 @@ from pathlib import Path
 from sb3_adversarial.core.archive import naming_damage
 from sb3_adversarial.data.loading.columns import NoStepsError
 from sb3_adversarial.data.loading.containers import hierarchies, numpy_files, parquet, table, text, torch_files
+from sb3_adversarial.data.loading.containers.lfs import first_bytes
 from sb3_adversarial.data.loading.hints import Hints
 
 _BINARY_SUFFIXES = {".npz", ".npy", ".hdf5", ".h5", ".parquet", ".zip", ".pt", ".pth"}
@@ -20,8 +21,7 @@ def opened(path: Path, hints: Hints) -> Iterator[object]:
     if path.is_dir():
         yield hierarchies.read_zarr(path, hints)
         return
-    with path.open("rb") as file:
-        magic = file.read(16)
+    magic = first_bytes(path)
     if magic.startswith(b"\x89HDF"):
         with hierarchies.opened_hdf5(path, hints) as columns:
             yield columns

@@ -6,7 +6,7 @@ import struct
 import zipfile
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from sb3_adversarial.data.loading.columns import Columns, NoStepsError
 from sb3_adversarial.data.loading.hints import Hints
 
 
-def _read_array(file: IO[bytes], path: Path, offset: int | None) -> Any:
+def _read_array(file: IO[bytes], path: Path, offset: int | None) -> object:
     """:param offset: Where the .npy stream starts in ``path``; ``None`` if it is compressed."""
     major, _ = np.lib.format.read_magic(file)
     read_header = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
@@ -47,7 +47,7 @@ def _member_offset(path: Path, member: zipfile.ZipInfo) -> int | None:
 
 
 def read_npz(path: Path, hints: Hints) -> Columns:
-    def read(key: str) -> Any:
+    def read(key: str) -> object:
         if dtypes[key].hasobject:
             hints.require_pickle_allowed(f"{key!r} in {path}")
         with naming_damage(path, ValueError, pickle.UnpicklingError), zipfile.ZipFile(path) as archive:

@@ -9,7 +9,7 @@ import numpy as np
 
 from sb3_adversarial.core.archive import naming_damage
 from sb3_adversarial.core.extras import import_extra
-from sb3_adversarial.core.observations import map_obs, row_shapes, take
+from sb3_adversarial.core.observations import Obs, map_obs, row_shapes, take
 from sb3_adversarial.data import storage
 from sb3_adversarial.data.loading.columns import Columns
 from sb3_adversarial.data.loading.hints import Hints
@@ -41,7 +41,7 @@ class _RaggedError(Exception):
     """The rows of a column cannot be one array."""
 
 
-def _alike(parts: Iterator[Any]) -> Iterator[Any]:
+def _alike(parts: Iterator[Obs]) -> Iterator[Obs]:
     shapes = None
     for part in parts:
         if isinstance(part, list) or row_shapes(part) != (shapes := row_shapes(part) if shapes is None else shapes):
@@ -63,7 +63,7 @@ def read_columns(paths: list[Path], hints: Hints) -> Columns:
             declared += max(group.total_byte_size, 8 * values)
         hints.max_bytes.spend(path, declared)
 
-    def row_groups(name: str) -> Iterator[Any]:
+    def row_groups(name: str) -> Iterator[Obs]:
         for path in paths:
             with naming_damage(path, ValueError), parquet.ParquetFile(path) as file:
                 count = file.num_row_groups
@@ -72,7 +72,7 @@ def read_columns(paths: list[Path], hints: Hints) -> Columns:
                     column = file.read_row_group(index, [name])[name]
                 yield to_numpy(name, column)
 
-    def read(name: str) -> Any:
+    def read(name: str) -> object:
         try:
             values = storage.collect(_alike(row_groups(name)))
         except _RaggedError:

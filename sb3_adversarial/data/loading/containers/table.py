@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -31,7 +30,8 @@ class _DataLines:
         self._position = layout.start
 
     def read(self, _: int = -1) -> str:
-        start, layout = self._position, self._layout
+        start = self._position
+        layout = self._layout
         self._position = _LINE_END.search(self._text, start + _BLOCK_CHARACTERS).end()  # type: ignore[union-attr]
         block = self._text[start : self._position]
         if "\r" in block:
@@ -131,7 +131,7 @@ def _require_closed_quotes(chunk: list[np.ndarray], numbers: np.ndarray, path: P
 
 
 def _joined(parts: list[np.ndarray]) -> np.ndarray:
-    """It takes the place of its parts, which frees them."""
+    """The joined column replaces the parts in their list, which frees their memory."""
     parts[:] = [whole_as_integers(np.concatenate(parts))]
     return parts[0]
 
@@ -161,7 +161,7 @@ def parse(path: Path, text: str, hints: Hints) -> Columns:
         if has_quotes:
             _require_closed_quotes(chunk, numbers, path, layout)
         filled = _filled_rows(chunk, numbers, path, layout)
-        kept: Any = slice(None) if filled.all() else filled
+        kept = slice(None) if filled.all() else filled
         row_numbers.append(numbers[kept])
         for parts, column in zip(columns, chunk, strict=False):
             parts.append(column[kept])

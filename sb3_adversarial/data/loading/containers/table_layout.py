@@ -84,31 +84,31 @@ def _n_known(row: list[str], known: Collection[str]) -> int:
     return sum(name in known or name.rstrip("_0123456789") in known for name in names)
 
 
+def _has_value(row: list[str]) -> bool:
+    """Such a row may be data with gaps, which must be reported and not passed over as a title."""
+    return not re.match(COMMENT, row[0]) and (_n_values(row) > 0 or any(map(cells.MISSING.fullmatch, row)))
+
+
 def _header_position(rows: list[_Row], width: int, known: Collection[str]) -> int:
     """The index of the header; -1 if the data come first."""
     looked_at = rows if width > 1 else rows[:_MOST_CELLS]
     start = next((index for index, row in enumerate(looked_at) if _is_data(row.cells, width)), len(rows))
     # A title may hold numbers too, but it comes before a row of names that we know.
     for index, (_, row, _) in enumerate(rows[:20]):
-        if len(row) >= width - 1 and _n_known(row, known) > (width > 1) and not _is_data(row, width):
-            if all(len(above.cells) != width for above in rows[start:index]):
-                return index
+        if index > start and len(rows[index - 1].cells) == width:
             break
+        if len(row) >= width - 1 and _n_known(row, known) > (width > 1) and not _is_data(row, width):
+            return index
     first = rows[start].cells if start < len(rows) else []
     counted = [str(index) for index in range(width)]
     has_fractions = any(re.search(r"[.,]", cell) for row in rows[start + 1 : start + 3] for cell in row.cells)
     if width > 1 and (first == ["", *counted[:-1]] or (first == counted and has_fractions)):
         return start  # pandas names columns 0, 1, 2, … by default.
-    # Rows with numbers, or with gaps, are data that are incomplete. They must be reported, and not passed over.
-    while start > 1 and rows[start - 1].n_fields >= width > 1 and _is_incomplete(rows[start - 1].cells):
+    while start > 1 and rows[start - 1].n_fields >= width > 1 and _has_value(rows[start - 1].cells):
         start -= 1
     if start == 1 and rows[0].n_fields >= width > 1 and _n_values(rows[0].cells) == sum(map(bool, rows[0].cells)):
         return -1
     return start - 1
-
-
-def _is_incomplete(row: list[str]) -> bool:
-    return not re.match(COMMENT, row[0]) and (_n_values(row) > 0 or any(map(cells.MISSING.fullmatch, row)))
 
 
 def _split(rows: list[_Row], known: Collection[str]) -> tuple[_Row | None, list[_Row], int]:
@@ -121,14 +121,11 @@ def _split(rows: list[_Row], known: Collection[str]) -> tuple[_Row | None, list[
     # numpy.savetxt writes its header as a comment.
     names = rows[position].cells
     names = names[1:] if names[0] == "#" else [names[0].lstrip("# "), *names[1:]]
-    if len(names) == width - 1 and width > 2 and _n_known(names, known):
-        numbers = [row.cells[0] for row in data]
-        if numbers in ([str(first + index) for index in range(len(numbers))] for first in (0, 1)):
-            names = ["", *names]  # R leaves its index column out of the header.
-    for index, row in enumerate(data[:4] if width > 1 else ()):
-        if _is_incomplete(row.cells):
-            data = data[index:]  # Before it stand units, or a rule.
-            break
+    indices = ([str(first + index) for index in range(len(data))] for first in (0, 1))
+    if len(names) == width - 1 > 1 and _n_known(names, known) and [row.cells[0] for row in data] in indices:
+        names = ["", *names]  # R leaves its index column out of the header.
+    # Units, or a rule, may stand under the header.
+    data = data[next((index for index, row in enumerate(data[:4]) if width == 1 or _has_value(row.cells)), 0) :]
     if len(names) != width and not _n_known(names, known) and len(names) not in {row.n_fields for row in data}:
         return None, data, width
     return rows[position]._replace(cells=names), data, len(names)
@@ -136,12 +133,12 @@ def _split(rows: list[_Row], known: Collection[str]) -> tuple[_Row | None, list[
 
 def layout_of(path: Path, text: str, hints: Hints) -> Layout:
     lines = [match[0] for match in islice(_LINE.finditer(text), _MOST_LINES)]
-    # Long lines say as much in fewer of them, and a long note says nothing.
+    # Fewer lines are enough where they are long.
     shown = lines[: max(25, 400_000 * len(lines) // max(sum(map(len, lines)), 1))]
     hinted = {plain_name(name) for name in names_in(hints.columns) if isinstance(name, str)}
     known = _KNOWN_NAMES | hinted
     scored = []
-    # The comma stands for all that do not occur, and leave one column.
+    # The comma is always tried, so that a table of one column has a separator too.
     marks = [mark for mark in ",;\t| " if mark == "," or any(mark in line for line in shown)]
     for delimiter in hints.delimiter or marks:
         if rows := _sample(shown, delimiter):

@@ -4,22 +4,21 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from sb3_adversarial.data.loading import containers, media
-from sb3_adversarial.data.loading.columns import Columns, brief, natural_order
+from sb3_adversarial.data.loading.columns import Columns, natural_order
 from sb3_adversarial.data.loading.hints import Hints
 from sb3_adversarial.data.loading.roles import ALIASES, IMAGE_NAMES, LABEL_ROLES
 from sb3_adversarial.data.loading.selection import Selection
-from sb3_adversarial.data.loading.steps import as_arrays
 from sb3_adversarial.data.loading.values import parse
-from sb3_adversarial.data.names import plain_name
+from sb3_adversarial.data.names import brief, plain_name
+from sb3_adversarial.data.steps import as_arrays
 
 _NOT_DATA = re.compile(
     r"\..*|~\$.*|__MACOSX|__pycache__|(readme|licen[cs]e)(\..*)?|thumbs\.db|desktop\.ini"
-    r"|.*\.(md|py|ipynb|sh|ya?ml|toml|html|pdf|mp4|avi|gif)",
+    r"|.*\.(md|py|ipynb|sh|ya?ml|toml|html|pdf|mp4|avi|gif|discarded)",
     re.IGNORECASE,
 )
 _SETTINGS = re.compile(r"(.*_)?(meta|metadata|info|config|args|params|settings|stats|summary|notes)")
@@ -54,7 +53,7 @@ def _role_and_key(path: Path) -> tuple[str | None, str]:
     stem = f"_{plain_name(path.stem)}_"
     if _holds_images(path) and stem.strip("_0123456789") in IMAGE_NAMES:
         return "observations", re.sub(r"\D", "", stem)
-    for roles, ending in ((ALIASES, "$"), (_ANYWHERE, "")):
+    for roles, ending in (([role for role in ALIASES if role != "successes"], "$"), (_ANYWHERE, "")):
         for role in roles:
             aliases = "|".join(sorted(ALIASES[role], key=len, reverse=True))
             if match := re.search(rf"_({aliases})_{ending}", stem):
@@ -98,13 +97,13 @@ def parts_of(folder: Path) -> list[Path | FileSet]:
     return with_file_sets(files) if files else []
 
 
-def _mapped(role: str, content: Any, hints: Hints) -> Any:
+def _mapped(role: str, content: object, hints: Hints) -> object:
     if role != "actions" or hints.action_map is None:
         return content
     return parse(as_arrays(role, content), role, Columns.of({}), role, hints)
 
 
-def _whole_file(role: str, path: Path, hints: Hints) -> tuple[Any, tuple[str, ...]]:
+def _whole_file(role: str, path: Path, hints: Hints) -> tuple[object, tuple[str, ...]]:
     """Its values, and the names of their dimensions."""
     if _holds_images(path):
         return media.images(np.array(_files(path)), Path(), hints), ()

@@ -1,7 +1,7 @@
 """The imitation library's trajectories, and their look-alikes: objects, .npz files, Arrow folders and Parquet."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sized
+from collections.abc import Iterator, Mapping, Sized
 from pathlib import Path
 from typing import Any
 
@@ -9,22 +9,24 @@ import numpy as np
 
 from sb3_adversarial.core.archive import naming_damage
 from sb3_adversarial.core.extras import import_extra
+from sb3_adversarial.core.observations import Obs
 from sb3_adversarial.data.episodes import Episodes, join_episodes, one_episode
-from sb3_adversarial.data.loading.columns import Columns, brief
+from sb3_adversarial.data.loading.columns import Columns
 from sb3_adversarial.data.loading.containers.parquet import to_numpy
 from sb3_adversarial.data.loading.hints import Hints
 from sb3_adversarial.data.loading.selection import leading_shape
-from sb3_adversarial.data.loading.steps import as_arrays
+from sb3_adversarial.data.names import brief, unused_note
+from sb3_adversarial.data.steps import as_arrays
 
 _KEYS = ("obs", "acts", "rews", "terminal")
 
 
-def _observations(values: Any) -> Any:
+def _observations(values: object) -> Obs:
     # imitation's DictObs has items(), but is not a mapping.
     return as_arrays("obs", dict(values.items()) if hasattr(values, "items") else values)
 
 
-def _episode(observations: Any, actions: Any, rewards: Any, terminal: Any) -> Episodes:
+def _episode(observations: object, actions: object, rewards: object, terminal: object) -> Episodes:
     """``terminal`` is true at a time-out too, and false only for an episode that was cut off."""
     columns = {"actions": as_arrays("acts", actions), "rewards": None if rewards is None else np.asarray(rewards)}
     return one_episode(_observations(observations), None if terminal else False, **columns)
@@ -52,7 +54,7 @@ def are_trajectories(source: Any) -> bool:
 
 
 def read_trajectories(source: Any, hints: Hints) -> Episodes:
-    items: Iterable[Any] = [source] if _has_fields(source) else source
+    items = [source] if _has_fields(source) else source
     return join_episodes(_episode(t.obs, t.acts, getattr(t, "rews", None), getattr(t, "terminal", True)) for t in items)
 
 
@@ -60,7 +62,7 @@ def is_npz(source: object) -> bool:
     return isinstance(source, Mapping) and all(key in source for key in ("obs", "acts", "indices", "terminal"))
 
 
-def read_npz(source: Mapping[str, Any], hints: Hints) -> Episodes:
+def read_npz(source: Mapping, hints: Hints) -> Episodes:
     actions = np.asarray(source["acts"])
     ended = np.asarray(source["terminal"], bool)
     lengths = np.diff(np.asarray(source["indices"], np.int64), prepend=0, append=len(actions))
@@ -73,6 +75,7 @@ def read_npz(source: Mapping[str, Any], hints: Hints) -> Episodes:
         inferred=ended,
         actions=actions,
         rewards=rewards,
+        notes=unused_note(key for key in source if key not in (*_KEYS, "indices")),
     )
 
 
@@ -91,7 +94,8 @@ def is_table(source: object) -> bool:
 
 def read_table(source: Columns, hints: Hints) -> Episodes:
     columns = [source[key] if key in source else [None] * len(source["acts"]) for key in _KEYS]
-    return join_episodes(_episode(*row) for row in zip(*columns, strict=True))
+    episodes = join_episodes(_episode(*row) for row in zip(*columns, strict=True))
+    return episodes.noting(*unused_note(key for key in source if key not in _KEYS))
 
 
 def is_arrow_folder(source: object) -> bool:
@@ -111,6 +115,7 @@ def read_arrow_folder(source: Path, hints: Hints) -> Episodes:
         if not {"obs", "acts", "terminal"} <= set(names := table.column_names):
             raise ValueError(f"{shard} has the columns {brief(names)}, not imitation's obs, acts and terminal.")
         for row in range(table.num_rows):
-            yield _episode(*(to_numpy(key, table[key].slice(row, 1))[0] if key in names else None for key in _KEYS))
+            parts = (to_numpy(key, table[key].slice(row, 1))[0] if key in names else None for key in _KEYS)
+            yield _episode(*parts).noting(*unused_note(key for key in names if key not in _KEYS))
 
     return join_episodes(episode for shard in shards for episode in episodes(shard))

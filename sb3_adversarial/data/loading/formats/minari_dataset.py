@@ -1,10 +1,10 @@
-"""Minari datasets, read and written through the ``minari`` package."""
+"""Minari datasets, read through the ``minari`` package."""
 
-import inspect
 import json
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +14,10 @@ from sb3_adversarial.core.archive import naming_damage
 from sb3_adversarial.core.extras import import_extra
 from sb3_adversarial.core.observations import leaves, map_obs
 from sb3_adversarial.core.spaces import require_supported
-from sb3_adversarial.core.vec_envs import as_vec_env
 from sb3_adversarial.data.episodes import Episodes, join_episodes, one_episode
-from sb3_adversarial.data.expert import ExpertData
 from sb3_adversarial.data.loading.hints import Hints
+from sb3_adversarial.data.loading.roles import ALIASES
+from sb3_adversarial.data.names import unused_note
 
 
 def _data_folder(path: Path) -> Path | None:
@@ -27,7 +27,7 @@ def _data_folder(path: Path) -> Path | None:
     return None
 
 
-def matches(source: Any) -> bool:
+def matches(source: object) -> bool:
     if isinstance(source, str):
         return re.fullmatch(r"\w[\w\-/]*-v\d+", source) is not None and not os.path.exists(source)
     return _data_folder(source) is not None if isinstance(source, Path) else hasattr(source, "iterate_episodes")
@@ -50,11 +50,16 @@ def _opened(source: str | Path, hints: Hints) -> Any:
         return minari.load_dataset(source) if folder is None else minari.MinariDataset(folder)
 
 
-def _episodes(dataset: Any, source: Any) -> Iterator[Episodes]:
+def _episodes(dataset: Any, source: str | Path) -> Iterator[Episodes]:
     with naming_damage(source, KeyError, ValueError, RuntimeError):
-        for e in dataset.iterate_episodes():
-            observations = map_obs(np.asarray, e.observations)
-            yield one_episode(observations, bool(e.terminations[-1]), actions=e.actions, rewards=e.rewards)
+        for episode in dataset.iterate_episodes():
+            observations = map_obs(np.asarray, episode.observations)
+            terminated = bool(episode.terminations[-1])
+            found = one_episode(observations, terminated, actions=episode.actions, rewards=episode.rewards)
+            infos = dict(episode.infos or {})
+            if name := next((name for name in infos if name in ALIASES["successes"]), None):
+                found = replace(found, successes=np.ravel(infos.pop(name))[-1:].astype(bool))
+            yield found.noting(*unused_note(f"infos/{name}" for name in infos))
 
 
 def read(source: Any, hints: Hints) -> Episodes:
@@ -72,47 +77,3 @@ def read(source: Any, hints: Hints) -> Episodes:
                 "that alone: record them again with jpeg_encoding=False."
             )
     return episodes
-
-
-def _lossless_options(minari: Any, observation_space: Any) -> dict[str, bool]:
-    if "jpeg_encoding" in inspect.signature(minari.create_dataset_from_buffers).parameters:
-        return {"jpeg_encoding": False}
-    # Python 3.10 gets no later version than 0.5.3.
-    if any(map(minari.dataset.minari_storage.is_image_space, leaves(observation_space).values())):
-        raise ValueError(
-            "This version of Minari would store the images as lossy JPEG. "
-            "Install minari>=0.5.4, which needs Python 3.11, or use Demonstrations.save."
-        )
-    return {}
-
-
-def write(episodes: Episodes, dataset_id: str, env: Any) -> Any:
-    minari = import_extra("minari", "minari", "Exporting to Minari")
-    episodes.require_marked("Exporting to Minari")
-    if episodes.actions is None or episodes.rewards is None or episodes.used is not None:
-        raise ValueError("Minari holds whole episodes with actions and rewards, and these lack some or are subsampled.")
-    vec_env: Any = as_vec_env(env)
-    lossless = _lossless_options(minari, vec_env.observation_space)
-    episodes = ExpertData(episodes, vec_env).episodes
-    buffers = []
-    for index in range(len(episodes.lengths)):
-        episode = episodes.select(np.array([index]))
-        # Without its final observation, an episode is cut off a step early.
-        steps = int(episode.obs_lengths[0]) - 1
-        is_last = np.arange(steps) == steps - 1
-        terminated = bool(episode.terminated[0] and episode.has_final[0])
-        if steps:
-            buffer = minari.data_collector.EpisodeBuffer(
-                observations=map_obs(
-                    lambda part, space: part.astype(space.dtype), episode.observations, vec_env.observation_space
-                ),
-                actions=episode.actions[:steps].astype(vec_env.action_space.dtype),
-                rewards=episode.rewards[:steps],
-                terminations=is_last & terminated,
-                truncations=is_last & (not terminated),
-                infos={},
-            )
-            buffers.append(buffer)
-    spaces = {"observation_space": vec_env.observation_space, "action_space": vec_env.action_space}
-    spec = vec_env.get_attr("spec", [0])[0]
-    return minari.create_dataset_from_buffers(dataset_id, buffers, env=spec, **lossless, **spaces)

@@ -1,6 +1,6 @@
 """What people build in a loop, as named columns: lists of steps or of episodes, DataFrames, and bare arrays."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import is_dataclass, replace
 from functools import partial
 from types import SimpleNamespace
@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from sb3_adversarial.core.observations import map_obs, rows_equal, take
-from sb3_adversarial.data.loading.columns import Columns, NoStepsError, brief
+from sb3_adversarial.core.observations import Obs, map_obs, rows_equal, take
+from sb3_adversarial.data.loading.columns import Columns, NoStepsError
 from sb3_adversarial.data.loading.hints import Hints
-from sb3_adversarial.data.loading.roles import ALIASES, names_in, resolve_hint
+from sb3_adversarial.data.loading.roles import ALIASES, Choice, names_in, resolve_hint
 from sb3_adversarial.data.loading.selection import leading_shape
-from sb3_adversarial.data.loading.steps import as_arrays, flattened
-from sb3_adversarial.data.names import plain_name
+from sb3_adversarial.data.names import brief, plain_name
+from sb3_adversarial.data.steps import as_arrays, flattened
 
 _MOST_FIELDS = 8
 _SAMPLE = 200
 
 
-def _as_mapping(item: Any) -> Mapping[Any, Any] | None:
+def _as_mapping(item: object) -> Mapping | None:
     if isinstance(item, Mapping):
         return item
     if hasattr(item, "_asdict"):
@@ -30,7 +30,7 @@ def _as_mapping(item: Any) -> Mapping[Any, Any] | None:
     return vars(item) if isinstance(item, SimpleNamespace) else None
 
 
-def _is_record(item: Any) -> bool:
+def _is_record(item: object) -> bool:
     """Whether its parts play different roles, as in ``(obs, action)``, and are not rows of one kind."""
     if _as_mapping(item) is not None:
         return True
@@ -51,11 +51,11 @@ def _is_record(item: Any) -> bool:
     )
 
 
-def _are_records(items: Any) -> bool:
+def _are_records(items: object) -> bool:
     return isinstance(items, list | tuple) and len(items) > 0 and all(map(_is_record, items[:_SAMPLE]))
 
 
-def _sample(column: Any, of_episodes: bool) -> Any:
+def _sample(column: Sequence, of_episodes: bool) -> Obs | None:
     """The first steps of a column, or ``None`` if they make no array."""
     try:
         steps = column[0] if of_episodes else column
@@ -64,7 +64,7 @@ def _sample(column: Any, of_episodes: bool) -> Any:
         return None
 
 
-def _guess_roles(fields: list[Any]) -> list[str]:
+def _guess_roles(fields: list) -> list[str]:
     """A name for each position. Observations come first, and the action before any reward or flag."""
     shapes = [leading_shape(field) for field in fields]
     of_episodes = len(shapes[0]) > 1 and all(len(shape) > 1 and shapes[0][1] - shape[1] in (0, 1) for shape in shapes)
@@ -77,7 +77,7 @@ def _guess_roles(fields: list[Any]) -> list[str]:
             names[candidates[0]] = role
             free.remove(candidates[0])
 
-    def follows(sample: Any) -> float:
+    def follows(sample: Obs | None) -> float:
         """How often it equals the next step's observation; -1 if it has another shape."""
         if sample is None or samples[0] is None or map_obs(np.shape, sample) != map_obs(np.shape, samples[0]):
             return -1
@@ -101,12 +101,12 @@ def _guess_roles(fields: list[Any]) -> list[str]:
     return names
 
 
-def _is_constant(field: Any) -> bool:
+def _is_constant(field: Sequence) -> bool:
     shape = leading_shape(field)
     return len(shape) == 1 and shape[0] > 20 and all(value == field[0] for value in field)
 
 
-def _by_position(fields: list[Any], hints: Hints, **details: Any) -> Columns:
+def _by_position(fields: list, hints: Hints, **details: Any) -> Columns:
     names = _guess_roles(fields)
     if "rewards" in names and "actions" not in hints.columns:
         actions, rewards = (fields[names.index(role)] for role in ("actions", "rewards"))
@@ -121,7 +121,7 @@ def _by_position(fields: list[Any], hints: Hints, **details: Any) -> Columns:
     return Columns.of(dict(zip(names, fields, strict=True)), "list", has_names=False, notes=notes, **details)
 
 
-def _transposed(items: Sequence[Any], hints: Hints) -> Columns:
+def _transposed(items: Sequence, hints: Hints) -> Columns:
     """A column for each key or position of the records."""
     mappings = [_as_mapping(item) for item in items]
     for index, (item, mapping) in enumerate(zip(items, mappings, strict=True)):
@@ -131,17 +131,17 @@ def _transposed(items: Sequence[Any], hints: Hints) -> Columns:
     if mappings[0] is None:
         return _by_position([list(field) for field in zip(*items, strict=True)], hints, from_list=True)
 
-    def read(key: Any) -> list[Any]:
+    def read(key: object) -> list:
         values = [mapping.get(key) for mapping in mappings if mapping is not None]
         if (missing := next((index for index, value in enumerate(values) if value is None), None)) is not None:
             raise ValueError(f"Item {missing} has no {key!r}, counting from 0. Repair it, or remove that episode.")
         return values
 
     keys = dict.fromkeys(key for mapping in mappings for key in mapping or ())
-    return Columns({key: partial(read, key) for key in keys}, "list", is_table=True, from_list=True)
+    return Columns({str(key): partial(read, key) for key in keys}, "list", is_table=True, from_list=True)
 
 
-def _steps_within(item: Any) -> Any:
+def _steps_within(item: Any) -> list | None:
     """The steps of an episode that is a list of them, or a dict with one such list; else ``None``."""
     if not isinstance(item, Mapping):
         return item if _are_records(item) and not _is_record(item) else None
@@ -151,14 +151,23 @@ def _steps_within(item: Any) -> Any:
     return lists[0] if len(lists) == 1 else None
 
 
-def _of_list(items: Sequence[Any], hints: Hints) -> Columns:
+def _beside_steps(item: object) -> list[str]:
+    return [str(key) for key, value in item.items() if not _are_records(value)] if isinstance(item, Mapping) else []
+
+
+def _of_list(items: Sequence, hints: Hints) -> Columns:
     if not len(items):
         raise NoStepsError("The demonstrations are empty: there are no episodes.")
     if all(_steps_within(item) is not None for item in items):
-        episodes = list(map(_steps_within, items))
+        episodes = [_steps_within(item) or [] for item in items]
         steps = _transposed([step for episode in episodes for step in episode], hints)
-        lengths = {"episode_lengths": lambda: [len(episode) for episode in episodes]}
-        return replace(steps, readers={**steps.readers, **lengths}, batched=False)
+        own: dict[str, Callable[[], object]] = {"episode_lengths": lambda: [len(episode) for episode in episodes]}
+        others = {key for item in items for key in _beside_steps(item)}
+        for key in [key for key in others if plain_name(key) in ALIASES["successes"] and key not in steps]:
+            own[key] = partial(list, [item.get(key) for item in items])
+        return replace(
+            steps, readers={**steps.readers, **own}, batched=False, others=tuple(sorted(others - own.keys()))
+        )
     if _are_records(items):
         return _transposed(items, hints)
     shapes = [leading_shape(item) for item in items[:_SAMPLE]]
@@ -175,14 +184,17 @@ def _of_array(array: Any, hints: Hints) -> Columns:
     is_list = isinstance(array, list)
     first = as_arrays("the array", array[0] if is_list else array)
     positions = list(range(first.shape[-1])) if first.ndim > 1 else []
-    chosen = {role: resolve_hint(role, hint, positions) for role, hint in hints.columns.items() if hint is not False}
+    names = list(map(str, positions))
+    chosen = {role: resolve_hint(role, hint, names) for role, hint in hints.columns.items() if hint is not False}
 
-    def picked(columns: Any) -> Any:
+    def picked(choice: Choice) -> object:
+        columns = np.array(choice, int)
         return [as_arrays("", part)[..., columns] for part in array] if is_list else first[..., columns]
 
     if "observations" in chosen:
         picks = {role: map_obs(picked, choice) for role, choice in chosen.items()}
-        return Columns.of(picks, has_names=False, named_by_role=True)
+        others = tuple(f"column {name}" for name in names if name not in names_in(chosen))
+        return Columns.of(picks, has_names=False, roles={role: role for role in picks}, others=others)
     sample = first[:10_000] if first.ndim < 4 else first[:1]
     whole = sample % 1 == 0 if first.dtype.kind == "f" and first.ndim > 1 else np.ones(1, bool)
     if chosen or ("actions" not in hints.columns and whole[..., -1].all() and not whole.all()):
@@ -199,7 +211,7 @@ def _of_frame(frame: Any) -> Columns:
     if any(name is not None for name in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
 
-    def read(position: int) -> Any:
+    def read(position: int) -> object:
         if list(frame.columns).count(frame.columns[position]) > 1:
             raise ValueError(f"There is more than one column named {frame.columns[position]!r}. Rename one.")
         values = frame.iloc[:, position].to_numpy()
@@ -207,15 +219,15 @@ def _of_frame(frame: Any) -> Columns:
             return list(values)
         return values.view(np.int64) if values.dtype.kind in "mM" else values
 
-    names = ["_".join(filter(None, map(str, name))) if isinstance(name, tuple) else name for name in frame.columns]
+    names = ["_".join(filter(None, map(str, name))) if isinstance(name, tuple) else str(name) for name in frame.columns]
     return Columns({name: partial(read, position) for position, name in enumerate(names)}, "DataFrame", is_table=True)
 
 
-def _is_numbered(value: Any) -> bool:
+def _is_numbered(value: object) -> bool:
     return isinstance(value, dict) and bool(value) and all(str(key).isdigit() for key in value)
 
 
-def _of_mapping(mapping: Mapping[Any, Any], hints: Hints) -> Columns:
+def _of_mapping(mapping: Mapping, hints: Hints) -> Columns:
     """Also JSON that wraps its steps or episodes in a dict, and the layouts of ``DataFrame.to_json``."""
     if not isinstance(mapping, dict) or not mapping:
         return Columns.of(mapping)
@@ -227,7 +239,8 @@ def _of_mapping(mapping: Mapping[Any, Any], hints: Hints) -> Columns:
     if is_hinted or any(plain_name(key) in ALIASES["observations"] for key in mapping):
         return Columns.of(mapping)
     if (steps := _steps_within(mapping)) is not None:
-        return _of_list(steps, hints)
+        columns = _of_list(steps, hints)
+        return replace(columns, others=(*columns.others, *_beside_steps(mapping)))
     if _is_numbered(mapping) or all(isinstance(value, list) and _are_records(value) for value in mapping.values()):
         return _of_list(list(mapping.values()), hints)
     return Columns.of(flattened(mapping))

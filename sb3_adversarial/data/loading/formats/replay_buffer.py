@@ -10,14 +10,14 @@ from stable_baselines3.common.buffers import ReplayBuffer
 from sb3_adversarial.core.observations import as_batch, take
 from sb3_adversarial.data.episodes import Episodes, join_episodes
 from sb3_adversarial.data.loading.hints import Hints
-from sb3_adversarial.data.loading.steps import Steps
+from sb3_adversarial.data.steps import Steps
 
 
 def matches(source: object) -> bool:
     return isinstance(source, ReplayBuffer)
 
 
-def read(source: Any, hints: Hints) -> Episodes:
+def read(source: ReplayBuffer, hints: Hints) -> Episodes:
     # With optimize_memory_usage, the oldest row's observation has been overwritten by the newest one.
     count = source.size() - (source.full and source.optimize_memory_usage)
     times = np.arange(source.pos - count, source.pos) % source.buffer_size

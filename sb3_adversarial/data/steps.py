@@ -1,36 +1,35 @@
 """Cuts flat arrays, a row a step, into episodes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
-from sb3_adversarial.core.observations import Nested, leaves, map_obs, n_rows, row_shapes, rows_equal, take
+from sb3_adversarial.core.observations import Nested, Obs, leaves, map_obs, n_rows, row_shapes, rows_equal, take
 from sb3_adversarial.data import storage
 from sb3_adversarial.data.episodes import Episodes, require_finite
-from sb3_adversarial.data.loading.columns import brief
+from sb3_adversarial.data.names import brief
 
 END_FLAGS = ("terminals", "timeouts", "dones")
 FLAGS = (*END_FLAGS, "episode_starts")
 
 
-def _as_array(values: Any) -> np.ndarray:
+def _as_array(values: object) -> np.ndarray:
     if isinstance(values, list | tuple) and values and hasattr(values[0], "detach"):
         values = [_as_array(value) for value in values]
     return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
 
 
-def flattened(mapping: Mapping[Any, Any]) -> dict[Any, Any]:
+def flattened(mapping: Mapping) -> dict:
     """Dicts within dicts, as one dict with keys such as ``"arm/position"``."""
-    flat: dict[Any, Any] = {}
+    flat: dict = {}
     for key, value in mapping.items():
         is_nested = isinstance(value, Mapping) and len(value) > 0
         flat |= {f"{key}/{inner}": part for inner, part in flattened(value).items()} if is_nested else {key: value}
     return flat
 
 
-def as_arrays(name: str, values: Any) -> Nested:
+def as_arrays(name: str, values: object) -> Nested:
     """Arrays from arrays, tensors, nested lists, a dict of those, or a list of dicts."""
     try:
         if isinstance(values, list | tuple) and values and isinstance(values[0], Mapping):
@@ -57,7 +56,7 @@ def as_flags(name: str, values: np.ndarray) -> np.ndarray:
     return values.astype(bool)
 
 
-def breaks(observations: Nested, next_observations: Nested) -> np.ndarray:
+def breaks(observations: Obs, next_observations: Obs) -> np.ndarray:
     """For each row but the last, whether its next observation differs from the following row's observation."""
     led_to = take(next_observations, slice(-1))
     following = take(observations, slice(1, None))
@@ -70,27 +69,25 @@ def breaks(observations: Nested, next_observations: Nested) -> np.ndarray:
 class Steps:
     """Everything that a flat source may have. ``dones`` are ends that may be terminations or time-outs."""
 
-    observations: Nested
-    actions: Any = None
-    next_observations: Nested = None
-    rewards: Any = None
-    terminals: Any = None
-    timeouts: Any = None
-    dones: Any = None
-    episode_starts: Any = None
-    episode_ids: Any = None
-    action_masks: Any = None
-    contexts: Any = None
+    observations: Obs
+    actions: np.ndarray | None = None
+    next_observations: Obs | None = None
+    rewards: np.ndarray | None = None
+    terminals: np.ndarray | None = None
+    timeouts: np.ndarray | None = None
+    dones: np.ndarray | None = None
+    episode_starts: np.ndarray | None = None
+    episode_ids: np.ndarray | None = None
+    action_masks: np.ndarray | None = None
+    contexts: np.ndarray | None = None
 
     def __post_init__(self) -> None:
-        self.observations = as_arrays("observations", self.observations)
         if self.observations is None or n_rows(self.observations) == 0:
             raise ValueError("The demonstrations are empty: observations has no rows.")
         rows = n_rows(self.observations)
         for name, values in vars(self).items():
             if values is None:
                 continue
-            values = as_arrays(name, values)
             if isinstance(values, dict) and "observations" not in name:
                 raise ValueError(f"{name} must be one array, but is a dict with keys {brief(list(values))}.")
             for part in leaves(values).values():
@@ -178,28 +175,3 @@ class Steps:
         if changed.any():
             raise ValueError(f"A context must hold for a whole episode, but changes after row {changed.argmax()}.")
         return self.contexts[ends]
-
-
-def leaked_resets(episodes: Episodes) -> np.ndarray:
-    """The episodes whose final observation is really the next one's first, as auto-resetting recorders write it."""
-    starts = episodes.first_obs_rows[1:]
-    leaked = np.zeros(len(episodes.lengths), bool)
-    # Discrete observations repeat by chance, and so do those of a system at rest.
-    if any(part.dtype.kind == "f" or part.ndim > 3 for part in leaves(episodes.observations).values()):
-        for piece in storage.pieces(episodes.observations, len(starts)):
-            first, final, before = (take(episodes.observations, starts[piece] - back) for back in (0, 1, 2))
-            leaked[piece] = rows_equal(final, first) & ~rows_equal(final, before)
-    return leaked & episodes.has_final
-
-
-def drop_leaked_resets(episodes: Episodes, cut_off: np.ndarray) -> Episodes:
-    """:param cut_off: The episodes that were not seen to end, so that the next may rightly go on from there."""
-    leaked = leaked_resets(episodes) & ~cut_off
-    if not leaked.any():
-        return episodes
-    rows = np.delete(np.arange(episodes.obs_lengths.sum()), (episodes.first_obs_rows + episodes.lengths)[leaked])
-    observations = storage.gather(episodes.observations, rows)
-    return replace(episodes, observations=observations, has_final=episodes.has_final & ~leaked).noting(
-        f"In {leaked.sum()} episodes the last next observation was the following episode's first, and was dropped. "
-        "If they are right, pass keep_final_observations=True."
-    )
