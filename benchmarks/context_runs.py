@@ -123,14 +123,18 @@ def separate_behaviours(run, task, counts, steps, episodes):
     return results | {"steps": model.num_timesteps, "scores": scores, "against_noiseless": against_noiseless}
 
 
+def _linear_controller(obs):
+    return int(obs @ [0.1, 0.3, 3, 1] > 0)
+
+
 def _one_expert(run, source):
     if source in SCRIPTED:
         make, expert = SCRIPTED[source]
-        return Demonstrations.record(expert, make(), _SCRIPTED_EPISODES, run.seed)
+        return Demonstrations.record(expert, make(), _SCRIPTED_EPISODES, 1000 * run.seed)
     if source == "maze":
-        return _to_goal(CORNERS[0]).record(_SCRIPTED_EPISODES, run.seed, True)
+        return _to_goal(CORNERS[0]).record(_SCRIPTED_EPISODES, 1000 * run.seed, True)
     if source == "linear":
-        return Demonstrations.record(lambda obs: int(obs @ [0.1, 0.3, 3, 1] > 0), "CartPole-v1", _SCRIPTED_EPISODES, 0)
+        return Demonstrations.record(_linear_controller, "CartPole-v1", _SCRIPTED_EPISODES, 1000 * run.seed)
     return load_demonstrations(run, source)
 
 

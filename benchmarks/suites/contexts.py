@@ -29,7 +29,10 @@ SINGLE_EXPERTS = {
     "maze": "One goal in the maze, scripted",
     "linear": "CartPole-v1, a linear controller",
 }
-FALSE_SPLITS = Job("contexts/false-splits-0", context_runs.false_splits, {"sources": [*SINGLE_EXPERTS], "repeats": 20})
+#: The test was developed on the subsets of seed 0.
+FALSE_SPLITS = Job(
+    "contexts/false-splits-1", context_runs.false_splits, {"sources": [*SINGLE_EXPERTS], "repeats": 20}, 1
+)
 #: The encoder and the reward were debugged on the seeds below it.
 FIRST_UNSEEN_SEED = 10
 _EXPERT_PPO = {

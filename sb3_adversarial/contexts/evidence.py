@@ -61,8 +61,16 @@ class SplitTest:
             share = weights[labels[episodes] == pair[1]].sum(0) / weights.sum(0)
             rivals.append(first + share[:, None] * (second - first))
         noise = self._cloner.noise(own)
-        gain = min(surprise(rival, noise).sum() for rival in rivals) - surprise(own, noise).sum()
-        return (DEGREES_OF_FREEDOM + own.shape[1]) / 2 * gain - _label_cost(labels, pair)
+        label_costs = _label_costs(labels[episodes])
+
+        def log_ratio(ours: np.ndarray, rival: np.ndarray) -> float:
+            gains = (DEGREES_OF_FREEDOM + len(noise)) / 2 * (surprise(rival, noise) - surprise(ours, noise))
+            ratios = np.bincount(self._cloner.owners[rows], gains)[episodes] - label_costs
+            # An episode's errors are correlated, so one odd episode could decide. The most favourable is left out.
+            return ratios.sum() - ratios.max()
+
+        # Where behaviours agree, a rival gains from having twice the data. Shrinking halfway to it gives some back.
+        return min(max(log_ratio(own, rival), log_ratio((own + rival) / 2, rival)) for rival in rivals)
 
     @cached_property
     def _single_policy_errors(self) -> np.ndarray:
@@ -90,10 +98,10 @@ def _cluster_ratio(labels: np.ndarray, surprises: np.ndarray, pair: Pair) -> flo
         return -np.inf
     both = np.concatenate(groups)
     within = sum(len(group) * group.var() for group in groups) / (len(both) - 2)
-    return len(both) / 2 * np.log((both.var(ddof=1) + 1e-6) / (within + 1e-6)) - _label_cost(labels, pair)
+    gain = len(both) / 2 * np.log((both.var(ddof=1) + 1e-6) / (within + 1e-6))
+    return gain - _label_costs(labels[np.isin(labels, pair)]).sum()
 
 
-def _label_cost(labels: np.ndarray, pair: Pair) -> float:
-    """The negative log likelihood of the episodes' groups, which a mixture has to explain too."""
-    counts = np.bincount(labels)[list(pair)]
-    return float(-counts @ np.log(counts / counts.sum()))
+def _label_costs(labels: np.ndarray) -> np.ndarray:
+    """The negative log likelihood of each episode's group, which a mixture has to explain too."""
+    return -np.log(np.bincount(labels)[labels] / len(labels))

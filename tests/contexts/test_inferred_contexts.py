@@ -1,5 +1,7 @@
 """Behaviours that nobody labelled."""
 
+from types import SimpleNamespace
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -7,7 +9,7 @@ import torch as th
 from gymnasium import spaces
 from gymnasium.utils.env_checker import check_env
 
-from benchmarks.context_runs import matching
+from benchmarks.context_runs import matching, separate_behaviours
 from sb3_adversarial import ContextEncoder, ContextWrapper, Demonstrations, TrainEncoderCallback, infer_contexts
 from sb3_adversarial.cli.main import main
 from sb3_adversarial.contexts import belief
@@ -71,6 +73,11 @@ def test_behaviours_that_visit_the_same_states_and_their_file(form, tmp_path):
     model = tiny_model("PPO", ContextWrapper(env, labelled.contexts))
     model.learn(8, callback := tiny_callback("GAIL", labelled))
     assert callback.reward.observation_space["context"].shape == (2,)
+
+
+def test_goals_whose_routes_part_only_beyond_the_wall():
+    result = separate_behaviours(SimpleNamespace(seed=3), "maze", [10] * 4, steps=0, episodes=0)
+    assert (result["found"], result["grouped"]) == (4, 1)
 
 
 def holding_the_cart(place, gains, episodes):
