@@ -71,7 +71,7 @@ def _excerpt(episodes: Episodes, first: int) -> Episodes:
     return repairs.trimmed(chosen, np.minimum(chosen.lengths, 2 * _EXCERPT_STEPS))
 
 
-def _best_repair(simulator: Simulator, excerpt: Episodes, env_name: str) -> tuple[list[str], _Trial]:
+def _best_repair(simulator: Simulator, excerpt: Episodes, env_name: str) -> tuple[dict[str, object], _Trial]:
     """The hints under which the fewest transitions mismatch, and the replay under them."""
 
     def trial(action_shift: int = 0, cut_at_resets: object = False) -> _Trial:
@@ -98,7 +98,7 @@ def _best_repair(simulator: Simulator, excerpt: Episodes, env_name: str) -> tupl
     if len(best.overruns):
         best = _Trial(simulator, repairs.cut_at_terminations(best.episodes, simulator), excerpt.n_steps)
         hints["terminal_when"] = env_name
-    return [f"{name}={value}" for name, value in hints.items()], best
+    return hints, best
 
 
 def replay(episodes: Episodes, env: VecEnv, env_name: str) -> str:
@@ -113,25 +113,27 @@ def replay(episodes: Episodes, env: VecEnv, env_name: str) -> str:
     if not isinstance(inner, DummyVecEnv) or (simulator := Simulator.of(inner.envs[0], episodes)) is None:
         return "not possible, because an observation does not determine this environment's next step"
     found = _Trial(simulator, joined, _MOST_STEPS if episodes.marked else _EXCERPT_STEPS)
+    if not len(found.mismatches) and not len(found.overruns):
+        advice = "" if episodes.marked else ". If the rows are one episode, pass single_episode=True"
+        return f"all {len(found.steps)} transitions tried match the environment{advice}"
+    first = found.episode_of(min([*found.mismatches, *found.overruns]))
+    hints, best = _best_repair(simulator, _excerpt(joined, first), env_name)
     faults = []
     if len(found.mismatches):
         faults.append(
             f"{len(found.mismatches)} of {len(found.steps)} transitions tried do not match the environment, first at "
             f"{found.place(found.mismatches[0])}."
         )
-    if len(found.overruns):
+    # Actions that are a row out of step can make the environment terminate a step early.
+    if len(found.overruns) and (not hints or "terminal_when" in hints):
         faults.append(f"The environment terminates by {found.place(found.overruns[0])}, but the recording goes on.")
-    if not faults:
-        advice = "" if episodes.marked else ". If the rows are one episode, pass single_episode=True"
-        return f"all {len(found.steps)} transitions tried match the environment{advice}"
-    first = found.episode_of(min([*found.mismatches, *found.overruns]))
-    hints, best = _best_repair(simulator, _excerpt(joined, first), env_name)
-    if hints and not episodes.marked and not any(hint.startswith("cut_at_resets") for hint in hints):
-        hints.append("single_episode=True")
+    if hints and not episodes.marked and "cut_at_resets" not in hints:
+        hints["single_episode"] = True
     left = len(best.mismatches)
     if hints:
+        named = " and ".join(f"{name}={value}" for name, value in hints.items())
         outcome = f"only {left} of {len(best.steps)} do not match" if left else f"all {len(best.steps)} tried match"
-        faults.append(f"With the hint{'s' if len(hints) > 1 else ''} {' and '.join(hints)}, {outcome}.")
+        faults.append(f"With the hint{'s' if len(hints) > 1 else ''} {named}, {outcome}.")
     if left or not hints:
         faults.append("Check where episodes end, the order of the columns, and the environment's version.")
     return " ".join(faults)

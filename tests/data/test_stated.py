@@ -229,6 +229,13 @@ def test_the_replay_combines_repairs():
     assert "hints action_shift=1 and terminal_when=MountainCar-v0, all" in replayed(load(late))
 
 
+def test_the_replay_blames_a_termination_only_where_there_is_one():
+    assert "terminates by step 121 of episode 0" in replayed(load(INPUTS / "past_the_goal.npz"))
+    assert "terminates" not in replayed(load(INPUTS / "observation_after_action.npz"))
+    with pytest.raises(ValueError, match="cut_at_resets must be True"):
+        load(INPUTS / "unmarked_resets.npz", cut_at_resets=1)
+
+
 def test_the_environment_finds_resets_that_the_observations_hide():
     steps = Demonstrations.record(balance, gym.make("CartPole-v1", max_episode_steps=30), 6, seed=0).transitions()
     joined = {"obs": steps.obs, "actions": steps.actions}

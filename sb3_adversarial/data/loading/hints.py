@@ -68,6 +68,8 @@ class Hints:
             options.boolean(name, others[name])
         for name in others.keys() & {"time_limit", "max_bytes", "action_shift"}:
             others[name] = options.integer(name, others[name], -np.inf if name == "action_shift" else 1)
+        if not isinstance(others.get("cut_at_resets", False), bool | repairs.Environment):
+            raise ValueError(f"cut_at_resets must be True, an environment or its id, not {others['cut_at_resets']!r}.")
         if "max_bytes" in others:
             others["max_bytes"] = ByteLimit(others["max_bytes"])
         if "action_map" in others:

@@ -65,8 +65,15 @@ def count_frames(path: Path) -> int:
         return sum(packet.size > 0 for packet in video.demux(video=0))
 
 
-def video_frames(path: Path, seconds: np.ndarray, fps: float) -> Iterator[np.ndarray]:
-    """The frame at each of the rising times, as a batch of one: RGB, or the uint16 codes of a 12-bit grey video."""
+def _pixels(frame: Any, is_depth: bool) -> np.ndarray:
+    """RGB, or the uint16 codes of 12-bit depth, which any conversion of the format would rescale."""
+    if frame.format.components[0].bits != 12 or not (is_depth or len(frame.planes) == 1):
+        return frame.to_ndarray(format="rgb24")
+    return np.frombuffer(frame.planes[0], np.uint16).reshape(frame.height, -1)[:, : frame.width, None]
+
+
+def video_frames(path: Path, seconds: np.ndarray, fps: float, is_depth: bool) -> Iterator[np.ndarray]:
+    """The frame at each of the rising times, as a batch of one."""
     found = 0
     slack = 0.5 / fps
     with _opened_video(path) as video:
@@ -74,8 +81,7 @@ def video_frames(path: Path, seconds: np.ndarray, fps: float) -> Iterator[np.nda
         video.seek(int(max(seconds[0] - slack, 0) / stream.time_base), stream=stream)
         for frame in video.decode(stream):
             while found < len(seconds) and abs(frame.time - seconds[found]) <= slack:
-                pixels = frame.to_ndarray(format="gray12le" if "gray12" in frame.format.name else "rgb24")
-                yield np.atleast_3d(pixels)[None]
+                yield _pixels(frame, is_depth)[None]
                 found += 1
             if found == len(seconds) or frame.time > seconds[found]:
                 break

@@ -100,7 +100,7 @@ class _Dataset:
                     f"Episode {episode} has {len(times)} rows, but {span} frames in {path}, so they cannot be matched. "
                     "Repair or delete that episode, or leave the camera out."
                 )
-            for frame in media.video_frames(path, start + times.astype(float), fps):
+            for frame in media.video_frames(path, start + times.astype(float), fps, is_depth):
                 yield _depths(frame, info) if is_depth and frame.dtype == np.uint16 else frame
 
     def video(self, key: str) -> np.ndarray:
