@@ -1,0 +1,1 @@
+"""Run folders, their settings and YAML, ``train``, sets of seeds, and executors."""
