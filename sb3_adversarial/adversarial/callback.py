@@ -51,6 +51,10 @@ class TrainDiscriminatorCallback(BaseCallback):
     :param cloning_weight: A schedule: the weight of the expert's negative log likelihood in the actor's loss. It fades
         to a tenth of that while the discriminator can tell the policy from the expert.
     :param protect_clone: Slow the actor down while the discriminator cannot, and speed an on-policy critic up.
+    :param neighbor_weight: The weight of a reward from 0 to 1 for being near one of the expert's states.
+    :param ending_weight: The reward, for every step after it, of terminating as the expert does.
+    :param infer_actions: Infer the demonstrations' missing actions from the policy's steps, and clone them. By default
+        it does so for a new model, where the demonstrations allow it.
     :param stop_distance: Stop ``learn()`` once the metric "distance" has been below this for three rounds.
     :param best_model_path: A file for the model with the least "distance" so far.
     :param name: The prefix of its log keys and files.
@@ -79,6 +83,9 @@ class TrainDiscriminatorCallback(BaseCallback):
         expert_share: Schedule = 0.0,
         cloning_weight: Schedule = 0.0,
         protect_clone: bool = False,
+        neighbor_weight: float = 0.0,
+        ending_weight: float = 0.0,
+        infer_actions: bool | None = None,
         stop_distance: float | None = None,
         best_model_path: PathLike | None = None,
         name: str = "discriminator",
@@ -145,7 +152,7 @@ class TrainDiscriminatorCallback(BaseCallback):
         :param model: The policy and its environment, for a callback that has been loaded and has not trained since.
         """
         if steps != 0 and self._run is not None:
-            self._run.is_broken_off = True
+            self._run.was_interrupted = True
         adversary = self._state.adversary
         past = adversary.reservoir.samples
         demonstrations = self._state.demonstrations

@@ -25,20 +25,27 @@ from sb3_adversarial.discriminators.code_names import (
 from sb3_adversarial.discriminators.spec import DiscriminatorSpec, SpecData, saved_class, saved_kwargs
 from sb3_adversarial.discriminators.trainer import DiscriminatorTrainer, TrainerData
 
-_ARGUMENTS = (
-    *("discriminator", "discriminator_kwargs", "learning_rate", "batch_size", "gradient_steps", "train_freq"),
-    *("history", "absorbing", "normalize_reward", "reward_weight", "env_reward_weight", "warmup_steps"),
-    *("expert_share", "name", "save_path", "save_freq", "seed", "verbose"),
-    *("cloning_weight", "protect_clone", "stop_distance", "best_model_path"),
-)
-_COUNTERS = ("rounds", "steps_seen", "steps_at_last_round", "saturated_rounds", "warnings_given")
-_COUNTERS_SINCE_FORMAT_2 = ("accuracy", "least_distance")
-_NOT_IN_FORMAT_1: dict[str, Any] = {
+#: The arguments that later formats added, with the values that keep an older callback training as it did.
+_ADDED_ARGUMENTS = {
     "cloning_weight": 0.0,
     "protect_clone": False,
     "stop_distance": None,
     "best_model_path": None,
+    "neighbor_weight": 0.0,  # This and the rest are new in format 3.
+    "ending_weight": 0.0,
+    "infer_actions": False,
 }
+_ARGUMENTS = (
+    *("discriminator", "discriminator_kwargs", "learning_rate", "batch_size", "gradient_steps", "train_freq"),
+    *("history", "absorbing", "normalize_reward", "reward_weight", "env_reward_weight", "warmup_steps"),
+    *("expert_share", "name", "save_path", "save_freq", "seed", "verbose", *_ADDED_ARGUMENTS),
+)
+#: Fields of ``Adversary``. Those that an older format lacks take their defaults.
+_COUNTERS = (
+    *("rounds", "steps_seen", "steps_at_last_round", "saturated_rounds", "warnings_given"),
+    *("accuracy", "least_distance"),  # Since format 2.
+    *("ending_discount", "inverse_fits", "steps_at_last_inverse_fit", "inferred_actions"),  # Since format 3.
+)
 
 
 class _AdversaryData(TypedDict):
@@ -78,7 +85,7 @@ def load_callback(
 ) -> CallbackState:
     content: _CallbackFile = read_archive(path, "callback")
     with naming_load_errors(path):
-        saved = _NOT_IN_FORMAT_1 | content["arguments"]
+        saved = _ADDED_ARGUMENTS | content["arguments"]
         kind = saved_class(saved.pop("discriminator"), custom_objects)
         kwargs = saved.pop("discriminator_kwargs")
         known = {"discriminator": kind, "gamma": None, "discriminator_kwargs": option_defaults(kind) | kwargs}
@@ -130,7 +137,7 @@ def _adversary_data(adversary: Adversary) -> _AdversaryData:
         "history": adversary.history.to_data(),
         "reservoir": adversary.reservoir.to_data(),
         "rng": adversary.rng.bit_generator.state,
-        "counters": {name: getattr(adversary, name) for name in (*_COUNTERS, *_COUNTERS_SINCE_FORMAT_2)},
+        "counters": {name: getattr(adversary, name) for name in _COUNTERS},
     }
 
 
@@ -142,7 +149,6 @@ def _adversary(data: _AdversaryData, settings: Settings, custom_objects: Mapping
     history.restore(data["history"])
     if "seed" not in custom_objects:
         rng.bit_generator.state = data["rng"]
-    counters = [data["counters"][name] for name in _COUNTERS] + [*map(data["counters"].get, _COUNTERS_SINCE_FORMAT_2)]
-    adversary = Adversary(spec, trainer, history, rng, *counters)
+    adversary = Adversary(spec, trainer, history, rng, **data["counters"])
     adversary.reservoir = Reservoir.from_data(data.get("reservoir"))
     return adversary

@@ -1,11 +1,11 @@
 """The state of one ``learn()``, and the steps that a round is made of."""
 
 import numpy as np
-import torch as th
 
 from sb3_adversarial.adversarial.distance_monitor import DistanceMonitor
 from sb3_adversarial.adversarial.expert_checks import NORMALIZED_DEMONSTRATIONS, looks_normalized
 from sb3_adversarial.adversarial.negatives import Negatives
+from sb3_adversarial.adversarial.policy_reward import PolicyReward
 from sb3_adversarial.adversarial.sampler import TransitionSampler
 from sb3_adversarial.adversarial.settings import (
     OFF_POLICY_GRADIENT_STEPS,
@@ -19,7 +19,6 @@ from sb3_adversarial.core import options
 from sb3_adversarial.core.spaces import same_layout
 from sb3_adversarial.core.tensors import own_torch_random
 from sb3_adversarial.core.transitions import Transitions, TransitionSource
-from sb3_adversarial.discriminators.absorbing import termination_reward
 from sb3_adversarial.discriminators.spec import DiscriminatorSpec
 from sb3_adversarial.discriminators.trainer import DiscriminatorTrainer
 from sb3_adversarial.sb3.learners.base import Learner, UpdateTerm
@@ -29,7 +28,7 @@ _SATURATED_ROUNDS = 20
 
 
 class Run:
-    """A set-up that its constructor refuses leaves ``state`` without a new discriminator.
+    """If validation fails, ``state`` is unchanged.
 
     :param previous: The same callback's last run.
     """
@@ -49,16 +48,18 @@ class Run:
         window = None if settings.history is None else (settings.history + 1) * per_round
         self.negatives = Negatives(adversary.history, self.sampler.needs.next_obs, per_round, window)
         self.distance_monitor = DistanceMonitor(settings, adversary, self.sampler, self.learner)
-        self._warm_start = WarmStart(settings, adversary, self.sampler.expert, self.learner)
+        self._warm_start = WarmStart(settings, adversary, self.sampler, self.learner)
+        self._reward = PolicyReward(settings, adversary, self.sampler)
         if settings.save_path is not None:
             state.checkpoints.require_writable(settings.save_path)
         team.join(state, self.sampler.needs)
         is_same_model = previous is not None and previous.learner.model is self.learner.model
-        state.meet(self.learner.n_updates, self.learner.model.num_timesteps, is_same_model)
+        state.attach(self.learner.n_updates, self.learner.model.num_timesteps, is_same_model)
         state.started = adversary
+        settings.infer_actions = self.sampler.infers_actions  # So that a later learn() decides alike.
         self._leads = len(team.members) == 1
         self._previous_learner = previous.learner if previous else None
-        self.in_rollout = self.finished = self.is_broken_off = False
+        self.in_rollout = self.finished = self.was_interrupted = False
         self._looks_normalized: bool | None = None
         for message in self.sampler.expert.warnings:
             adversary.warn_once(message, message)
@@ -70,6 +71,7 @@ class Run:
         self._previous_learner = None
         self.in_rollout = True
         self._team.note_updates()
+        self._warm_start.infer_actions_if_due(self.negatives)
         save_freq = self.settings.save_freq
         last_saved = self._state.checkpoints.steps_at_last_save
         if save_freq and self.adversary.steps_seen // save_freq > last_saved // save_freq:
@@ -112,11 +114,18 @@ class Run:
         rates = (sampler.expert.termination_rate, negatives.termination_rate) if settings.absorbing else None
         with own_torch_random(adversary.rng, adversary.trainer.device):
             metrics = adversary.trainer.train(expert, policy, steps, learning_rate, rates)
-        adversary.rounds = adversary.rounds + 1
+        adversary.rounds += 1
         adversary.steps_at_last_round = adversary.steps_seen
-        metrics |= self._warm_start.weigh_evidence(metrics)
+        if settings.ending_weight:
+            policy_rate = negatives.steps.termination_rate(len(negatives.steps))
+            adversary.ending_discount = min(sampler.expert.termination_rate / policy_rate, 1.0) if policy_rate else 1.0
+        metrics |= self._warm_start.update(metrics)
         self._warn_of_trouble(metrics, policy_terminates=bool(rates and rates[1]))
-        return metrics | {"reward_scale": self._scale, "learning_rate": learning_rate, "rounds": adversary.rounds}
+        return metrics | {
+            "reward_scale": self._reward.scale,
+            "learning_rate": learning_rate,
+            "rounds": adversary.rounds,
+        }
 
     def relabel(self) -> None:
         settings, negatives = self.settings, self.negatives
@@ -128,32 +137,21 @@ class Run:
             self._expert_rows,
             self._warm_start.actor_loss,
             self._warm_start.actor_speed,
+            self._warm_start.action_unit,
         )
         self._team.relabel(settings.name, term)
 
     def _require_own_episodes(self) -> None:
-        if self.is_broken_off:
+        if self.was_interrupted:
             raise ValueError("fit_reward() has played in the environment during learn(). Fit later, or pass steps=0.")
 
-    @th.no_grad()
     def _rewards(self, source: TransitionSource, rows: np.ndarray) -> np.ndarray:
-        discriminator = self.discriminator
-        preprocessor = self.discriminator.preprocessor
-        steps = self.sampler.read(source, rows, discriminator.pays_log_prob)
-        rewards = discriminator.policy_reward(preprocessor.extract(preprocessor.prepare(steps))).cpu().numpy()
-        if self.settings.absorbing and steps.terminated.any():
-            rewards = rewards + steps.terminated * termination_reward(
-                discriminator.absorbing_reward(), discriminator.gamma
-            )
-        return self._scheduled(self.settings.reward_weight) / self._scale * rewards
+        return self._reward(source, rows, self.learner.progress_remaining)
 
     def _expert_rows(self, batch_size: int) -> Transitions | None:
+        has_actions = self.sampler.expert.episodes.actions is not None
         count = round(options.number("expert_share", self._scheduled(self.settings.expert_share), 0, 1) * batch_size)
-        return self.sampler.draw_for_replay(self.adversary.rng, count) if count else None
-
-    @property
-    def _scale(self) -> float:
-        return self.adversary.trainer.reward_scale if self.settings.normalize_reward else 1.0
+        return self.sampler.draw_for_replay(self.adversary.rng, count) if count and has_actions else None
 
     def _scheduled(self, schedule: options.Schedule) -> float:
         return options.schedule_value(schedule, self.learner.progress_remaining)

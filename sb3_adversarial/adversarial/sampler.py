@@ -1,6 +1,7 @@
 """Reads the expert's steps and the policy's in the same way, having checked that they and the discriminator fit."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -8,7 +9,9 @@ from sb3_adversarial.adversarial.expert_checks import MOVING_NORMALIZATION, expe
 from sb3_adversarial.adversarial.segments import segment_rows
 from sb3_adversarial.adversarial.settings import Settings
 from sb3_adversarial.contexts.checks import require_same_contexts
-from sb3_adversarial.core.observations import Obs, map_obs, rows_equal
+from sb3_adversarial.core.observations import Obs, map_obs, rows_equal, spread_rows
+from sb3_adversarial.core.samples import affordable_rows
+from sb3_adversarial.core.state_features import StateFeatures
 from sb3_adversarial.core.transitions import Transitions, TransitionSource
 from sb3_adversarial.data.demonstrations import Demonstrations, expert_data
 from sb3_adversarial.discriminators.base import Discriminator
@@ -17,7 +20,7 @@ from sb3_adversarial.sb3.learners.base import Learner, Needs
 
 
 class TransitionSampler:
-    """Lasts for one ``learn()``. A set-up that cannot work is refused by its constructor."""
+    """Lasts for one ``learn()``. The constructor raises if the set-up cannot work."""
 
     def __init__(
         self, discriminator: Discriminator, demonstrations: Demonstrations, learner: Learner, settings: Settings
@@ -25,8 +28,10 @@ class TransitionSampler:
         self._discriminator = discriminator
         model = learner.model
         kind = type(discriminator).__name__
-        if settings.absorbing and model.gamma >= 1:
-            raise ValueError("With gamma=1 the absorbing state has no return. Use gamma < 1, or absorbing=False.")
+        if (settings.absorbing or settings.ending_weight) and model.gamma >= 1:
+            raise ValueError(
+                "With gamma=1 the absorbing state has no return. Use gamma < 1, or absorbing=False and no ending_weight."
+            )
         if settings.train_freq is not None and not learner.off_policy:
             raise ValueError("train_freq is for off-policy learners. Remove it: here a round follows each rollout.")
         if discriminator.needs_log_prob and not learner.actor.has_density:
@@ -43,10 +48,13 @@ class TransitionSampler:
 
         self.expert = expert_data(demonstrations, model.get_env(), discriminator.selector.space)
         episodes = self.expert.episodes
+        self.observation_space = discriminator.selector.space
+        self.action_space = model.action_space
+        self.infers_actions = self._decide_on_inference(settings, learner)
         self.needs = Needs(
-            next_obs="next_obs" in discriminator.preprocessor.used,
+            next_obs="next_obs" in discriminator.preprocessor.used or self.infers_actions,
             terminal_obs="next_obs" in discriminator.inputs,
-            terminations=settings.absorbing or discriminator.is_shaped,
+            terminations=settings.absorbing or discriminator.is_shaped or settings.ending_weight > 0,
             expert_batches=settings.expert_share != 0,
             frozen_actor=settings.warmup_steps > 0,
             expert_ends=expert_ends(self.expert),
@@ -68,6 +76,13 @@ class TransitionSampler:
             self._density = PolicyDensity(model.policy, learner.coordinates, episodes.action_masks is not None)
             if self._density.use_masks:
                 require_valid_masks(episodes, model.action_space)
+
+    @cached_property
+    def state_features(self) -> StateFeatures:
+        most = affordable_rows(self.expert.take(self.expert_rows[:1]).obs)
+        rows = self.expert_rows
+        rows = rows if len(rows) <= most else rows[spread_rows(len(rows), most)]
+        return StateFeatures(self.observations(self.expert, rows), self.observation_space)
 
     def draw_expert(self, rng: np.random.Generator, count: int, length: int = 1) -> Transitions:
         """``count`` segments of ``length`` steps, end to end."""
@@ -94,6 +109,23 @@ class TransitionSampler:
         obs = source.take(rows).obs
         return obs if source is self.expert and self.expert.is_partial else self._discriminator.selector(obs)
 
+    def _decide_on_inference(self, settings: Settings, learner: Learner) -> bool:
+        episodes = self.expert.episodes
+        if episodes.actions is not None or settings.infer_actions is False:
+            return False
+        is_possible = episodes.marked and not self.expert.is_partial and learner.actor.has_weights
+        if settings.infer_actions and not is_possible:
+            raise ValueError(
+                "infer_actions needs a PyTorch policy, and demonstrations with whole observations and marked episode "
+                "ends. Add those, or remove it."
+            )
+        # Cloning would overwrite what a trained model knows, and a reward of style is not meant to be cloned.
+        is_plain_imitation = settings.env_reward_weight == 0 and self._discriminator.selector.features is None
+        reads_changes = "next_obs" in self._discriminator.inputs
+        return is_possible and (
+            settings.infer_actions or (is_plain_imitation and reads_changes and not learner.n_updates)
+        )
+
     def _choose_segment_length(self, batch_size: int) -> int:
         lengths = np.bincount(self.expert.episode_ids[self.expert_rows])
         length = self._discriminator.choose_segment_length(min(int(np.median(lengths[lengths > 0])), batch_size))
@@ -106,7 +138,7 @@ class TransitionSampler:
 
     def _rows_for_replay(self, settings: Settings) -> np.ndarray:
         episodes = self.expert.episodes
-        if episodes.actions is None or self.expert.is_partial:
+        if (episodes.actions is None and not self.infers_actions) or self.expert.is_partial:
             raise ValueError(
                 "expert_share needs demonstrations with actions and whole observations. Remove it, or add those."
             )

@@ -36,6 +36,9 @@ class Settings:
     expert_share: Schedule
     cloning_weight: Schedule
     protect_clone: bool
+    neighbor_weight: float
+    ending_weight: float
+    infer_actions: bool | None
     stop_distance: float | None
     best_model_path: str | None
     name: str
@@ -52,6 +55,10 @@ class Settings:
         self.env_reward_weight = options.schedule("env_reward_weight", self.env_reward_weight)
         self.expert_share = options.schedule("expert_share", self.expert_share, 0, 1)
         self.cloning_weight = options.schedule("cloning_weight", self.cloning_weight, 0)
+        self.neighbor_weight = options.number("neighbor_weight", self.neighbor_weight, 0)
+        self.ending_weight = options.number("ending_weight", self.ending_weight, 0)
+        if self.infer_actions is not None:
+            self.infer_actions = options.boolean("infer_actions", self.infer_actions)
         if self.stop_distance is not None:
             self.stop_distance = options.number("stop_distance", self.stop_distance, 0)
         if self.best_model_path is not None:

@@ -35,6 +35,11 @@ class Adversary:
     #: The mean of both accuracies, smoothed over rounds.
     accuracy: float | None = None
     least_distance: float | None = None
+    #: The expert's termination rate over the policy's, up to 1.
+    ending_discount: float = 1.0
+    inverse_fits: int = 0
+    steps_at_last_inverse_fit: int = 0
+    inferred_actions: np.ndarray | None = None
     reservoir: Reservoir = field(default_factory=Reservoir)
 
     @classmethod
@@ -69,11 +74,12 @@ class CallbackState:
     #: How many updates the model had had when last seen, by which a loaded one is known again.
     model_updates: int | None = None
 
-    def meet(self, n_updates: int, n_steps: int, is_same_object: bool) -> None:
+    def attach(self, n_updates: int, n_steps: int, is_same_object: bool) -> None:
         """Another model needs a warm-up of its own, and its checkpoints must not replace the first one's."""
         is_known = bool(n_updates or n_steps) and self.model_updates in (None, n_updates)
         if self.started is not None and not (is_same_object or is_known):
             self.started.steps_seen = self.started.steps_at_last_round = 0
+            self.started.inverse_fits = self.started.steps_at_last_inverse_fit = 0
             self.checkpoints = CheckpointWriter()
         self.model_updates = n_updates
 

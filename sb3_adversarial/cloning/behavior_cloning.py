@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,12 +21,13 @@ from sb3_adversarial.core.quick_fit import QuickFit
 from sb3_adversarial.core.tensors import own_torch_random
 from sb3_adversarial.data.demonstrations import Demonstrations, DemonstrationSource, expert_data
 from sb3_adversarial.data.expert import ExpertData
-from sb3_adversarial.sb3.actor import Actor
-from sb3_adversarial.sb3.folding import standardized_inputs
+from sb3_adversarial.sb3.folding import standardized_inputs, standardized_outputs
 from sb3_adversarial.sb3.learners import learner_class
 from sb3_adversarial.sb3.normalization import adopt_statistics_for
 
 _DEFAULT_EPOCHS = 20
+_BRIEF_STEPS = 800
+_BRIEF_LEARNING_RATE = 5e-3
 _MOST_VALIDATION_ROWS = 2048
 _ENOUGH_EPISODES_TO_HOLD_OUT = 10
 
@@ -79,10 +80,8 @@ def behavior_clone(
     fit = _Fit(loss, held_out, validation, epochs, steps, size, learning_rate, patience if stops_early else None)
     # Muon fits an exact expert more closely, and overfits a noisy one. The held-out steps tell which this is.
     optimizers = (False, True) if loss.fits_means and not loss.has_images and len(validation) else (False,)
-    needs_units = model.get_vec_normalize_env() is None and not loss.has_images
-    units = standardized_inputs(loss.actor, loss.observations(loss.draw(rng, 2048))) if needs_units else nullcontext()
     bar = tqdm(desc="Cloning", total=epochs * len(optimizers), unit="epoch", disable=not progress_bar)
-    with own_torch_random(rng, model.device), _syncing_copies(loss.actor), units, _fitting(policy) as kept, bar:
+    with own_torch_random(rng, model.device), _in_standard_units(model, loss, rng), _fitting(policy) as kept, bar:
         start = dict(kept)
         results = []
         for with_muon in optimizers:
@@ -91,6 +90,19 @@ def behavior_clone(
             _, history, weights = min(results, key=lambda result: result[0])
             kept |= weights
     return history
+
+
+def clone_briefly(model: BaseAlgorithm, loss: CloningLoss, rng: np.random.Generator) -> None:
+    """For inferred actions, which will soon be replaced. The policy keeps its noise, with which it explores."""
+    with _in_standard_units(model, loss, rng), _fitting(model.policy) as kept:
+        model.policy.set_training_mode(True)
+        steps = min(_default_steps(len(loss.rows)), _BRIEF_STEPS)
+        optimizer = None
+        for step in range(steps):
+            _backward(loss.fit_loss(loss.draw(rng, loss.batch_size)))
+            optimizer = optimizer or QuickFit(model.policy, with_muon=False)
+            optimizer.step(_BRIEF_LEARNING_RATE * (1 - step / steps))
+        kept |= _copy_weights(model.policy)
 
 
 @dataclass
@@ -200,11 +212,15 @@ def _fitting(policy: Any) -> Iterator[dict[str, th.Tensor]]:
 
 
 @contextmanager
-def _syncing_copies(actor: Actor) -> Iterator[None]:
-    try:
+def _in_standard_units(model: BaseAlgorithm, loss: CloningLoss, rng: np.random.Generator) -> Iterator[None]:
+    """Afterwards the policy's target networks take its new weights."""
+    with ExitStack() as stack:
+        stack.callback(loss.actor.sync_copies)
+        if model.get_vec_normalize_env() is None and not loss.has_images:
+            stack.enter_context(standardized_inputs(loss.actor, loss.observations(loss.draw(rng, 2048))))
+        if (layer := loss.actor.output_layer) is not None:
+            stack.enter_context(standardized_outputs(layer, loss.middle, loss.unit))
         yield
-    finally:
-        actor.sync_copies()
 
 
 def _backward(loss: th.Tensor) -> float:

@@ -7,6 +7,7 @@ import torch as th
 from gymnasium import spaces
 from torch.nn import functional as F
 
+from sb3_adversarial.core.action_range import action_range
 from sb3_adversarial.core.coordinates import Coordinates
 from sb3_adversarial.core.observations import TensorObs
 from sb3_adversarial.core.spaces import has_images
@@ -22,9 +23,12 @@ _OFF_POLICY_NOISE = 0.1
 
 
 class CloningLoss:
-    """Continuous actions are measured in halves of their range, or in the expert's deviations if they have none."""
+    """Continuous actions are measured in halves of their ``action_range``.
 
-    def __init__(self, model: Any, expert: ExpertData, coordinates: Coordinates):
+    :param rows: The steps to clone. By default all.
+    """
+
+    def __init__(self, model: Any, expert: ExpertData, coordinates: Coordinates, rows: np.ndarray | None = None):
         self._policy = model.policy
         self._expert = expert
         episodes = expert.episodes
@@ -42,18 +46,19 @@ class CloningLoss:
         self._density = PolicyDensity(self._policy, coordinates, episodes.action_masks is not None)
         if self._density.use_masks:
             require_valid_masks(episodes, model.action_space)
-        self.rows = expert.usable_rows(needs_next_obs=False, needs_terminal_obs=False)
+        self.rows = expert.usable_rows(needs_next_obs=False, needs_terminal_obs=False) if rows is None else rows
         self.has_images = has_images(coordinates.observation_space)
         self.batch_size = 64 if self.has_images else 256
         self.fits_means = isinstance(model.action_space, spaces.Box) and not self.is_recurrent
-        if self.fits_means:
-            low = model.action_space.low.ravel()
-            high = model.action_space.high.ravel()
-            spread = episodes.actions[self.rows[:100_000]].reshape(-1, len(low)).std(axis=0) + 1e-6
-            unit = np.where(np.isfinite(high - low) & (high > low), (high - low) / 2, spread)
-            self._low, self._high, self._unit = (
-                th.tensor(x, dtype=th.float32, device=model.device) for x in (low, high, unit)
+        #: For continuous actions: the middle of their range, and half its width.
+        self.middle = self.unit = th.ones((), device=model.device)
+        if self.actor.is_continuous:
+            low, high = (
+                th.tensor(end, dtype=th.float32, device=model.device)
+                for end in action_range(model.action_space, episodes.actions)
             )
+            self.middle = (low + high) / 2
+            self.unit = th.where(high > low, (high - low) / 2, 1)
         # The first steps of an episode are few, and every later one depends on them.
         early = 1 / (self.rows - episodes.first_steps[expert.episode_ids[self.rows]] + 10.0)
         self._cumulative = np.cumsum(early / early.sum() + 1 / len(early) if episodes.marked else np.ones(len(early)))
@@ -76,37 +81,41 @@ class CloningLoss:
         return F.smooth_l1_loss(errors, th.zeros_like(errors), beta=0.1)
 
     def term(self, rows: np.ndarray) -> th.Tensor:
-        """The negative log likelihood, up to a constant. It leaves a continuous policy's noise alone."""
+        """The negative log likelihood, up to a constant. It leaves a continuous policy's noise alone.
+
+        Off-policy it grows only linearly with large errors, so that a few steps cannot outweigh the critic.
+        """
         if not self.fits_means:
             return self._negative_log_likelihood(rows)
-        noise = _OFF_POLICY_NOISE if (own := self.actor.noise) is None else own / self._unit
-        return (self._errors(rows) / noise).square().sum(dim=1).mean() / 2
+        if (noise := self.actor.noise) is not None:
+            return (self._errors(rows) * (self.unit / noise)).square().sum(dim=1).mean() / 2
+        errors = self._errors(rows) / _OFF_POLICY_NOISE
+        return F.smooth_l1_loss(errors, th.zeros_like(errors), reduction="sum") / len(rows)
 
     @th.no_grad()
     def set_noise(self, rows: np.ndarray) -> None:
         """Training sees sampled actions, so a clone that is exact on ``rows`` gets little noise."""
-        noise = (_NOISE_PER_SQUARED_ERROR * self._errors(rows).square().mean(dim=0)).clamp(*_NOISE_RANGE)
-        self.actor.set_noise(noise if self._policy.squash_output else noise * self._unit)
+        noise = (_NOISE_PER_SQUARED_ERROR * self._errors(rows).square().mean(dim=0)).clamp(*_NOISE_RANGE) * self.unit
+        low, high = self.actor.action_range
+        self.actor.set_noise(noise / ((high - low) / 2) if self._policy.squash_output else noise)
 
     def _errors(self, rows: np.ndarray) -> th.Tensor:
         batch = self._expert.take(rows)
         predicted = self.actor.mode(self._density.tensors(batch.obs, batch.episode_steps))
-        low = self._low
-        high = self._high
-        unit = self._unit
-        actions = th.tensor(batch.actions, dtype=th.float32, device=unit.device).flatten(1).clamp(low, high)
+        low, high = self.actor.action_range
+        actions = th.tensor(batch.actions, dtype=th.float32, device=low.device).flatten(1).clamp(low, high)
         if self._policy.squash_output:
-            return predicted - ((actions - low) / unit - 1)
+            return (th.lerp(low, high, (predicted + 1) / 2) - actions) / self.unit
         # SB3 clips, so overshooting a bound that the expert is at or near costs nothing.
-        beyond = (predicted > high) & (actions > high - 0.1 * unit) | (predicted < low) & (actions < low + 0.1 * unit)
-        return (predicted - actions).masked_fill(beyond, 0) / unit
+        margin = 0.1 * self.unit
+        beyond = (predicted > high) & (actions > high - margin) | (predicted < low) & (actions < low + margin)
+        return (predicted - actions).masked_fill(beyond, 0) / self.unit
 
     def _negative_log_likelihood(self, rows: np.ndarray) -> th.Tensor:
         if self.is_recurrent:
             return -self._density.replayed_log_prob(self._expert, rows).mean()
-        policy = self._policy
         batch = self._expert.take(rows)
         if self.actor.has_density:
             return -self._density.log_prob(batch).mean()
         values = self.actor.action_values(self._density.tensors(batch.obs, batch.episode_steps))
-        return F.cross_entropy(values, th.tensor(batch.actions, device=policy.device))
+        return F.cross_entropy(values, th.tensor(batch.actions, device=values.device))

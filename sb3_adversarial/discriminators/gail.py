@@ -8,13 +8,14 @@ from torch.nn import functional as F
 from sb3_adversarial.core import options
 from sb3_adversarial.discriminators.base import Discriminator
 
-_REWARDS = {"logit": th.clone, "-log(1-D)": F.softplus, "log(D)": F.logsigmoid}
+_REWARDS = {"logit": th.clone, "-log(1-D)": F.softplus, "log(D)": F.logsigmoid, "D": th.sigmoid}
 
 
 class GAIL(Discriminator):
     """A classifier D of the inputs, with D = 1 for the expert.
 
-    :param reward: "logit" is log D − log(1 − D); "-log(1-D)" is always positive; "log(D)" always negative.
+    :param reward: "logit" is log D − log(1 − D); "-log(1-D)" is always positive; "log(D)" always negative;
+        "D" lies between 0 and 1.
     """
 
     def __init__(self, *args: Any, reward: str = "logit", gradient_penalty: float = 0.1, **kwargs: Any):

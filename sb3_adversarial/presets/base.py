@@ -27,6 +27,7 @@ class Task:
 
     :param observation_space: The raw one, without VecNormalize or VecTransposeImage.
     :param has_env_reward: Whether the environment's reward is added to the learned one.
+    :param wants_inference: Whether the user's settings allow missing actions to be inferred.
     """
 
     env: VecEnv
@@ -35,11 +36,18 @@ class Task:
     expert: ExpertData
     discriminator: type[Discriminator]
     has_env_reward: bool
+    wants_inference: bool
     seed: int | None
 
     @property
     def can_clone(self) -> bool:
         return self.demonstrations.has_actions and not self.expert.is_partial
+
+    @property
+    def can_infer_actions(self) -> bool:
+        """Whether the callback can clone during ``learn()``, for demonstrations that have no actions."""
+        is_possible = self.expert.episodes.marked and not self.expert.is_partial
+        return is_possible and not self.demonstrations.has_actions and self.wants_inference
 
 
 class Preset(ABC):

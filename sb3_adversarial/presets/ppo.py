@@ -8,6 +8,8 @@ from stable_baselines3.common.utils import LinearSchedule, get_device
 from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 from torch import nn
 
+from sb3_adversarial.adversarial.action_inference import STEPS_OF_CLONING
+from sb3_adversarial.core.action_range import action_range
 from sb3_adversarial.core.spaces import has_images
 from sb3_adversarial.core.tensors import has_fused_adam
 from sb3_adversarial.discriminators.airl import AIRL
@@ -16,6 +18,7 @@ from sb3_adversarial.discriminators.gail import GAIL
 from sb3_adversarial.presets.base import Kwargs, Preset, Task, extractor_kwargs, merged
 from sb3_adversarial.rewards.learned import LearnedReward
 from sb3_adversarial.rewards.wrappers import VecLearnedReward
+from sb3_adversarial.sb3.actor import Actor
 from sb3_adversarial.sb3.models import make_model
 from sb3_adversarial.sb3.normalization import with_fixed_statistics, with_running_statistics
 
@@ -37,25 +40,30 @@ class PPOPreset(Preset):
     def make_model(self, task: Task, given: Kwargs) -> BaseAlgorithm:
         env = task.env
         kwargs = _ppo_kwargs(task.observation_space, env.num_envs, self.rollout, self.batch_size)
-        if task.can_clone:
-            kwargs |= {"learning_rate": LinearSchedule(5e-4, 0, 1), "n_epochs": self.n_epochs}
+        if task.can_clone or task.can_infer_actions:
+            # The rate stays above 0, because in a loop of short learn() calls every update is a call's last.
+            kwargs |= {"learning_rate": LinearSchedule(5e-4, 1e-4, 1), "n_epochs": self.n_epochs}
             # A small vf_coef keeps the critic's gradient out of shared clipping and a shared CNN. Adam undoes it.
             kwargs |= {"vf_coef": 1e-3, "max_grad_norm": 10.0}
         else:
             # GAIL's reward has no entropy term. Without one, the policy narrows until PPO's steps overshoot.
             kwargs |= {"learning_rate": LinearSchedule(1e-3, 1e-4, 1), "n_epochs": 10, "ent_coef": 0.015}
-            kwargs["policy_kwargs"]["log_std_init"] = -0.7
+        kwargs["policy_kwargs"]["log_std_init"] = -0.7
         if unwrap_vec_normalize(env) is None and not task.expert.is_partial:
             env = with_fixed_statistics(env, task.expert)
-        return make_model(self.algorithm, env, task.seed, merged(kwargs, given))
+        model = make_model(self.algorithm, env, task.seed, merged(kwargs, given))
+        if isinstance(env.action_space, spaces.Box):
+            Actor(model.policy).start_in_range(*action_range(env.action_space, task.expert.episodes.actions))
+        return model
 
     def callback_kwargs(self, task: Task) -> Kwargs:
         kwargs: Kwargs = {"batch_size": 64} if has_images(task.observation_space) else {}
         if task.expert.episodes.marked:  # These inputs include the next observation.
             kwargs["discriminator_kwargs"] = self.discriminator_kwargs.get(task.discriminator, {})
-        if not task.can_clone:
+        if not task.can_clone and not task.can_infer_actions:
             return kwargs
-        kwargs |= {"gradient_steps": 10, "warmup_steps": self.warmup_rounds * self.rollout}
+        warmup_steps = self.warmup_rounds * self.rollout + (0 if task.can_clone else STEPS_OF_CLONING)
+        kwargs |= {"gradient_steps": 10, "warmup_steps": warmup_steps}
         if task.has_env_reward:  # The policy is meant to outgrow the expert.
             return kwargs | {"cloning_weight": [0.1, 0]}
         return kwargs | {"cloning_weight": 0.1, "protect_clone": True}

@@ -52,8 +52,13 @@ def prepare(
     space = Coordinates(vec_env).observation_space
     selected = ObservationSelector(space, selection.get("obs_keys"), selection.get("features")).space
     expert = expert_data(demonstrations, vec_env, selected)
-    task = Task(vec_env, space, demonstrations, expert, kind, given.get("env_reward_weight", 0) != 0, seed)
+    has_env_reward = given.get("env_reward_weight", 0) != 0
+    wants_inference = given.get("infer_actions")
+    if wants_inference is None:
+        wants_inference = not has_env_reward and selection.get("features") is None
+    task = Task(vec_env, space, demonstrations, expert, kind, has_env_reward, wants_inference, seed)
     kwargs = merged(chosen.callback_kwargs(task), given, "discriminator_kwargs")
+    kwargs["infer_actions"] = task.can_infer_actions or bool(given.get("infer_actions"))
     kwargs["discriminator_kwargs"] = extractor_kwargs(selected) | kwargs["discriminator_kwargs"]
     callback = TrainDiscriminatorCallback(kind, demonstrations, **kwargs)
     model = chosen.make_model(task, dict(model_kwargs or {}))

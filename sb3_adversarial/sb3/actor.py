@@ -10,7 +10,7 @@ import numpy as np
 import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.distributions import Distribution
-from stable_baselines3.common.policies import ActorCriticPolicy, BaseModel
+from stable_baselines3.common.policies import ActorCriticPolicy, BaseModel, ContinuousCritic
 from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor, MlpExtractor
 from stable_baselines3.sac.policies import SACPolicy
 from stable_baselines3.td3.policies import TD3Policy
@@ -21,7 +21,12 @@ from sb3_adversarial.core.spaces import has_images
 
 _ON_POLICY_CRITIC = ("value_net.", "lstm_critic.", "critic.")
 #: Networks that follow another one, and the one that each follows.
-_COPIES = {"actor_target": "actor", "q_net_target": "q_net", "quantile_net_target": "quantile_net"}
+_COPIES = {
+    "actor_target": "actor",
+    "actor_average": "actor",
+    "q_net_target": "q_net",
+    "quantile_net_target": "quantile_net",
+}
 
 
 @contextmanager
@@ -49,6 +54,27 @@ class Actor:
         self.is_maskable = hasattr(getattr(policy, "action_dist", None), "apply_masking")
         self.has_density = hasattr(policy, "get_distribution") or hasattr(self.network, "get_action_dist_params")
         self.has_critic = self.network is not policy or hasattr(policy, "value_net")
+
+    @property
+    def has_weights(self) -> bool:
+        """SBX's policies subclass SB3's, but keep their weights in JAX."""
+        return next(self.policy.parameters(), None) is not None
+
+    @cached_property
+    def action_range(self) -> tuple[th.Tensor, th.Tensor]:
+        """The flat lower and upper ends of the continuous actions that it can take."""
+        space = self.policy.action_space
+        ends = [space.low, space.high]
+        if self.policy.squash_output:
+            ends = [self.policy.unscale_action(np.full(space.shape, end)) for end in (-1.0, 1.0)]
+        low, high = (th.tensor(end.ravel(), dtype=th.float32, device=self.policy.device) for end in ends)
+        return low, high
+
+    @property
+    def output_layer(self) -> nn.Linear | None:
+        """The last layer, if its outputs are continuous actions in the environment's units."""
+        layer = getattr(self.policy, "action_net", None)
+        return layer if self.is_continuous and not self.policy.squash_output and isinstance(layer, nn.Linear) else None
 
     def mode(self, obs: TensorObs) -> th.Tensor:
         """The likeliest continuous actions, flat; in [−1, 1] if the policy squashes them."""
@@ -98,6 +124,15 @@ class Actor:
         elif log_std is not None:  # gSDE sums the noise of each feature.
             log_std.fill_(deviations.log().mean() - math.log(len(log_std)) / 2)
 
+    @th.no_grad()
+    def start_in_range(self, low: np.ndarray, high: np.ndarray) -> None:
+        """Moves a new policy's actions and noise, which SB3 sets up for [−1, 1], to this range."""
+        if (layer := self.output_layer) is not None:
+            unit = layer.bias.new_tensor(np.where(high > low, (high - low) / 2, 1))
+            layer.weight *= unit[:, None]
+            layer.bias += layer.bias.new_tensor((low + high) / 2)
+            self.policy.log_std += unit.log() if self.noise is not None else unit.log().mean()
+
     def sync_copies(self) -> None:
         """After the weights have been set from outside."""
         for copy, original in _COPIES.items():
@@ -136,7 +171,7 @@ class Actor:
             networks: list[nn.Module] = [policy.mlp_extractor.policy_net, policy.mlp_extractor.value_net]
         elif isinstance(policy, SACPolicy):
             networks = [policy.actor.latent_pi, *policy.critic.q_networks, *policy.critic_target.q_networks]
-        elif isinstance(policy, TD3Policy):
+        elif isinstance(policy, TD3Policy) and isinstance(policy.critic, ContinuousCritic):
             actors = [policy.actor.mu, policy.actor_target.mu]
             networks = [*actors, *policy.critic.q_networks, *policy.critic_target.q_networks]
         else:

@@ -76,7 +76,7 @@ class PolicyDensity:
         values = th.tensor(actions.reshape(len(actions), -1), dtype=th.float32, device=device)
         if not isinstance(space, spaces.Box):
             return distribution.log_prob(values[:, 0] if isinstance(space, spaces.Discrete) else values)
-        low, high = (th.tensor(bound.ravel(), dtype=th.float32, device=device) for bound in (space.low, space.high))
+        low, high = self._actor.action_range
         if self.policy.squash_output:
             scaled = (2 * (values - low) / (high - low) - 1).clamp(-_SQUASH_LIMIT, _SQUASH_LIMIT)
             return distribution.log_prob(scaled) - ((high - low) / 2).log().sum()

@@ -14,14 +14,16 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.preprocessing import get_flattened_obs_dim
 from stable_baselines3.common.vec_env import VecNormalize
 from torch import nn
+from torch.nn import functional as F
 
 from sb3_adversarial.core.archive import atomic_write
 from sb3_adversarial.core.coordinates import UNCLIPPED
 from sb3_adversarial.core.observations import Obs, TensorObs, leaves, map_obs, stack
 from sb3_adversarial.sb3.actor import Actor, evaluation_mode
-from sb3_adversarial.sb3.normalization import floored_variance
+from sb3_adversarial.sb3.normalization import usable_variance
 
 _CHECKED_ROWS = 256
+_SATURATED = 30.0
 #: The largest change that folding may make to an output, in deviations of that output.
 _TOLERANCE = 1e-2
 
@@ -34,9 +36,17 @@ def standardized_inputs(actor: Actor, sample: TensorObs) -> Iterator[None]:
         return
     layer = layers[0]
     features = actor.features(sample).cpu().double()
-    scale = th.tensor(np.sqrt(floored_variance(features.var(dim=0, correction=0).numpy())))
+    scale = th.tensor(
+        np.sqrt(
+            usable_variance(
+                features.mean(dim=0).numpy(), features.var(dim=0, correction=0).numpy(), np.dtype(np.float32)
+            )
+        )
+    )
     mean = features.mean(dim=0)
-    _fold(layer, -mean / scale, 1 / scale)
+    # Weights that would saturate the layer were never trained on these inputs, and start better as they are.
+    if F.linear(features, layer.weight.data.cpu().double(), layer.bias.data.cpu().double()).abs().mean() < _SATURATED:
+        _fold(layer, -mean / scale, 1 / scale)
     shift = mean.float().to(layer.weight.device)
     factor = (1 / scale).float().to(layer.weight.device)
     hook = layer.register_forward_pre_hook(lambda _, inputs: (inputs[0] - shift) * factor)
@@ -45,6 +55,23 @@ def standardized_inputs(actor: Actor, sample: TensorObs) -> Iterator[None]:
     finally:
         hook.remove()
         _fold(layer, mean, scale)
+
+
+@contextmanager
+def standardized_outputs(layer: nn.Linear, middle: th.Tensor, unit: th.Tensor) -> Iterator[None]:
+    """For a while the layer's outputs count ``unit`` from ``middle``, so that one learning rate suits any actions."""
+    weight = layer.weight.data / unit[:, None]
+    bias = (layer.bias.data - middle) / unit
+    if weight.abs().sum(dim=1).max() + bias.abs().max() < _SATURATED * layer.in_features**0.5:  # As for the inputs.
+        layer.weight.data.copy_(weight)
+        layer.bias.data.copy_(bias)
+    hook = layer.register_forward_hook(lambda _, __, output: th.addcmul(middle, output, unit))
+    try:
+        yield
+    finally:
+        hook.remove()
+        layer.weight.data *= unit[:, None]
+        layer.bias.data.mul_(unit).add_(middle)
 
 
 def save_for_raw_observations(model: BaseAlgorithm, path: Path, statistics_path: Path) -> bool:

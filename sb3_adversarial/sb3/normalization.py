@@ -11,6 +11,7 @@ from stable_baselines3.common.vec_env import VecEnv, VecNormalize, unwrap_vec_no
 from sb3_adversarial.core.coordinates import UNCLIPPED, Coordinates
 from sb3_adversarial.core.observations import leaves, passes
 from sb3_adversarial.core.spaces import is_image
+from sb3_adversarial.core.state_features import rounding_noise
 from sb3_adversarial.data.expert import ExpertData
 
 # As if from this many steps. Otherwise the first rollouts would move the statistics, and the cloned policy with them.
@@ -29,7 +30,11 @@ def with_fixed_statistics(env: VecEnv, expert: ExpertData) -> VecEnv:
 def with_running_statistics(env: VecEnv, gamma: float) -> VecNormalize:
     """For a learner with no demonstrations. A reward for terminating is large, and must not be clipped."""
     vectors = {"norm_obs": False} if unwrap_vec_normalize(env) else _vectors(env.observation_space)
-    return VecNormalize(env, clip_obs=UNCLIPPED, clip_reward=UNCLIPPED, gamma=gamma, epsilon=1e-6, **vectors)
+    normalizer = VecNormalize(env, clip_obs=UNCLIPPED, clip_reward=UNCLIPPED, gamma=gamma, epsilon=1e-6, **vectors)
+    # SB3 starts from a fraction of an observation at 0, which inflates the variance of values that are far from 0.
+    for running in leaves(normalizer.obs_rms).values() if normalizer.norm_obs else ():
+        running.count = 1e-30
+    return normalizer
 
 
 def _vectors(space: spaces.Space) -> dict[str, Any]:
@@ -46,9 +51,9 @@ def adopt_statistics(coordinates: Coordinates, expert: ExpertData) -> None:
         frames = leaves(coordinates.normalizer_input(expert.take(rows[part]).obs))
         for key, running in statistics.items():
             running.update(frames[key].astype(float))
-    for running in statistics.values():
+    for key, running in statistics.items():
         running.count = max(running.count, _STATISTICS_WEIGHT)
-        running.var = floored_variance(running.var)
+        running.var = usable_variance(running.mean, running.var, frames[key].dtype)
     normalizer.obs_rms = statistics.get("", statistics)
 
 
@@ -58,7 +63,6 @@ def adopt_statistics_for(model: BaseAlgorithm, coordinates: Coordinates, expert:
     model._last_obs = None
 
 
-def floored_variance(variance: np.ndarray) -> np.ndarray:
-    """A learner strays in columns where the expert is still, and they must not drown the others then."""
-    largest = variance.max()
-    return np.where(variance <= 1e-12 * largest + 1e-24, 1, np.maximum(variance, 1e-4 * min(largest, 1)))
+def usable_variance(mean: np.ndarray, variance: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Each column's own, so that its unit does not matter; and 1 for a constant column."""
+    return np.where(np.sqrt(variance) > rounding_noise(mean, dtype), variance, 1)

@@ -23,6 +23,7 @@ VEC_NORMALIZE = "vecnormalize.pkl"
 REPLAY_BUFFER = "replay_buffer.pkl"
 # To act, a model needs only its policy, and any algorithm that shares the policy's class can load it.
 _POLICY_PACKAGES = {
+    "sb3.td3_policy": "TD3",
     "common.maskable": "MASKABLEPPO",
     "common.recurrent": "RECURRENTPPO",
     **{name.lower(): name for name in ("SAC", "TD3", "DQN", "TQC", "CROSSQ", "QRDQN")},
@@ -91,7 +92,7 @@ def _saved_algorithm(path: Path) -> str:
         data = json.loads(archive.read("data"))
         module = data["policy_class"]["__module__"]
     for package, algorithm in _POLICY_PACKAGES.items():
-        if f".{package}." in module:
+        if f".{package}." in f"{module}.":
             # PPO's constructor refuses the settings of its relatives; A2C's takes them all.
             return "A2C" if algorithm == "PPO" and "clip_range" not in data else algorithm
     raise ValueError(f"Cannot tell which algorithm saved {path}. Pass --algo.")

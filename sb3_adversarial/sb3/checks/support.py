@@ -10,6 +10,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from sb3_adversarial.core.coordinates import Coordinates
 from sb3_adversarial.core.observations import leaves, space_shapes
 from sb3_adversarial.core.spaces import value_range
+from sb3_adversarial.sb3.actor import Actor
 
 
 def require_counting_from_zero(observation_space: spaces.Space, action_space: spaces.Space) -> None:
@@ -41,8 +42,7 @@ def require_storable_observations(model: BaseAlgorithm, coordinates: Coordinates
 
 
 def require_torch_policy(model: BaseAlgorithm, purpose: str, advice: str) -> None:
-    """SBX's policies subclass SB3's, but keep their weights in JAX."""
-    if next(model.policy.parameters(), None) is None:
+    if not Actor(model.policy).has_weights:
         raise ValueError(
             f"{purpose} needs a PyTorch policy, and that of this {type(model).__name__} is not one, as in SBX. {advice}"
         )

@@ -48,6 +48,7 @@ class UpdateTerm:
     :param expert_rows: Given a batch size, the expert transitions that should take part of it.
     :param actor_loss: A weighted loss to add to the actor's at each gradient step.
     :param actor_speed: The share of each gradient step that the actor takes, if that is limited.
+    :param action_unit: The scale of each continuous action, where the demonstrations tell it.
     """
 
     rollout_rewards: np.ndarray
@@ -57,6 +58,7 @@ class UpdateTerm:
     expert_rows: Callable[[int], Transitions | None]
     actor_loss: Callable[[], th.Tensor] | None
     actor_speed: float | None
+    action_unit: th.Tensor | None
 
 
 class Learner(ABC):
@@ -124,7 +126,8 @@ class Learner(ABC):
         speed = min((term.actor_speed for term in terms if term.actor_speed is not None), default=None)
         losses = [term.actor_loss for term in terms if term.actor_loss and speed != 0 and not self._frozen_actor]
         if self.will_update and (losses or speed is not None):
-            self._step_hooks = StepHooks(self.model, self.actor, losses, speed)
+            unit = next((term.action_unit for term in terms if term.action_unit is not None), None)
+            self._step_hooks = StepHooks(self.model, self.actor, losses, speed, unit)
 
     def after_update(self) -> None:
         """Undo whatever was attached to the model for one policy update. Safe to call at any time."""

@@ -1,18 +1,22 @@
 """A stand-in for a replay buffer whose batches carry learned rewards. The buffer itself is never written to."""
 
 import copy
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch as th
 from gymnasium import spaces
-from stable_baselines3.common.buffers import NStepReplayBuffer
+from stable_baselines3.common.buffers import DictReplayBuffer, NStepReplayBuffer, ReplayBuffer
 
-from sb3_adversarial.core.observations import map_obs, put
+from sb3_adversarial.core.observations import leaves, map_obs, put, take
 from sb3_adversarial.core.transitions import Transitions
 from sb3_adversarial.sb3.learners.base import UpdateTerm, total_reward
 from sb3_adversarial.sb3.learners.replay import ReplayReader
+
+# Few enough to stay in the processor's cache.
+_VALUES_AT_ONCE = 2**16
 
 
 class _OnDemand:
@@ -42,11 +46,32 @@ class RelabelledBuffer:
         self._terms = terms
         self._with_next_obs = with_next_obs
         self.was_sampled = False
+        self._batches_to_come = reader.model.gradient_steps
+        self._ready: list[Any] = []
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._buffer, name)
 
     def sample(self, batch_size: int, env: Any = None) -> Any:
+        """Several batches are relabelled at once, which costs little more than one."""
+        if not self._ready or len(self._ready[-1].rewards) != batch_size:
+            count = self._batches_at_once(batch_size)
+            samples = self._sample(count * batch_size, env)
+            rows = [slice(index * batch_size, (index + 1) * batch_size) for index in range(count)]
+            self._ready = (
+                [samples._make(take(column, part) for column in samples) for part in rows] if count > 1 else [samples]
+            )
+        self._batches_to_come -= 1
+        return self._ready.pop()
+
+    def _batches_at_once(self, batch_size: int) -> int:
+        # The draws of other buffers may depend on the updates in between, as prioritised replay's do.
+        if type(self._buffer) not in (ReplayBuffer, DictReplayBuffer, NStepReplayBuffer):
+            return 1
+        row_size = sum(math.prod(part.shape) for part in leaves(self._buffer.observation_space).values())
+        return max(min(self._batches_to_come, _VALUES_AT_ONCE // (row_size * batch_size)), 1)
+
+    def _sample(self, batch_size: int, env: Any) -> Any:
         is_n_step = isinstance(self._buffer, NStepReplayBuffer)
         samples = _sample_raw(self._n_step_view(env) if is_n_step else self._buffer, batch_size)
         self.was_sampled = True

@@ -1,0 +1,44 @@
+"""Supplies the actions that demonstrations lack, from an inverse model of the policy's own steps."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch as th
+
+from sb3_adversarial.adversarial.sampler import TransitionSampler
+from sb3_adversarial.cloning.inverse_model import InverseModel
+from sb3_adversarial.core.observations import passes, spread_rows
+from sb3_adversarial.core.transitions import Transitions, TransitionSource
+
+#: A fit is due once the policy's steps have grown by this many, and by half.
+_LEAST_NEW_STEPS = 2000
+#: The policy clones the actions of the first few fits, which come within about so many steps.
+CLONED_FITS = 3
+STEPS_OF_CLONING = CLONED_FITS * _LEAST_NEW_STEPS
+_MOST_POLICY_ROWS = 20_000
+_MOST_EXPERT_ROWS = 1024
+
+
+def fit_is_due(steps_seen: int, steps_at_last_fit: int) -> bool:
+    return steps_seen - steps_at_last_fit >= max(_LEAST_NEW_STEPS, steps_at_last_fit // 2)
+
+
+def infer_actions(sampler: TransitionSampler, policy_steps: TransitionSource, n_policy_steps: int) -> np.ndarray:
+    """An action for each step of the demonstrations, by a new inverse model."""
+
+    def read(source: TransitionSource, rows: np.ndarray) -> Iterator[Transitions]:
+        for part in passes(len(rows), sampler.observation_space):
+            yield sampler.read(source, rows[part], with_log_probs=False)
+
+    expert = sampler.expert
+    typical = sampler.expert_rows[spread_rows(len(sampler.expert_rows), _MOST_EXPERT_ROWS)]
+    model = InverseModel(sampler.state_features, sampler.read(expert, typical, False), sampler.action_space)
+    rows = (
+        np.arange(n_policy_steps)
+        if n_policy_steps <= _MOST_POLICY_ROWS
+        else spread_rows(n_policy_steps, _MOST_POLICY_ROWS)
+    )
+    inputs, actions = zip(*((model.inputs(steps), steps.actions) for steps in read(policy_steps, rows)), strict=True)
+    model.fit(th.cat(inputs), np.concatenate(actions))
+    every_row = np.arange(expert.episodes.n_steps)
+    return np.concatenate([model.predict(model.inputs(steps)) for steps in read(expert, every_row)])

@@ -1,0 +1,131 @@
+"""The ``off-policy`` preset: TD3 after cloning, on a bounded reward. It takes the fewest environment steps."""
+
+import math
+
+import numpy as np
+import torch as th
+from gymnasium import spaces
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.noise import NormalActionNoise
+from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor, NatureCNN
+from stable_baselines3.common.utils import get_device
+from stable_baselines3.common.vec_env import VecEnv
+
+from sb3_adversarial.adversarial.action_inference import STEPS_OF_CLONING
+from sb3_adversarial.cloning.behavior_cloning import behavior_clone
+from sb3_adversarial.core.action_range import action_range
+from sb3_adversarial.core.coordinates import Coordinates
+from sb3_adversarial.core.observations import Obs, leaves, spread_rows
+from sb3_adversarial.core.samples import affordable_rows
+from sb3_adversarial.core.spaces import has_images, is_image
+from sb3_adversarial.core.state_features import deviations
+from sb3_adversarial.core.tensors import has_fused_adam
+from sb3_adversarial.discriminators.airl import AIRL
+from sb3_adversarial.discriminators.gail import GAIL
+from sb3_adversarial.presets.base import Kwargs, Preset, Task, extractor_kwargs, merged
+from sb3_adversarial.sb3.models import make_model
+from sb3_adversarial.sb3.td3_policy import ImitationTD3Policy, Statistics
+
+_STEPS_PER_ROLLOUT = 64
+_STEPS_PER_ROUND = 256
+_ACTION_NOISE = 0.15
+_MOST_BUFFER_BYTES = 2**31
+
+
+class OffPolicyPreset(Preset):
+    algorithm = "TD3"
+    n_envs = 4
+
+    def make_model(self, task: Task, given: Kwargs) -> BaseAlgorithm:
+        kwargs = merged(_td3_kwargs(task.env, task.observation_space), given)
+        ends = action_range(task.env.action_space, task.expert.episodes.actions)
+        own: Kwargs = {"action_range": [end.tolist() for end in ends], "action_noise": _ACTION_NOISE}
+        if not task.expert.is_partial and Coordinates(task.env).normalizer is None:
+            most = affordable_rows(task.expert.take(slice(1)).obs)
+            count = task.expert.episodes.n_steps
+            sample = task.expert.take(np.arange(count) if count <= most else spread_rows(count, most)).obs
+            own["statistics"] = _statistics(sample, task.observation_space)
+        if _is_bounded(task):
+            own["max_value"] = 1 / (1 - min(kwargs["gamma"], 0.9999))
+        if kwargs["policy"] is ImitationTD3Policy:
+            kwargs["policy_kwargs"] = own | kwargs["policy_kwargs"]
+        # With nothing to clone, the inverse model needs to see random actions first.
+        kwargs.setdefault("learning_starts", 0 if task.can_clone else 2000)
+        return make_model(self.algorithm, task.env, task.seed, kwargs)
+
+    def callback_kwargs(self, task: Task) -> Kwargs:
+        is_marked = task.expert.episodes.marked
+        discriminator: Kwargs = {"gradient_penalty": 0.15}
+        if task.discriminator in (GAIL, AIRL):
+            discriminator["reward"] = "D"
+        if task.discriminator is GAIL and is_marked:
+            discriminator["inputs"] = ["obs", "next_obs"]
+        kwargs: Kwargs = {
+            "discriminator_kwargs": discriminator,
+            "batch_size": 32 if has_images(task.observation_space) else 128,
+            "gradient_steps": 12,
+            "train_freq": _STEPS_PER_ROUND,
+            "history": 20_000 // _STEPS_PER_ROUND,
+        }
+        if task.discriminator in (GAIL, AIRL):
+            kwargs |= {"normalize_reward": False, "absorbing": False}
+            kwargs |= {"reward_weight": 0.5, "neighbor_weight": 0.5, "ending_weight": 1.0}
+        if not task.can_clone and not task.can_infer_actions:
+            return kwargs
+        kwargs |= {
+            "warmup_steps": 2000 + (0 if task.can_clone else STEPS_OF_CLONING),
+            "expert_share": 0.125 if is_marked else 0,
+        }
+        if task.has_env_reward:  # The policy is meant to outgrow the expert.
+            return kwargs | {"cloning_weight": [0.1, 0], "expert_share": 0}
+        return kwargs | {"cloning_weight": 0.1, "protect_clone": True}
+
+    def clone(self, model: BaseAlgorithm, task: Task, progress_bar: bool) -> None:
+        batch_size = None if has_images(task.observation_space) else 128
+        behavior_clone(model, task.demonstrations, batch_size=batch_size, progress_bar=progress_bar)
+
+
+def _is_bounded(task: Task) -> bool:
+    return task.discriminator in (GAIL, AIRL) and not task.has_env_reward
+
+
+def _td3_kwargs(env: VecEnv, space: spaces.Space) -> Kwargs:
+    if not isinstance(env.action_space, spaces.Box):
+        raise ValueError(f"preset='off-policy' needs continuous actions, not {env.action_space}. Use preset='fast'.")
+    device = get_device("auto" if has_images(space) else "cpu")  # A small MLP is slower on a GPU.
+    is_dict = isinstance(space, spaces.Dict)
+    train_freq = max(_STEPS_PER_ROLLOUT // env.num_envs, 1)
+    row_bytes = sum(math.prod(part.shape) * part.dtype.itemsize for part in leaves(space).values())
+    shape = env.action_space.shape
+    return {
+        "policy": ImitationTD3Policy,
+        "learning_rate": 6e-4,
+        "buffer_size": min(_MOST_BUFFER_BYTES // (2 * row_bytes), 1_000_000),
+        "batch_size": 32 if has_images(space) else 128,
+        "gamma": 0.97,
+        "tau": 0.02,
+        "n_steps": 1 if is_dict else 3,  # SB3 has no n-step buffer for a Dict.
+        "train_freq": train_freq,
+        "gradient_steps": train_freq * env.num_envs // 2,
+        "action_noise": NormalActionNoise(np.zeros(shape), np.full(shape, _ACTION_NOISE)),
+        "target_policy_noise": 0.1,
+        "target_noise_clip": 0.3,
+        "device": device,
+        "policy_kwargs": {
+            "net_arch": [128, 128],
+            "features_extractor_class": CombinedExtractor
+            if is_dict
+            else NatureCNN
+            if is_image(space)
+            else FlattenExtractor,
+            "optimizer_class": th.optim.Adam,
+            "optimizer_kwargs": {"fused": has_fused_adam(device) or None},
+            **extractor_kwargs(space),
+        },
+    }
+
+
+def _statistics(sample: Obs, space: spaces.Space) -> Statistics:
+    vectors = [key for key, part in leaves(space).items() if isinstance(part, spaces.Box) and not is_image(part)]
+    columns = {key: leaves(sample)[key].reshape(-1, math.prod(leaves(space)[key].shape)) for key in vectors}
+    return {key: (values.mean(0, np.float64).tolist(), deviations(values).tolist()) for key, values in columns.items()}
