@@ -32,7 +32,7 @@ def maker(env):
 def expert_and_random(run, env, n_demonstrations, first=0):
     """The demonstrations, and a random policy's return."""
     if env in SCRIPTED:
-        expert = Demonstrations.record(SCRIPTED[env][1], maker(env)(), n_demonstrations, seed=1000 + first)
+        expert = Demonstrations.record(SCRIPTED[env][1](first), maker(env)(), n_demonstrations, seed=1000 + first)
         return expert, random_return(vectorize(maker(env), 5, 0), 20, EVALUATION_SEED)
     file, _, random = BETTER_HOPPER if env == "Hopper-v5" else EXPERT_DATA[env]
     return load_demonstrations(run, file).select(slice(first, first + n_demonstrations)), random

@@ -1,6 +1,8 @@
-"""Two tasks whose demonstrations come from a script: a robot arm with Dict observations, and a game from pixels."""
+"""Tasks whose demonstrations come from a script: a robot arm, a game from pixels, and a lander flown by keys."""
 
+from collections import deque
 from enum import IntEnum
+from functools import partial
 from types import SimpleNamespace
 
 import gymnasium as gym
@@ -57,5 +59,37 @@ def reach(obs):
     return np.append(np.clip(10 * (obs["desired_goal"] - obs["achieved_goal"]), -1, 1), 0)
 
 
-#: What makes each task, and its expert.
-SCRIPTED = {"FetchReach-v4": (make_fetch_reach, reach), "Catch": (Catch, catch)}
+class KeyboardPilot:
+    """Flies the continuous lander as a person would: it sees each frame late, and holds a key for a while."""
+
+    #: In frames, of which there are 50 a second.
+    DELAY = 6
+    HOLD = (2, 6)
+
+    def __init__(self, seed):
+        self.rng = np.random.default_rng(seed)
+        self.seen = deque(maxlen=self.DELAY + 1)
+        self.keys = np.zeros(2)
+        self.frames_held = np.zeros(2, int)
+
+    def __call__(self, obs):
+        if self.seen and obs[1] > self.seen[-1][1] + 0.5:  # A new episode has begun, at the top.
+            self.seen.clear()
+        self.seen.append(obs)
+        x, y, x_speed, y_speed, angle, spin, *legs = self.seen[0]
+        tilt = np.clip(0.3 * x + 0.5 * x_speed, -0.3, 0.3)
+        turn = angle + 0.8 * spin - tilt
+        descent = 0.1 + 0.35 * max(y - 0.5 * abs(x), 0)
+        wanted = [1.0 if y_speed < -descent else -1.0, np.sign(turn) * (abs(turn) > 0.15)]
+        is_free = self.frames_held <= 0
+        self.keys = np.where(is_free, [-1.0, 0.0] if any(legs) else wanted, self.keys)
+        self.frames_held = np.where(is_free, self.rng.integers(*self.HOLD, size=2), self.frames_held) - 1
+        return self.keys
+
+
+#: What makes each task, and what makes its expert from a seed.
+SCRIPTED = {
+    "FetchReach-v4": (make_fetch_reach, lambda _: reach),
+    "Catch": (Catch, lambda _: catch),
+    "LunarLanderContinuous-v3": (partial(gym.make, "LunarLanderContinuous-v3"), KeyboardPilot),
+}

@@ -12,15 +12,18 @@ from sb3_adversarial.core.transitions import Transitions, TransitionSource
 
 #: A fit is due once the policy's steps have grown by this many, and by half.
 _LEAST_NEW_STEPS = 2000
-#: The policy clones the actions of the first few fits, which come within about so many steps.
-CLONED_FITS = 3
-STEPS_OF_CLONING = CLONED_FITS * _LEAST_NEW_STEPS
+#: The policy clones the actions of every fit within the warm-up, and always those of the first few.
+_LEAST_CLONED_FITS = 3
 _MOST_POLICY_ROWS = 20_000
 _MOST_EXPERT_ROWS = 1024
 
 
-def fit_is_due(steps_seen: int, steps_at_last_fit: int) -> bool:
-    return steps_seen - steps_at_last_fit >= max(_LEAST_NEW_STEPS, steps_at_last_fit // 2)
+def next_fit_at(steps_at_last_fit: int) -> int:
+    return steps_at_last_fit + max(_LEAST_NEW_STEPS, steps_at_last_fit // 2)
+
+
+def is_cloned(n_earlier_fits: int, steps_seen: int, warmup_steps: int) -> bool:
+    return n_earlier_fits < _LEAST_CLONED_FITS or steps_seen <= warmup_steps
 
 
 def infer_actions(sampler: TransitionSampler, policy_steps: TransitionSource, n_policy_steps: int) -> np.ndarray:

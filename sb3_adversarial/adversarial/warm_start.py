@@ -7,7 +7,7 @@ import numpy as np
 import torch as th
 from gymnasium import spaces
 
-from sb3_adversarial.adversarial.action_inference import CLONED_FITS, fit_is_due, infer_actions
+from sb3_adversarial.adversarial.action_inference import infer_actions, is_cloned, next_fit_at
 from sb3_adversarial.adversarial.negatives import Negatives
 from sb3_adversarial.adversarial.sampler import TransitionSampler
 from sb3_adversarial.adversarial.settings import Settings
@@ -40,16 +40,18 @@ class WarmStart:
     def infer_actions_if_due(self, negatives: Negatives) -> None:
         """Call between a policy update and the next rollout, since it may clone."""
         adversary = self._adversary
-        clones = adversary.inverse_fits < CLONED_FITS
+        warmup_steps = self._settings.warmup_steps
+        clones = is_cloned(adversary.inverse_fits, adversary.steps_seen, warmup_steps)
         is_used = clones or self._settings.cloning_weight != 0 or self._settings.expert_share != 0
-        is_due = fit_is_due(adversary.steps_seen, adversary.steps_at_last_inverse_fit) and len(negatives.steps)
+        is_due = adversary.steps_seen >= next_fit_at(adversary.steps_at_last_inverse_fit) and len(negatives.steps)
         if not (self._sampler.infers_actions and is_used and is_due):
             return
         with own_torch_random(adversary.rng, self._learner.model.device), th.enable_grad():
             adversary.inferred_actions = infer_actions(self._sampler, negatives.steps, len(negatives.steps))
             self._adopt_inferred_actions()
             if clones and self._cloning is not None:
-                clone_briefly(self._learner.model, self._cloning, adversary.rng)
+                explores = is_cloned(adversary.inverse_fits + 1, next_fit_at(adversary.steps_seen), warmup_steps)
+                clone_briefly(self._learner.model, self._cloning, adversary.rng, explores)
         adversary.inverse_fits += 1
         adversary.steps_at_last_inverse_fit = adversary.steps_seen
 

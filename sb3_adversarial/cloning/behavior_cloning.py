@@ -92,16 +92,19 @@ def behavior_clone(
     return history
 
 
-def clone_briefly(model: BaseAlgorithm, loss: CloningLoss, rng: np.random.Generator) -> None:
-    """For inferred actions, which will soon be replaced. The policy keeps its noise, with which it explores."""
+def clone_briefly(model: BaseAlgorithm, loss: CloningLoss, rng: np.random.Generator, explores: bool) -> None:
+    """For inferred actions. A policy that ``explores`` stays noisy, for the sake of the next inverse model."""
     with _in_standard_units(model, loss, rng), _fitting(model.policy) as kept:
         model.policy.set_training_mode(True)
         steps = min(_default_steps(len(loss.rows)), _BRIEF_STEPS)
         optimizer = None
         for step in range(steps):
-            _backward(loss.fit_loss(loss.draw(rng, loss.batch_size)))
+            rows = loss.draw(rng, loss.batch_size)
+            _backward(loss.smoothed_loss(rows, rng) if explores else loss.fit_loss(rows))
             optimizer = optimizer or QuickFit(model.policy, with_muon=False)
             optimizer.step(_BRIEF_LEARNING_RATE * (1 - step / steps))
+        if loss.fits_means and not explores:
+            loss.set_noise(loss.draw(rng, loss.batch_size))
         kept |= _copy_weights(model.policy)
 
 

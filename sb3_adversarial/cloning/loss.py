@@ -10,13 +10,15 @@ from torch.nn import functional as F
 from sb3_adversarial.core.action_range import action_range
 from sb3_adversarial.core.coordinates import Coordinates
 from sb3_adversarial.core.observations import TensorObs
-from sb3_adversarial.core.spaces import has_images
+from sb3_adversarial.core.spaces import has_images, value_range
+from sb3_adversarial.core.transitions import Transitions
 from sb3_adversarial.data.expert import ExpertData
 from sb3_adversarial.sb3.actor import Actor
 from sb3_adversarial.sb3.checks.support import require_counting_from_zero, require_torch_policy
 from sb3_adversarial.sb3.density import PolicyDensity, require_valid_masks
 
 _NOISE_PER_SQUARED_ERROR = 4.0
+_RANDOM_SHARE = 0.3
 _NOISE_RANGE = (0.05, 0.3)
 # The noise that the cloning term assumes of an off-policy actor, whose own may be anything or nothing.
 _OFF_POLICY_NOISE = 0.1
@@ -80,6 +82,16 @@ class CloningLoss:
         errors = self._errors(rows)
         return F.smooth_l1_loss(errors, th.zeros_like(errors), beta=0.1)
 
+    def smoothed_loss(self, rows: np.ndarray, rng: np.random.Generator) -> th.Tensor:
+        """``fit_loss`` with a share of discrete actions drawn at random, so that the policy goes on trying them all."""
+        if self.actor.is_continuous or self.is_recurrent or self._density.use_masks:
+            return self.fit_loss(rows)
+        batch = self._expert.take(rows)
+        assert batch.actions is not None
+        random = batch.actions[: int(_RANDOM_SHARE * len(rows))]
+        random[:] = rng.integers(value_range(self._policy.action_space)[1] + 1, size=random.shape)
+        return self._batch_loss(batch)
+
     def term(self, rows: np.ndarray) -> th.Tensor:
         """The negative log likelihood, up to a constant. It leaves a continuous policy's noise alone.
 
@@ -114,7 +126,9 @@ class CloningLoss:
     def _negative_log_likelihood(self, rows: np.ndarray) -> th.Tensor:
         if self.is_recurrent:
             return -self._density.replayed_log_prob(self._expert, rows).mean()
-        batch = self._expert.take(rows)
+        return self._batch_loss(self._expert.take(rows))
+
+    def _batch_loss(self, batch: Transitions) -> th.Tensor:
         if self.actor.has_density:
             return -self._density.log_prob(batch).mean()
         values = self.actor.action_values(self._density.tensors(batch.obs, batch.episode_steps))

@@ -11,7 +11,6 @@ from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtr
 from stable_baselines3.common.utils import get_device
 from stable_baselines3.common.vec_env import VecEnv
 
-from sb3_adversarial.adversarial.action_inference import STEPS_OF_CLONING
 from sb3_adversarial.cloning.behavior_cloning import behavior_clone
 from sb3_adversarial.core.action_range import action_range
 from sb3_adversarial.core.coordinates import Coordinates
@@ -73,7 +72,7 @@ class OffPolicyPreset(Preset):
         if not task.can_clone and not task.can_infer_actions:
             return kwargs
         kwargs |= {
-            "warmup_steps": 2000 + (0 if task.can_clone else STEPS_OF_CLONING),
+            "warmup_steps": 2000 if task.can_clone else 11_000,
             "expert_share": 0.125 if is_marked else 0,
         }
         if task.has_env_reward:  # The policy is meant to outgrow the expert.
@@ -112,7 +111,8 @@ def _td3_kwargs(env: VecEnv, space: spaces.Space) -> Kwargs:
         "target_noise_clip": 0.3,
         "device": device,
         "policy_kwargs": {
-            "net_arch": [128, 128],
+            "net_arch": {"pi": [128, 128], "qf": [256, 256]},
+            "n_critics": 1,
             "features_extractor_class": CombinedExtractor
             if is_dict
             else NatureCNN

@@ -8,7 +8,6 @@ from stable_baselines3.common.utils import LinearSchedule, get_device
 from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 from torch import nn
 
-from sb3_adversarial.adversarial.action_inference import STEPS_OF_CLONING
 from sb3_adversarial.core.action_range import action_range
 from sb3_adversarial.core.spaces import has_images
 from sb3_adversarial.core.tensors import has_fused_adam
@@ -21,6 +20,9 @@ from sb3_adversarial.rewards.wrappers import VecLearnedReward
 from sb3_adversarial.sb3.actor import Actor
 from sb3_adversarial.sb3.models import make_model
 from sb3_adversarial.sb3.normalization import with_fixed_statistics, with_running_statistics
+
+# The environments start together, so the inverse model sees the later parts of an episode only after many steps.
+_WARMUP_WITHOUT_ACTIONS = 25_000
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ class PPOPreset(Preset):
             kwargs["discriminator_kwargs"] = self.discriminator_kwargs.get(task.discriminator, {})
         if not task.can_clone and not task.can_infer_actions:
             return kwargs
-        warmup_steps = self.warmup_rounds * self.rollout + (0 if task.can_clone else STEPS_OF_CLONING)
+        warmup_steps = self.warmup_rounds * self.rollout if task.can_clone else _WARMUP_WITHOUT_ACTIONS
         kwargs |= {"gradient_steps": 10, "warmup_steps": warmup_steps}
         if task.has_env_reward:  # The policy is meant to outgrow the expert.
             return kwargs | {"cloning_weight": [0.1, 0]}
