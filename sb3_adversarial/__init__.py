@@ -28,6 +28,7 @@ from sb3_adversarial.rewards.distances import epic_distance, reward_correlation,
 from sb3_adversarial.rewards.learned import LearnedReward
 from sb3_adversarial.rewards.wrappers import LearnedRewardWrapper, VecLearnedReward
 from sb3_adversarial.runs.launch import train
+from sb3_adversarial.sb3.folding import save_policy
 
 register_moved_modules()
 
@@ -61,6 +62,7 @@ __all__ = [
     "prepare_retraining",
     "record_human",
     "reward_correlation",
+    "save_policy",
     "starc_distance",
     "train",
 ]

@@ -30,7 +30,7 @@ class TransitionSampler:
         kind = type(discriminator).__name__
         if (settings.absorbing or settings.ending_weight) and model.gamma >= 1:
             raise ValueError(
-                "With gamma=1 the absorbing state has no return. Use gamma < 1, or absorbing=False and no ending_weight."
+                "With gamma=1 an ending has no finite value. Use gamma < 1, or absorbing=False and no ending_weight."
             )
         if settings.train_freq is not None and not learner.off_policy:
             raise ValueError("train_freq is for off-policy learners. Remove it: here a round follows each rollout.")

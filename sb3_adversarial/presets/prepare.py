@@ -15,7 +15,7 @@ from sb3_adversarial.discriminators.catalog import resolve_class, resolve_kwargs
 from sb3_adversarial.discriminators.encoders import ObservationSelector
 from sb3_adversarial.presets.base import Task, extractor_kwargs, merged
 from sb3_adversarial.presets.catalog import find_preset
-from sb3_adversarial.sb3.models import make_env, vectorize
+from sb3_adversarial.sb3.models import make_env, seedable, vectorize
 
 EnvSource: TypeAlias = str | Callable[[], gym.Env] | gym.Env | VecEnv
 
@@ -69,7 +69,7 @@ def prepare(
 
 def vec_env_of(env: EnvSource, n_envs: int, seed: int | None) -> VecEnv:
     if isinstance(env, VecEnv):
-        return env
+        return env if seed is None else seedable(env, seed)
     if isinstance(env, str):
         return make_env(env, {}, n_envs, seed)
     if isinstance(env, gym.Env):

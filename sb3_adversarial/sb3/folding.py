@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BufferedIOBase
@@ -16,7 +17,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 from torch import nn
 from torch.nn import functional as F
 
-from sb3_adversarial.core.archive import atomic_write
+from sb3_adversarial.core.archive import PathLike, atomic_write
 from sb3_adversarial.core.coordinates import UNCLIPPED
 from sb3_adversarial.core.observations import Obs, TensorObs, leaves, map_obs, stack
 from sb3_adversarial.sb3.actor import Actor, evaluation_mode
@@ -72,6 +73,23 @@ def standardized_outputs(layer: nn.Linear, middle: th.Tensor, unit: th.Tensor) -
         hook.remove()
         layer.weight.data *= unit[:, None]
         layer.bias.data.mul_(unit).add_(middle)
+
+
+def save_policy(model: BaseAlgorithm, path: PathLike) -> None:
+    """Save a model that acts on raw observations by itself: ``PPO.load(path).predict(obs)``.
+
+    Its VecNormalize is folded into its first layers. Where that would change its actions, this warns, and saves the
+    VecNormalize in a folder of the file's name, as RL Zoo does.
+    """
+    path = Path(path).expanduser()
+    path = path if path.suffix == ".zip" else path.with_name(f"{path.name}.zip")
+    statistics = path.with_suffix("") / "vecnormalize.pkl"
+    if not save_for_raw_observations(model, path, statistics):
+        warnings.warn(
+            f"This model's VecNormalize cannot be folded into its weights, so {path} acts rightly only behind "
+            f"{statistics}. For one file that needs nothing else, use export_onnx.",
+            stacklevel=2,
+        )
 
 
 def save_for_raw_observations(model: BaseAlgorithm, path: Path, statistics_path: Path) -> bool:

@@ -1,6 +1,7 @@
 """SB3 models and environments from plain settings."""
 
 import copy
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, cast
 
@@ -9,7 +10,8 @@ import stable_baselines3
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecEnvWrapper
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
 import sb3_adversarial.envs  # noqa: F401
 from sb3_adversarial.core.extras import import_extra
@@ -47,6 +49,27 @@ def vectorize(make_one: Callable[[], gym.Env], n_envs: int, seed: int | None, ve
         return make_vec_env(make_one, n_envs, seed, vec_env_cls=EnvProcesses, vec_env_kwargs={"seed": seed})
     env = make_vec_env(make_one, n_envs, seed)
     cast(DummyVecEnv, env).buf_infos = _QuicklyCopiedInfos({} for _ in range(n_envs))
+    return env
+
+
+class _IgnoringSeeds(VecEnvWrapper):
+    def seed(self, seed: int | None = None) -> list[None]:
+        return [None] * self.num_envs
+
+    def reset(self) -> VecEnvObs:
+        return self.venv.reset()
+
+    def step_wait(self) -> VecEnvStepReturn:
+        return self.venv.step_wait()
+
+
+def seedable(env: VecEnv, seed: int) -> VecEnv:
+    """A seeded SB3 model seeds its environment, which SuperSuit's and Godot RL's do not allow."""
+    try:
+        env.seed(seed)
+    except (AttributeError, NotImplementedError):
+        warnings.warn("This VecEnv cannot be seeded, so seed applies only to the model.", stacklevel=4)
+        return _IgnoringSeeds(env)
     return env
 
 
