@@ -28,6 +28,9 @@ from sb3_adversarial.sb3.td3_policy import ImitationTD3Policy, Statistics
 _STEPS_PER_ROLLOUT = 64
 _STEPS_PER_ROUND = 256
 _ACTION_NOISE = 0.15
+#: Those that have a reward from 0 to 1. The others keep their own reward, and the absorbing state.
+_BOUNDED = (GAIL, AIRL)
+_TYPICAL_REWARD = 1 / 3
 _MOST_BUFFER_BYTES = 2**31
 
 
@@ -44,8 +47,8 @@ class OffPolicyPreset(Preset):
             count = task.expert.episodes.n_steps
             sample = task.expert.take(np.arange(count) if count <= most else spread_rows(count, most)).obs
             own["statistics"] = _statistics(sample, task.observation_space)
-        if _is_bounded(task):
-            own["max_value"] = 1 / (1 - min(kwargs["gamma"], 0.9999))
+        if task.discriminator in _BOUNDED and kwargs["gamma"] < 1:
+            own["initial_value"] = _TYPICAL_REWARD / (1 - kwargs["gamma"])
         if kwargs["policy"] is ImitationTD3Policy:
             kwargs["policy_kwargs"] = own | kwargs["policy_kwargs"]
         # With nothing to clone, the inverse model needs to see random actions first.
@@ -55,7 +58,7 @@ class OffPolicyPreset(Preset):
     def callback_kwargs(self, task: Task) -> Kwargs:
         is_marked = task.expert.episodes.marked
         discriminator: Kwargs = {"gradient_penalty": 0.15}
-        if task.discriminator in (GAIL, AIRL):
+        if task.discriminator in _BOUNDED:
             discriminator["reward"] = "D"
         if task.discriminator is GAIL and is_marked:
             discriminator["inputs"] = ["obs", "next_obs"]
@@ -66,7 +69,7 @@ class OffPolicyPreset(Preset):
             "train_freq": _STEPS_PER_ROUND,
             "history": 20_000 // _STEPS_PER_ROUND,
         }
-        if task.discriminator in (GAIL, AIRL):
+        if task.discriminator in _BOUNDED:
             kwargs |= {"normalize_reward": False, "absorbing": False}
             kwargs |= {"reward_weight": 0.5, "neighbor_weight": 0.5, "ending_weight": 1.0}
         if not task.can_clone and not task.can_infer_actions:
@@ -82,10 +85,6 @@ class OffPolicyPreset(Preset):
     def clone(self, model: BaseAlgorithm, task: Task, progress_bar: bool) -> None:
         batch_size = None if has_images(task.observation_space) else 128
         behavior_clone(model, task.demonstrations, batch_size=batch_size, progress_bar=progress_bar)
-
-
-def _is_bounded(task: Task) -> bool:
-    return task.discriminator in (GAIL, AIRL) and not task.has_env_reward
 
 
 def _td3_kwargs(env: VecEnv, space: spaces.Space) -> Kwargs:
@@ -111,7 +110,7 @@ def _td3_kwargs(env: VecEnv, space: spaces.Space) -> Kwargs:
         "target_noise_clip": 0.3,
         "device": device,
         "policy_kwargs": {
-            "net_arch": {"pi": [128, 128], "qf": [256, 256]},
+            "net_arch": [256, 256],
             "n_critics": 1,
             "features_extractor_class": CombinedExtractor
             if is_dict

@@ -171,7 +171,7 @@ class Actor:
             networks: list[nn.Module] = [policy.mlp_extractor.policy_net, policy.mlp_extractor.value_net]
         elif isinstance(policy, SACPolicy):
             networks = [policy.actor.latent_pi, *policy.critic.q_networks, *policy.critic_target.q_networks]
-        elif isinstance(policy, TD3Policy) and isinstance(policy.critic, ContinuousCritic):
+        elif isinstance(policy, TD3Policy) and type(policy.critic) is ContinuousCritic:
             actors = [policy.actor.mu, policy.actor_target.mu]
             networks = [*actors, *policy.critic.q_networks, *policy.critic_target.q_networks]
         else:

@@ -1,6 +1,5 @@
 """The policy class of the ``off-policy`` preset, for a stock TD3. Saved models name it, so it must not move."""
 
-import itertools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,8 +8,7 @@ import numpy as np
 import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.distributions import DiagGaussianDistribution
-from stable_baselines3.common.policies import BaseModel
-from stable_baselines3.common.preprocessing import get_action_dim
+from stable_baselines3.common.policies import ContinuousCritic
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 from stable_baselines3.td3.policies import Actor, TD3Policy
@@ -62,65 +60,31 @@ class StandardizingActor(Actor):
         return super().extract_features(obs, features_extractor)
 
 
-class StackedCritic(BaseModel):
-    """All Q-networks in one batched product a layer. Layer norm keeps their values tame for untried actions.
+class LayerNormCritic(ContinuousCritic):
+    """Layer norm keeps the values of untried actions in bounds (Ball et al., 2023), so one network is enough."""
 
-    :param max_value: The largest possible return, where rewards lie in [0, 1]. Target values are clamped to it.
-    """
-
-    features_extractor: BaseFeaturesExtractor
-
-    def __init__(
-        self,
-        standardizer: Standardizer,
-        max_value: float | None,
-        *,
-        action_space: spaces.Box,
-        net_arch: list[int],
-        features_dim: int,
-        activation_fn: type[nn.Module],
-        n_critics: int,
-        share_features_extractor: bool,
-        **kwargs: Any,
-    ):
-        super().__init__(action_space=action_space, **kwargs)
+    def __init__(self, standardizer: Standardizer, initial_value: float, **kwargs: Any):
+        super().__init__(**kwargs)
         self.standardizer = standardizer
-        self.max_value = max_value
-        self.n_critics = n_critics
-        self.share_features_extractor = share_features_extractor
-        self.activation = activation_fn()
-        self._layers: list[tuple[str, str]] = []
-        sizes = [features_dim + get_action_dim(action_space), *net_arch, 1]
-        for index, (n_in, n_out) in enumerate(itertools.pairwise(sizes)):
-            self._layers.append((f"weight_{index}", f"bias_{index}"))
-            for name, n_rows in zip(self._layers[-1], (n_in, 1), strict=True):
-                values = th.empty(n_critics, n_rows, n_out).uniform_(-1, 1) / math.sqrt(n_in)  # As nn.Linear.
-                self.register_parameter(name, nn.Parameter(values))
-        if max_value is not None:  # From 0, the warm-up would be spent on reaching the right level.
-            getattr(self, self._layers[-1][1]).data += max_value / 3
+        for network in self.q_networks:
+            assert isinstance(network, nn.Sequential)
+            *hidden, last = (index for index, layer in enumerate(network) if isinstance(layer, nn.Linear))
+            network[last].bias.data += initial_value
+            for index in reversed(hidden):
+                network.insert(index + 1, nn.LayerNorm(network[index].out_features, elementwise_affine=False))
 
-    def forward(self, obs: PyTorchObs, actions: th.Tensor) -> tuple[th.Tensor, ...]:
-        with th.set_grad_enabled(th.is_grad_enabled() and not self.share_features_extractor):
-            features = self._features(obs)
-        layers = [(getattr(self, weight), getattr(self, bias)) for weight, bias in self._layers]
-        values = self._values(th.cat([features, actions], dim=1).expand(self.n_critics, -1, -1), layers)
-        return (values if self.training or self.max_value is None else values.clamp(0, self.max_value)).unbind()
+    def extract_features(self, obs: PyTorchObs, features_extractor: BaseFeaturesExtractor) -> th.Tensor:
+        return super().extract_features(self.standardizer.standardize(obs), features_extractor)
 
-    def q1_forward(self, obs: PyTorchObs, actions: th.Tensor) -> th.Tensor:
+    def q1_forward(self, obs: th.Tensor, actions: th.Tensor) -> th.Tensor:
         """For the actor's loss, which needs no gradient in the critic's weights."""
         with th.no_grad():
-            features = self._features(obs)
-        layers = [(getattr(self, weight).data[:1], getattr(self, bias).data[:1]) for weight, bias in self._layers]
-        return self._values(th.cat([features, actions], dim=1)[None], layers)[0]
-
-    def _features(self, obs: PyTorchObs) -> th.Tensor:
-        return self.extract_features(self.standardizer.standardize(obs), self.features_extractor)
-
-    def _values(self, inputs: th.Tensor, layers: list[tuple[th.Tensor, th.Tensor]]) -> th.Tensor:
-        for weight, bias in layers[:-1]:
-            inputs = self.activation(F.layer_norm(th.baddbmm(bias, inputs, weight), weight.shape[-1:]))
-        weight, bias = layers[-1]
-        return th.baddbmm(bias, inputs, weight)
+            features = self.extract_features(obs, self.features_extractor)
+        values = th.cat([features, actions], dim=1)
+        for layer in self.q_networks[0].children():
+            is_linear = isinstance(layer, nn.Linear)
+            values = F.linear(values, layer.weight.detach(), layer.bias.detach()) if is_linear else layer(values)
+        return values
 
 
 class ImitationTD3Policy(TD3Policy):
@@ -131,6 +95,7 @@ class ImitationTD3Policy(TD3Policy):
     :param action_noise: The deviation of the model's action noise, from which AIRL gets log π.
     :param input_noise: On the actor's standardised inputs, while it trains.
     :param averaged_steps: About how many of the actor's gradient steps the average spans.
+    :param initial_value: Where the critic starts. From 0, the warm-up would be spent on reaching the right level.
     """
 
     def __init__(
@@ -144,7 +109,7 @@ class ImitationTD3Policy(TD3Policy):
         action_noise: float = 0.15,
         input_noise: float = 0.1,
         averaged_steps: int = 500,
-        max_value: float | None = None,
+        initial_value: float = 0.0,
         **kwargs: Any,
     ):
         self._options: dict[str, Any] = {
@@ -153,7 +118,7 @@ class ImitationTD3Policy(TD3Policy):
             "action_noise": action_noise,
             "input_noise": input_noise,
             "averaged_steps": averaged_steps,
-            "max_value": max_value,
+            "initial_value": initial_value,
         }
         ends = action_range or (action_space.low, action_space.high)
         self._low, self._high = (np.reshape(end, action_space.shape).astype(action_space.dtype) for end in ends)
@@ -175,9 +140,9 @@ class ImitationTD3Policy(TD3Policy):
         kwargs = self._update_features_extractor(self.actor_kwargs, features_extractor)
         return StandardizingActor(self._standardizer(), self._options["input_noise"], **kwargs).to(self.device)
 
-    def make_critic(self, features_extractor: BaseFeaturesExtractor | None = None) -> Any:
+    def make_critic(self, features_extractor: BaseFeaturesExtractor | None = None) -> ContinuousCritic:
         kwargs = self._update_features_extractor(self.critic_kwargs, features_extractor)
-        return StackedCritic(self._standardizer(), self._options["max_value"], **kwargs).to(self.device)
+        return LayerNormCritic(self._standardizer(), self._options["initial_value"], **kwargs).to(self.device)
 
     def _standardizer(self) -> Standardizer:
         return Standardizer(self.observation_space, self._options["statistics"])
