@@ -8,11 +8,12 @@ import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
 from benchmarks.learner import EVALUATION_SEED
-from benchmarks.scripted import SCRIPTED
-from benchmarks.suites.common import BETTER_HOPPER, ENV_OPTIONS, EXPERT_DATA
+from benchmarks.scripted import PILOTED, SCRIPTED, KeyboardPilot
+from benchmarks.suites.common import ENV_OPTIONS, PRESET_DATA
 from benchmarks.training import load_demonstrations
 from sb3_adversarial import Demonstrations, prepare
 from sb3_adversarial.evaluation.comparison import random_return
+from sb3_adversarial.evaluation.verdict import verdict_without_reward
 from sb3_adversarial.sb3.models import vectorize
 
 
@@ -31,17 +32,21 @@ def maker(env):
 
 def expert_and_random(run, env, n_demonstrations, first=0):
     """The demonstrations, and a random policy's return."""
-    if env in SCRIPTED:
-        expert = Demonstrations.record(SCRIPTED[env][1](first), maker(env)(), n_demonstrations, seed=1000 + first)
+    if env in SCRIPTED or env == PILOTED:
+        script = KeyboardPilot(first) if env == PILOTED else SCRIPTED[env][1]
+        expert = Demonstrations.record(script, maker(env)(), n_demonstrations, seed=1000 + first)
         return expert, random_return(vectorize(maker(env), 5, 0), 20, EVALUATION_SEED)
-    file, _, random = BETTER_HOPPER if env == "Hopper-v5" else EXPERT_DATA[env]
+    file, _, random = PRESET_DATA[env]
     return load_demonstrations(run, file).select(slice(first, first + n_demonstrations)), random
 
 
-def true_return(model, env, episodes):
+def played(model, env, episodes):
     """With deterministic actions, on reset seeds that training never uses."""
-    played = Demonstrations.record(model, vectorize(maker(env), min(episodes, 10), 0), episodes, EVALUATION_SEED)
-    return round(float(played.returns.mean()), 2)
+    return Demonstrations.record(model, vectorize(maker(env), min(episodes, 10), 0), episodes, EVALUATION_SEED)
+
+
+def true_return(model, env, episodes):
+    return round(float(played(model, env, episodes).returns.mean()), 2)
 
 
 class Curve(BaseCallback):
@@ -76,16 +81,22 @@ def train(run, env, preset, discriminator, demonstrations, steps, episodes, acti
         maker(env), expert, preset=preset, discriminator=discriminator, seed=run.seed, **overrides
     )
     seconds = time.process_time() - started
-    cloned, started = true_return(model, env, episodes), time.process_time()
+    # Without actions, the policy is cloned during learn().
+    cloned = true_return(model, env, episodes) if actions else None
+    started = time.process_time()
     model.learn(steps, [callback, curve := Curve(callback, steps)])
     seconds += time.process_time() - started
+    final = played(model, env, episodes)
+    verdict = verdict_without_reward(expert, final, vectorize(maker(env), min(episodes, 10), 0))
     return {
         "steps": model.num_timesteps,
         "device": model.device.type,
         "expert_return": round(expert_return, 2),
         "random_return": round(random, 2),
         "cloned_return": cloned,
-        "return": true_return(model, env, episodes),
+        "return": round(float(final.returns.mean()), 2),
+        "verdict_without_reward": verdict.value,
+        "verdict_text": verdict.text,
         "training_seconds": round(seconds, 1),
         "curve": {name: column[1:] for name, column in curve.points.items()},
     }

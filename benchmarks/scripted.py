@@ -2,7 +2,6 @@
 
 from collections import deque
 from enum import IntEnum
-from functools import partial
 from types import SimpleNamespace
 
 import gymnasium as gym
@@ -87,9 +86,6 @@ class KeyboardPilot:
         return self.keys
 
 
-#: What makes each task, and what makes its expert from a seed.
-SCRIPTED = {
-    "FetchReach-v4": (make_fetch_reach, lambda _: reach),
-    "Catch": (Catch, lambda _: catch),
-    "LunarLanderContinuous-v3": (partial(gym.make, "LunarLanderContinuous-v3"), KeyboardPilot),
-}
+#: What makes each task, and its expert.
+SCRIPTED = {"FetchReach-v4": (make_fetch_reach, reach), "Catch": (Catch, catch)}
+PILOTED = "LunarLanderContinuous-v3"

@@ -18,6 +18,11 @@ EXPERT_DATA = {
     "Humanoid-v5": ("recorded/Humanoid-v5.npz", 9732, 115),
 }
 BETTER_HOPPER = ("recorded/Hopper-v5-tqc.npz", 3414, 25)
+#: What the presets and the fitted rewards learn from.
+PRESET_DATA = EXPERT_DATA | {
+    "Hopper-v5": BETTER_HOPPER,
+    "MountainCar-v0": ("public/mountaincar_human.npz", -113, -200),
+}
 ENV_OPTIONS = {"Ant-v5": {"include_cfrc_ext_in_observation": False}}
 KINDS = ("AIRL", "GAIL")
 
