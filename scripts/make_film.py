@@ -10,11 +10,11 @@ import numpy as np
 import torch as th
 from gymnasium.envs.box2d.lunar_lander import heuristic
 from PIL import Image, ImageDraw, ImageFont
-from sb3_adversarial.runs.environment import Environment
 
 from sb3_adversarial import Demonstrations, prepare
 from sb3_adversarial.evaluation.trial import Trial
 from sb3_adversarial.report import film
+from sb3_adversarial.runs.environment import Environment
 from sb3_adversarial.sb3.models import make_env
 
 ENV, RECORDINGS, STEPS = "LunarLander-v3", 10, 50_000

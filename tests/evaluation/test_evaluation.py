@@ -14,8 +14,6 @@ import pytest
 import torch as th
 from gymnasium import spaces
 from PIL import Image
-from sb3_adversarial.runs.environment import Environment
-from sb3_adversarial.runs.evaluating import final_evaluation
 
 from sb3_adversarial import Demonstrations
 from sb3_adversarial.cli.main import main
@@ -24,6 +22,8 @@ from sb3_adversarial.evaluation.intervals import Estimate
 from sb3_adversarial.evaluation.scores import Outcome
 from sb3_adversarial.evaluation.trial import Trial
 from sb3_adversarial.report import film, page
+from sb3_adversarial.runs.environment import Environment
+from sb3_adversarial.runs.evaluating import final_evaluation
 from sb3_adversarial.runs.folder import RunFolder, save_model, write_settings
 from sb3_adversarial.runs.progress import TrainingProgress
 from sb3_adversarial.sb3.models import make_env

@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-from sb3_adversarial.runs.settings import RunSettings
 
 from sb3_adversarial import Demonstrations
 from sb3_adversarial.evaluation.comparison import Gain
 from sb3_adversarial.evaluation.intervals import Estimate
 from sb3_adversarial.report.advice import advise, trend
 from sb3_adversarial.runs.folder import RunFolder
+from sb3_adversarial.runs.settings import RunSettings
 from tests.evaluation.test_verdict import comparison_of, outcome
 
 RISING = np.linspace(0, 50, 12)
