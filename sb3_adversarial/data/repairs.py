@@ -6,9 +6,10 @@ from typing import TypeAlias
 
 import gymnasium as gym
 import numpy as np
+import torch as th
 
-from sb3_adversarial.core.observations import Obs, take
-from sb3_adversarial.data import continuity
+from sb3_adversarial.core.observations import Obs, leaves, map_obs, take
+from sb3_adversarial.data import continuity, storage
 from sb3_adversarial.data.episodes import Episodes, ranges
 from sb3_adversarial.data.simulator import Simulator
 
@@ -115,6 +116,32 @@ def cut_at_terminations(episodes: Episodes, terminal_when: Callable[[Obs], np.nd
     reached = steps_to_hit <= episodes.lengths
     cut = trimmed(episodes, np.minimum(steps_to_hit, episodes.lengths))
     return replace(cut, terminated=episodes.terminated | reached)
+
+
+def _are_frames(values: np.ndarray) -> bool:
+    return values.ndim == 4 or (values.ndim == 3 and values.dtype == np.uint8)
+
+
+def resized(frames: np.ndarray, size: tuple[int, int] | None) -> np.ndarray:
+    """Each new pixel is the mean of the area that it covers. Values that are no images come back as they are."""
+    if size is None or not _are_frames(frames) or frames.shape[1:3] == size:
+        return frames
+    if frames.ndim == 3:
+        return resized(frames[..., None], size)[..., 0]
+    channels = 1 if frames.shape[1] < frames.shape[3] else 3
+
+    def resized_piece(piece: slice) -> np.ndarray:
+        pixels = th.from_numpy(frames[piece].astype(np.float32)).movedim(channels, 1)
+        result = th.nn.functional.interpolate(pixels, size, mode="area").movedim(1, channels).numpy()
+        return (result if frames.dtype.kind == "f" else result.round()).astype(frames.dtype)
+
+    return storage.collect(map(resized_piece, storage.pieces(frames)))
+
+
+def with_image_size(episodes: Episodes, size: tuple[int, int]) -> Episodes:
+    if not any(map(_are_frames, leaves(episodes.observations).values())):
+        raise ValueError("resize needs images, and the observations have none. Name a camera with observations=...")
+    return replace(episodes, observations=map_obs(lambda part: resized(part, size), episodes.observations))
 
 
 def successful(episodes: Episodes) -> Episodes:

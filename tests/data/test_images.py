@@ -102,6 +102,27 @@ def test_lerobots_cameras(tmp_path, kind):
     assert steps.obs["state"][:, 0].tolist() == WITH_NEXT
 
 
+@pytest.mark.parametrize("kind", ["v3", "embedded"])
+def test_frames_are_resized_as_they_are_decoded(tmp_path, monkeypatch, kind):
+    add, held = storage.Collector.add, set()
+    monkeypatch.setattr(storage.Collector, "add", lambda self, rows: (held.add(rows.shape[1:]), add(self, rows)))
+    cameras = {"state": "observation.state", "top": "observation.images.top"}
+    steps = load(lerobot(tmp_path, kind), observations=cameras, resize=(8, 12)).transitions()
+    np.testing.assert_allclose(steps.obs["top"], FRAMES[WITH_NEXT, :8, :12], atol=6)
+    assert steps.obs["top"].dtype == np.uint8 and steps.obs["state"].shape == (6, 2) and (32, 48, 3) not in held
+    with pytest.raises(ValueError, match="resize needs images"):
+        load(tmp_path, resize=(8, 12))
+
+
+@pytest.mark.parametrize("arranged", [np.asarray, lambda x: np.moveaxis(x, 3, 1), lambda x: x[..., 0]])
+def test_arrays_of_images_are_resized_to_the_means_of_areas(arranged):
+    frames = np.random.default_rng(0).integers(256, size=(5, 16, 24, 3), dtype=np.uint8)
+    means = frames.reshape(5, 8, 2, 6, 4, 3).mean(axis=(2, 4)).round()
+    np.testing.assert_array_equal(load({"obs": arranged(frames)}, resize=[8, 6]).transitions().obs, arranged(means))
+    with pytest.raises(ValueError, match="a height and a width"):
+        load({"obs": frames}, resize=8)
+
+
 def test_a_video_that_is_too_short_is_refused(tmp_path):
     write_video(next(lerobot(tmp_path, "v3").rglob("*.mp4")), FRAMES[:7])
     with pytest.raises(ValueError, match=r"file-000\.mp4 has no frame at 0\.700 s"):

@@ -53,6 +53,7 @@ class Hints:
     cut_at_resets: bool | repairs.Environment = False
     successful_only: bool = False
     keep_final_observations: bool | None = None
+    resize: tuple[int, int] | None = None
     subset: str | None = None
     delimiter: str | None = None
     decimal: str | None = None
@@ -72,6 +73,10 @@ class Hints:
             raise ValueError(f"cut_at_resets must be True, an environment or its id, not {others['cut_at_resets']!r}.")
         if "max_bytes" in others:
             others["max_bytes"] = ByteLimit(others["max_bytes"])
+        if "resize" in others:
+            if np.shape(others["resize"]) != (2,):
+                raise ValueError(f"resize must be a height and a width, such as [96, 128], not {others['resize']!r}.")
+            others["resize"] = tuple(options.integer("resize", size, 1) for size in others["resize"])
         if "action_map" in others:
             others["action_map"] = _checked_action_map(others["action_map"])
         if isinstance(others.get("ends"), str):
@@ -108,6 +113,8 @@ class Hints:
         episodes = replace(episodes, **absent)
         if episodes.actions is None:
             episodes = replace(episodes, action_masks=None, action_names=None)
+        if self.resize:
+            episodes = repairs.with_image_size(episodes, self.resize)
         if self.cut_at_resets:
             episodes = repairs.cut_at_resets(episodes, self.cut_at_resets, self.action_shift)
         if self.time_limit and (episodes.terminated & ~episodes.inferred & (episodes.lengths >= self.time_limit)).any():

@@ -12,6 +12,7 @@ from sb3_adversarial.core.archive import naming_damage
 from sb3_adversarial.core.extras import import_extra
 from sb3_adversarial.data import storage
 from sb3_adversarial.data.loading.hints import Hints
+from sb3_adversarial.data.repairs import resized
 
 _IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
 
@@ -41,11 +42,12 @@ def images(cells: np.ndarray, folder: Path, hints: Hints) -> np.ndarray:
             with naming_damage(name, ValueError, SyntaxError), pillow.open(file) as image:
                 has_colours = image.mode not in ("L", "F") and not image.mode.startswith("I")
                 frame = np.atleast_3d(image.convert("RGB") if has_colours else image)
+            frame = resized(frame[None], hints.resize)[0]
             if shape is None:
                 shape = frame.shape
                 hints.max_bytes.spend(f"{name} and the images after it", frame.nbytes * len(cells))
             if frame.shape != shape:
-                raise ValueError(f"{name} has shape {frame.shape}, but the first image has {shape}. Resize it.")
+                raise ValueError(f"{name} has shape {frame.shape}, but the first has {shape}. Pass resize=[H, W].")
             yield frame[None]
 
     return storage.collect(frames())

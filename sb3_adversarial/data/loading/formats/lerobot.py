@@ -17,6 +17,7 @@ from sb3_adversarial.data.loading.hints import Hints
 from sb3_adversarial.data.loading.log import changes
 from sb3_adversarial.data.loading.roles import ALIASES, names_in
 from sb3_adversarial.data.names import brief, plain_name
+from sb3_adversarial.data.repairs import resized
 
 _STANDARD = {"actions": "action", "episode_ids": "episode_index", "step_numbers": "frame_index"}
 #: The ``info`` of a depth video, where it does not say otherwise. Depths are in metres.
@@ -101,13 +102,15 @@ class _Dataset:
                     "Repair or delete that episode, or leave the camera out."
                 )
             for frame in media.video_frames(path, start + times.astype(float), fps, is_depth):
-                yield _depths(frame, info) if is_depth and frame.dtype == np.uint16 else frame
+                pixels = _depths(frame, info) if is_depth and frame.dtype == np.uint16 else frame
+                yield resized(pixels, self._hints.resize)
 
     def video(self, key: str) -> np.ndarray:
         if self._numbers_repeat:
             raise ValueError("The episode numbers repeat, so their videos cannot be told apart. Number them afresh.")
         with naming_damage(self._root / "meta", KeyError):
-            self._hints.max_bytes.spend(self._root / key, len(self.order) * int(np.prod(self.features[key]["shape"])))
+            shape = (*self._hints.resize, 3) if self._hints.resize else self.features[key]["shape"]
+            self._hints.max_bytes.spend(self._root / key, len(self.order) * int(np.prod(shape)))
             return storage.collect(self._decoded(key), key)
 
 
