@@ -3,12 +3,14 @@
 import importlib
 from pathlib import Path
 
+from benchmarks.expert_data import locate
 from benchmarks.runner import ROOT, read_result, run_jobs, shrunk, with_needs
+from benchmarks.suites.common import files_read
 from benchmarks.tables import fill_in
 from sb3_adversarial.cli.parser import Parser
 from sb3_adversarial.runs.executor import EXECUTORS
 
-SUITES = ("presets", "rewards", "contexts", "cost", "ablation", "loading", "simulator", "paper")
+SUITES = ("presets", "ingredients", "rewards", "contexts", "cost", "ablation", "loading", "simulator", "paper")
 
 
 def published(folder, jobs):
@@ -25,11 +27,23 @@ def first_seeds(jobs):
     return list(found.values())
 
 
+def with_data(jobs, demos):
+    """The jobs whose expert data is there. It names the others."""
+    runnable = []
+    for job in jobs:
+        files = [file for each in with_needs([job]) for file in files_read(each)]
+        if missing := [file for file in files if locate(file, demos) is None]:
+            print(f"Skipping {job.name}: it reads {missing[0]}, which --demos must supply.")
+        else:
+            runnable.append(job)
+    return runnable
+
+
 def main(argv=None):
     parser = Parser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("suite", choices=SUITES)
     parser.add_argument("--only", nargs="+", default=[""], metavar="TEXT", help="the runs whose names hold this text")
-    parser.add_argument("--demos", type=Path, help="the folder of expert data")
+    parser.add_argument("--demos", type=Path, help="the folder that holds public/, the expert data that is not ours")
     parser.add_argument("--workers", type=int, help="default: one a core, and on Slurm all")
     parser.add_argument("--executor", choices=EXECUTORS, default="local", help="where they run; default: local")
     parser.add_pairs("--executor-arg", "a parameter for submitit, such as slurm_partition=cpu")
@@ -49,6 +63,7 @@ def main(argv=None):
     if not arguments.report_only:
         if not (chosen := [job for job in jobs if any(text in job.name for text in arguments.only)]):
             parser.error(f"no run's name holds {arguments.only}; one is {jobs[0].name}")
+        chosen = with_data(chosen, arguments.demos)
         parameters = dict(arguments.executor_arg or {})
         run_jobs(chosen, cache, results, arguments.demos, arguments.workers, arguments.executor, parameters)
     if arguments.no_report:

@@ -7,6 +7,7 @@ import stable_baselines3 as sb3
 from stable_baselines3.common.vec_env import VecNormalize
 
 import sb3_adversarial.envs  # noqa: F401
+from benchmarks.expert_data import locate
 from benchmarks.learner import EVALUATION_SEED, Progress, final_returns, make_env, model_arguments
 from benchmarks.timing import alternate
 from sb3_adversarial import Demonstrations, TrainDiscriminatorCallback, VecLearnedReward
@@ -28,10 +29,10 @@ def load_model(folder, env):
 
 
 def load_demonstrations(run, file=None, episodes=None):
-    """From a file under ``--demos``, or from the job that plays the role "demonstrations"."""
-    if file is not None and run.demos is None:
+    """From a file of expert data, or from the job that plays the role "demonstrations"."""
+    path = run.inputs["demonstrations"] / "demonstrations.npz" if file is None else locate(file, run.demos)
+    if path is None:
         raise SystemExit(f"This benchmark reads {file}. Pass the folder that holds it as --demos PATH.")
-    path = run.inputs["demonstrations"] / "demonstrations.npz" if file is None else run.demos / file
     demonstrations = Demonstrations.load(path)
     return demonstrations if episodes is None else demonstrations.select(slice(episodes))
 

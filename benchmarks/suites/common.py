@@ -75,6 +75,16 @@ def peer(name, env, learner, steps, kind, seed, demonstrations=None, **settings)
     return Job(f"{name}-{seed}", launch.train, settings, seed)
 
 
+def files_read(job):
+    """The expert data that a job's settings name, directly or by the environment that it imitates."""
+    settings = job.settings
+    if isinstance(source := settings.get("demonstrations"), dict):
+        return [source["file"]] if "file" in source else []
+    if "discriminator" in settings and "demonstrations" not in job.needs and settings.get("env") in PRESET_DATA:
+        return [PRESET_DATA[settings["env"]][0]]
+    return [source for source in settings.get("sources", ()) if "/" in source]
+
+
 def normalized(returns, env):
     _, expert, random = EXPERT_DATA[env["id"] if isinstance(env, dict) else env]
     return (returns - random) / (expert - random)

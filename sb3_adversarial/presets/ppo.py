@@ -22,7 +22,7 @@ from sb3_adversarial.sb3.models import make_model
 from sb3_adversarial.sb3.normalization import with_fixed_statistics, with_running_statistics
 
 # The environments start together, so the inverse model sees the later parts of an episode only after many steps.
-_WARMUP_WITHOUT_ACTIONS = 25_000
+_WARMUP_WITHOUT_ACTIONS = 24_576
 
 
 @dataclass(frozen=True)

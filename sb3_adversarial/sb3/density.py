@@ -45,8 +45,8 @@ class PolicyDensity:
 
     def tensors(self, raw: Obs, episode_steps: np.ndarray | None = None) -> TensorObs:
         def tensor(part: np.ndarray) -> th.Tensor:
-            # The policy would cast it anyway, and Apple's MPS has no float64.
-            dtype = np.float32 if part.dtype == np.float64 else part.dtype
+            lacks_dtype = part.dtype == np.float64 and self.policy.device.type == "mps"
+            dtype = np.float32 if lacks_dtype else part.dtype
             return th.tensor(np.ascontiguousarray(part, dtype), device=self.policy.device)
 
         return map_obs(tensor, self.coordinates.to_policy(raw, episode_steps))

@@ -165,7 +165,7 @@ def test_the_cloning_term_fades_where_the_discriminator_sees_through_the_policy(
 def test_the_cloning_term_needs_actions():
     states = Demonstrations.load(Line.demonstrations(), actions=False)
     with pytest.raises(ValueError, match="needs actions"):
-        tiny_model("PPO", vec(Line)).learn(8, tiny_callback("GAIL", states, cloning_weight=1))
+        tiny_model("PPO", vec(Line)).learn(8, tiny_callback("GAIL", states, cloning_weight=1, infer_actions=False))
 
 
 def test_the_distance_is_in_the_experts_deviations_and_counts_terminations():
