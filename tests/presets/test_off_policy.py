@@ -1,0 +1,115 @@
+"""The off-policy preset, and that ``learn()`` mends a poor clone."""
+
+import json
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch as th
+from gymnasium import spaces
+from stable_baselines3 import TD3
+
+from sb3_adversarial import Demonstrations, TrainDiscriminatorCallback, latest_checkpoint, prepare
+from sb3_adversarial.cli.main import main
+from tests.tasks import Line, Match, Noise, mean_return, random_demonstrations, weights
+
+SMALL = {"policy_kwargs": {"net_arch": [32, 32], "averaged_steps": 50}, "batch_size": 64}
+
+
+class Far(Line):
+    """It starts anywhere, where the demonstrations all start near 0. The return is minus the last distance from 3."""
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.position = self.np_random.uniform(0, 8)
+        return self.observe(), {}
+
+    def step(self, action):
+        obs, _, terminated, truncated, info = super().step(action)
+        return obs, -abs(self.position - 3) * truncated, terminated, truncated, info
+
+
+def one_sided_expert():
+    """It never passes the goal, so its clone does not know to come back."""
+    return Demonstrations.record(lambda obs: [0.6 * (obs[0] < 2.7)], Line(), 3, seed=0)
+
+
+@pytest.mark.parametrize("kind", ["GAIL", "AIRL"])
+def test_off_policy_training_mends_a_poor_clone(kind):
+    kwargs = {"model_kwargs": SMALL | {"learning_rate": 2e-3}, "callback_kwargs": {"warmup_steps": 512}}
+    model, callback = prepare(Far, one_sided_expert(), preset="off-policy", discriminator=kind, seed=0, **kwargs)
+    assert mean_return(model, Far(), 40) < -1
+    assert mean_return(model.learn(2000, callback), Far(), 40) > -0.5
+
+
+@pytest.mark.parametrize("n_calls", [1, 12])
+def test_on_policy_training_mends_a_poor_clone_in_one_call_or_in_a_loop_of_single_rollouts(n_calls):
+    model, callback = prepare(Far, one_sided_expert(), seed=0)
+    cloned = mean_return(model, Far(), 40)
+    for _ in range(n_calls):
+        model.learn(12 * 2048 // n_calls, callback, reset_num_timesteps=False)
+    assert cloned < -1 and mean_return(model, Far(), 40) > 0.6 * cloned
+
+
+@pytest.mark.parametrize("form", ["vector", "dict", "image"])
+def test_it_is_a_stock_td3_that_acts_alone_on_raw_observations(form, tmp_path):
+    task = {"continuous": True, "form": form}
+    expert = Match.demonstrations(**task).select(slice(5))
+    kwargs = {"model_kwargs": SMALL | {"gradient_steps": 2}, "callback_kwargs": {"warmup_steps": 0, "gradient_steps": 1}}
+    model, callback = prepare(Match(**task), expert, preset="off-policy", seed=0, **kwargs)
+    assert type(model) is TD3 and model.n_envs == 1 and model.get_vec_normalize_env() is None
+    model.learn(128, callback).save(tmp_path / "model.zip")
+    assert model.num_timesteps == 128 and callback.metrics["rounds"] == 1
+    assert mean_return(TD3.load(tmp_path / "model.zip"), Match(**task), 3) == pytest.approx(1)
+
+
+def test_discrete_actions_are_sent_to_the_fast_preset():
+    with pytest.raises(ValueError, match="preset='fast'"):
+        prepare(Match, Match.demonstrations(), preset="off-policy")
+
+
+def test_map_coordinates_keep_their_detail():
+    space = spaces.Box(5e6, 5e6 + 1, (1,), np.float64)
+    expert = Demonstrations.record(lambda obs: np.repeat(obs - 5e6, 2) + 0.5, Noise(space), 30, seed=0)
+    model, _ = prepare(Noise(space), expert, preset="off-policy", seed=0, model_kwargs=SMALL)
+    actions = model.predict(5e6 + np.array([[0.3], [0.4], [0.6]]), deterministic=True)[0]
+    np.testing.assert_allclose(actions[:, 0], [0.8, 0.9, 1.1], atol=0.04)
+
+
+def test_a_checkpoint_goes_on_exactly(tmp_path):
+    def go_on(model, callback):
+        model.set_env(model.get_env(), force_reset=True)
+        model.set_random_seed(1)
+        return weights(model.learn(256, callback, reset_num_timesteps=False).policy)
+
+    expert = random_demonstrations(Noise())
+    kwargs = {"save_path": tmp_path, "warmup_steps": 64, "gradient_steps": 2}
+    model, callback = prepare(Noise, expert, preset="off-policy", seed=0, model_kwargs=SMALL, callback_kwargs=kwargs)
+    model.learn(256, callback)
+    folder = latest_checkpoint(tmp_path)
+    loaded = TD3.load(folder / "model.zip", model.get_env())
+    loaded.load_replay_buffer(folder / "replay_buffer.pkl")
+    resumed = TrainDiscriminatorCallback.load(folder / "discriminator_callback.zip", expert, {"save_path": None})
+    before = weights(model.policy)
+    assert th.equal(went_on := go_on(model, callback), go_on(loaded, resumed)) and not th.equal(went_on, before)
+
+
+gym.register("Line-v0", Line)
+
+
+def test_the_commands_take_it(tmp_path, monkeypatch, capsys):
+    pytest.importorskip("matplotlib")
+    runtime = pytest.importorskip("onnxruntime")
+    monkeypatch.chdir(tmp_path)
+    Line.demonstrations().select(slice(5)).save("expert.npz")
+    small = ["--model-arg", "gradient_steps=1", "--model-arg", 'policy_kwargs={"net_arch": [16]}']
+    start = ["train", "--env", f"{__name__}:Line-v0", "--demos", "expert.npz", "--preset", "off-policy", "--out", "run"]
+    assert main([*start, "--steps", "256", *small]) == 0
+    assert main(["train", "--resume", "run", "--steps", "512"]) == 0
+    assert main(["report", "run"]) == main(["export", "run", "--out", "policy.onnx"]) == 0
+    capsys.readouterr()
+    assert main(["evaluate", "run", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["gain_over_clone"]["mean"] == pytest.approx(0, abs=0.01)
+    obs = np.float32([[0, 0], [2.5, 0.5]])
+    exported = runtime.InferenceSession("policy.onnx").run(None, {"obs": obs})[0]
+    np.testing.assert_allclose(exported, TD3.load("run/model.zip").predict(obs, deterministic=True)[0], atol=1e-5)
