@@ -11,7 +11,7 @@ from sb3_adversarial.core.observations import passes, spread_rows
 from sb3_adversarial.core.transitions import Transitions, TransitionSource
 
 #: A fit is due once the policy's steps have grown by this many, and by half.
-_LEAST_NEW_STEPS = 4000
+_LEAST_NEW_STEPS = 2000
 #: The policy clones the actions of every fit within the warm-up, and always those of the first few.
 _LEAST_CLONED_FITS = 3
 _MOST_POLICY_ROWS = 20_000

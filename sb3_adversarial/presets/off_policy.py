@@ -53,7 +53,7 @@ class OffPolicyPreset(Preset):
         if kwargs["policy"] is ImitationTD3Policy:
             kwargs["policy_kwargs"] = own | kwargs["policy_kwargs"]
         # With nothing to clone, the inverse model needs to see random actions first.
-        kwargs.setdefault("learning_starts", 0 if task.can_clone else 4000)
+        kwargs.setdefault("learning_starts", 0 if task.can_clone else 2000)
         if (n_steps := kwargs.pop("n_steps")) > 1 and "replay_buffer_class" not in kwargs:
             # SB3 would build the same from n_steps, but then warns whenever the model is loaded.
             buffer_kwargs = {"n_steps": n_steps, "gamma": kwargs["gamma"], **(kwargs.get("replay_buffer_kwargs") or {})}
@@ -80,7 +80,7 @@ class OffPolicyPreset(Preset):
         if not task.can_clone and not task.can_infer_actions:
             return kwargs
         kwargs |= {
-            "warmup_steps": 2000 if task.can_clone else 14_000,
+            "warmup_steps": 2000 if task.can_clone else 11_000,
             "expert_share": 0.125 if is_marked else 0,
         }
         if task.has_env_reward:  # The policy is meant to outgrow the expert.

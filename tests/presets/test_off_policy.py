@@ -106,10 +106,10 @@ def test_the_commands_take_it(tmp_path, monkeypatch, capsys):
     start = ["train", "--env", f"{__name__}:Line-v0", "--demos", "expert.npz", "--preset", "off-policy", "--out", "run"]
     assert main([*start, "--steps", "256", *small]) == 0
     assert main(["train", "--resume", "run", "--steps", "512"]) == 0
-    assert main(["report", "run"]) == main(["export", "run", "--out", "policy.onnx"]) == 0
+    assert main(["report", "run"]) == main(["export", "run"]) == 0
     capsys.readouterr()
     assert main(["evaluate", "run", "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["gain_over_clone"]["mean"] == pytest.approx(0, abs=0.01)
     obs = np.float32([[0, 0], [2.5, 0.5]])
-    exported = runtime.InferenceSession("policy.onnx").run(None, {"obs": obs})[0]
+    exported = runtime.InferenceSession("run/policy.onnx").run(None, {"obs": obs})[0]
     np.testing.assert_allclose(exported, TD3.load("run/model.zip").predict(obs, deterministic=True)[0], atol=1e-5)
