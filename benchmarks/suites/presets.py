@@ -6,6 +6,7 @@ import numpy as np
 
 from benchmarks import preset_runs
 from benchmarks.runner import Job
+from benchmarks.scripted import PILOTED
 from benchmarks.suites import rivals
 from benchmarks.suites.common import KINDS
 from benchmarks.tables import by_experiment, markdown, spread
@@ -20,15 +21,34 @@ class Row(NamedTuple):
     discriminator: str = "GAIL"
     seeds: int = 5
     actions: bool = True
+    #: Whether each seed learns from episodes of its own.
+    own_episodes: bool = False
 
     @property
     def name(self):
-        return f"{self.preset}/{self.env}-{self.discriminator}-{self.demonstrations}{'' if self.actions else '-states'}"
+        task = f"{self.preset}/{self.env}-{self.discriminator}-{self.demonstrations}{'' if self.actions else '-states'}"
+        return task + ("-100k" if self == SHORT_HOPPER else "")
 
 
 CLASSIC = (*rivals.CLASSIC, "LunarLander-v3")
-ROWS = (
+SHORT_HOPPER = Row("fast", "Hopper-v5", 10, 100_000, None)
+#: Where cloning fails, or there is nothing to clone.
+HARD = (
+    Row("off-policy", "Hopper-v5", 1, 25_000, 0.95, own_episodes=True),
+    Row("off-policy", "Hopper-v5", 1, 25_000, 0.95, "AIRL", seeds=1, own_episodes=True),
+    Row("off-policy", "Ant-v5", 1, 50_000, 0.95, own_episodes=True),
+    Row("off-policy", "HalfCheetah-v5", 1, 100_000, 0.95, own_episodes=True),
+    Row("off-policy", "Humanoid-v5", 5, 150_000, seeds=1),
+    Row("off-policy", PILOTED, 20, 60_000, 0.95, own_episodes=True),
+    Row("off-policy", "Hopper-v5", 1, 50_000, actions=False, own_episodes=True),
+    Row("off-policy", "HalfCheetah-v5", 1, 100_000, actions=False, own_episodes=True),
+    *(Row("fast", env, 10, 30_000, 0.95, actions=False, own_episodes=True) for env in ("Acrobot-v1", "Pendulum-v1")),
+    Row("fast", "LunarLander-v3", 10, 30_000, 0.95, actions=False),
+    Row("fast", "MountainCar-v0", 20, 100_000, 0.95),
+)
+ON_POLICY = (
     *(Row("fast", env, 10, 100_000, 0.95, kind) for env in CLASSIC for kind in KINDS),
+    SHORT_HOPPER,
     *(Row("fast", env, 10, 300_000) for env in ("HalfCheetah-v5", "Hopper-v5")),
     *(Row("fast", env, 10, 300_000, seeds=3) for env in ("Ant-v5", "Swimmer-v5")),
     Row("fast", "FetchReach-v4", 20, 100_000, seeds=3),
@@ -37,17 +57,17 @@ ROWS = (
     *(Row("frugal", env, 1, 100_000) for env in ("HalfCheetah-v5", "Hopper-v5")),
     Row("frugal", "Humanoid-v5", 5, 200_000, seeds=1),
 )
-#: With nothing to clone, a run passes through every level of skill, which is the fair test of the distance.
-FROM_SCRATCH = tuple(Row("fast", env, 10, 100_000, None, seeds=2, actions=False) for env in CLASSIC)
 
 
 def jobs():
     for seed in range(5):
-        for row in (*ROWS, *FROM_SCRATCH):
+        for row in (*HARD, *ON_POLICY):
             settings = {
                 name: getattr(row, name) for name in ("env", "preset", "discriminator", "demonstrations", "steps")
             }
             settings |= {"episodes": 20 if row.env.endswith("-v5") else 50, "actions": row.actions}
+            if row.own_episodes:
+                settings["first"] = seed * row.demonstrations
             if seed < row.seeds:
                 yield Job(f"presets/{row.name}-{seed}", preset_runs.train, settings, seed)
     yield from rivals.jobs()
@@ -117,7 +137,7 @@ def _wall_time(results, runs):
 
 def report(results, figures):
     groups, full, headline = by_experiment(results, "presets/"), [], []
-    for row in ROWS:
+    for row in (*HARD, *ON_POLICY):
         runs = groups[row.name]
         final, cloned, theirs = _scores(runs), _scores(runs, "cloned_return"), _peer_score(results, row, runs[0])
         task, missed = f"{row.env}, {row.discriminator}", misses(row, final, cloned)
@@ -137,7 +157,7 @@ def report(results, figures):
         )
         headline += [shared] if row.discriminator == "GAIL" else []
     header = ["Preset", "Task", "Episodes", "Steps", "Seeds", "Score", "Cloning alone", "imitation"]
-    ranked = [row for row in (*FROM_SCRATCH, *ROWS) if not row.actions or row.env in ("HalfCheetah-v5", "Hopper-v5")]
+    ranked = [row for row in ON_POLICY if not row.actions or row.env in ("HalfCheetah-v5", "Hopper-v5")]
     distance = [
         [
             row.env,

@@ -55,7 +55,10 @@ def test_on_policy_training_mends_a_poor_clone_in_one_call_or_in_a_loop_of_singl
 def test_it_is_a_stock_td3_that_acts_alone_on_raw_observations(form, tmp_path):
     task = {"continuous": True, "form": form}
     expert = Match.demonstrations(**task).select(slice(5))
-    kwargs = {"model_kwargs": SMALL | {"gradient_steps": 2}, "callback_kwargs": {"warmup_steps": 0, "gradient_steps": 1}}
+    kwargs = {
+        "model_kwargs": SMALL | {"gradient_steps": 2},
+        "callback_kwargs": {"warmup_steps": 0, "gradient_steps": 1},
+    }
     model, callback = prepare(Match(**task), expert, preset="off-policy", seed=0, **kwargs)
     assert type(model) is TD3 and model.n_envs == 1 and model.get_vec_normalize_env() is None
     model.learn(128, callback).save(tmp_path / "model.zip")

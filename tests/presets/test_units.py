@@ -84,7 +84,9 @@ def test_a_model_of_ones_own_is_cloned_in_any_units(name, units):
 
 
 def test_placeholder_bounds_do_not_set_the_noise():
-    expert = Demonstrations.record(lambda obs: [np.clip(3 - obs[0] + 2 * obs[1], -1, 1)], Rescaled(bound=100), 8, seed=0)
+    expert = Demonstrations.record(
+        lambda obs: [np.clip(3 - obs[0] + 2 * obs[1], -1, 1)], Rescaled(bound=100), 8, seed=0
+    )
     with pytest.warns(UserWarning, match="look scaled"):
         model, _ = prepare(Rescaled(bound=100), expert, seed=0)
     assert model.policy.log_std.exp().item() == pytest.approx(0.06, rel=0.1)
