@@ -26,7 +26,7 @@ from sb3_adversarial.discriminators.spec import DiscriminatorSpec, SpecData, sav
 from sb3_adversarial.discriminators.trainer import DiscriminatorTrainer, TrainerData
 
 #: The arguments that later formats added, with the values that keep an older callback training as it did.
-_ADDED_ARGUMENTS = {
+_ADDED_ARGUMENTS: dict[str, Any] = {
     "cloning_weight": 0.0,
     "protect_clone": False,
     "stop_distance": None,
@@ -119,13 +119,13 @@ def _checkpoint_data(path: Path, state: CallbackState) -> dict[str, Any]:
 
 
 def _writer(path: Path, data: dict[str, Any]) -> CheckpointWriter:
-    """A callback from a checkpoint goes on beside it, wherever that is now, and never in the folder that was copied."""
+    """A callback loaded from a checkpoint saves beside it, even if the folder has been moved or copied."""
     names = [PureWindowsPath(written).name for written in data["written"]]  # Format 1 has whole paths, of any system.
     folder = path.parent.parent
     sets = numbered_sets(folder).values()
     if not (data.get("in_own_folder", path.parent.name in names) and path.parent in sets):
         return CheckpointWriter([], data["steps_at_last_save"])
-    # A set that was copied out alone is a backup.
+    # A checkpoint that was copied out alone is a backup, and must not be pruned.
     owned = names if all(folder / name in sets for name in names) else []
     return CheckpointWriter(owned, data["steps_at_last_save"], folder)
 

@@ -27,7 +27,7 @@ def reward_file(name: str) -> str:
 
 
 def numbered_sets(save_path: Path) -> dict[int, Path]:
-    """Whole or not."""
+    """Includes damaged checkpoints."""
     matches = ((re.fullmatch(r"checkpoint_(\d+)", path.name), path) for path in save_path.glob("checkpoint_*"))
     return {int(match[1]): path for match, path in matches if match}
 
@@ -38,7 +38,7 @@ def latest_checkpoint(save_path: PathLike) -> Path:
 
 
 def newest_whole_set(save_path: Path, required: Collection[str] = (), unused: Collection[str] = ()) -> Path:
-    """``find_damage`` describes the options."""
+    """The newest checkpoint that is undamaged. ``find_damage`` describes the options."""
     problems: list[str] = []
     for _, folder in sorted(numbered_sets(save_path).items(), reverse=True):
         if (damage := find_damage(folder, required, unused)) is None:
@@ -75,7 +75,7 @@ class CheckpointWriter:
             ) from error
 
     def write(self, save_path: PathLike, save_into: Callable[[Path], None]) -> None:
-        """The set is built in a hidden folder, and one rename makes it appear."""
+        """The checkpoint is built in a hidden folder and then renamed, so it appears complete or not at all."""
         save_path = files.real_path(save_path)
         save_path.mkdir(parents=True, exist_ok=True)
         earlier = self.written if self.folder == save_path else []

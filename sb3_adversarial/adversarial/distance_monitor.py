@@ -1,4 +1,4 @@
-"""Follows the policy's distance from the demonstrations, keeps the nearest model, and says when to stop."""
+"""Follows the policy's distance from the demonstrations, saves the nearest model, and decides when to stop."""
 
 from pathlib import Path
 

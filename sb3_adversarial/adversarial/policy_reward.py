@@ -7,7 +7,7 @@ from sb3_adversarial.adversarial.sampler import TransitionSampler
 from sb3_adversarial.adversarial.settings import Settings
 from sb3_adversarial.adversarial.state import Adversary
 from sb3_adversarial.core import options
-from sb3_adversarial.core.observations import Obs, spread_rows, take
+from sb3_adversarial.core.observations import Obs, at_most, take
 from sb3_adversarial.core.transitions import Transitions, TransitionSource
 from sb3_adversarial.discriminators.absorbing import termination_reward
 from sb3_adversarial.rewards.neighbors import MOST_STATES, NearestNeighbors
@@ -51,8 +51,7 @@ class PolicyReward:
         return rewards
 
     def _neighbors(self, rows: np.ndarray) -> NearestNeighbors:
-        rows = rows if len(rows) <= MOST_STATES else rows[spread_rows(len(rows), MOST_STATES)]
-        steps = self._sampler.read(self._sampler.expert, rows, with_log_probs=False)
+        steps = self._sampler.read(self._sampler.expert, at_most(rows, MOST_STATES), with_log_probs=False)
         return NearestNeighbors(_reached(steps), self._sampler.state_features)
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypedDict
 
 from sb3_adversarial.adversarial.negatives import Negatives
-from sb3_adversarial.core.observations import n_rows, spread_rows, take
+from sb3_adversarial.core.observations import at_most, n_rows, take
 from sb3_adversarial.core.samples import Sample, affordable_rows
 
 _ROWS = 128
@@ -30,7 +30,7 @@ class Reservoir:
         if (self.rounds - 1) % self.interval:
             return
         newest = negatives.newest_rows()
-        steps = negatives.steps.take(newest[spread_rows(len(newest), _ROWS)] if len(newest) > _ROWS else newest)
+        steps = negatives.steps.take(at_most(newest, _ROWS))
         rate = negatives.steps.termination_rate(len(newest))
         self.samples.append(Sample(steps.obs, take(steps.obs, steps.terminated.astype(bool)), float(rate)))
         if len(self.samples) > min(_MOST_SAMPLES, affordable_rows(steps.obs) // n_rows(steps.obs)):

@@ -9,8 +9,8 @@ from sb3_adversarial.adversarial.expert_checks import MOVING_NORMALIZATION, expe
 from sb3_adversarial.adversarial.segments import segment_rows
 from sb3_adversarial.adversarial.settings import Settings
 from sb3_adversarial.contexts.checks import require_same_contexts
-from sb3_adversarial.core.observations import Obs, map_obs, rows_equal, spread_rows
-from sb3_adversarial.core.samples import affordable_rows
+from sb3_adversarial.core.observations import Obs, map_obs, rows_equal
+from sb3_adversarial.core.samples import affordable
 from sb3_adversarial.core.state_features import StateFeatures
 from sb3_adversarial.core.transitions import Transitions, TransitionSource
 from sb3_adversarial.data.demonstrations import Demonstrations, expert_data
@@ -79,9 +79,7 @@ class TransitionSampler:
 
     @cached_property
     def state_features(self) -> StateFeatures:
-        most = affordable_rows(self.expert.take(self.expert_rows[:1]).obs)
-        rows = self.expert_rows
-        rows = rows if len(rows) <= most else rows[spread_rows(len(rows), most)]
+        rows = affordable(self.expert_rows, self.expert)
         return StateFeatures(self.observations(self.expert, rows), self.observation_space)
 
     def draw_expert(self, rng: np.random.Generator, count: int, length: int = 1) -> Transitions:

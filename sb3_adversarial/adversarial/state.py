@@ -56,7 +56,7 @@ class Adversary:
 
 
 def own_rng(seed: int | None, name: str) -> np.random.Generator:
-    """With the name, so that several callbacks on one model draw different numbers."""
+    """Seeded with the name too, so that several callbacks on one model draw different numbers."""
     return np.random.default_rng(None if seed is None else [seed, zlib.crc32(name.encode())])
 
 
@@ -71,7 +71,7 @@ class CallbackState:
     checkpoints: CheckpointWriter = field(default_factory=CheckpointWriter)
     metrics: dict[str, float] = field(default_factory=dict)
     n_calls: int = 0
-    #: How many updates the model had had when last seen, by which a loaded one is known again.
+    #: The model's update count when last seen. It tells a reloaded model from a different one.
     model_updates: int | None = None
 
     def attach(self, n_updates: int, n_steps: int, is_same_object: bool) -> None:

@@ -40,7 +40,7 @@ class Team:
         self.members[name] = state
 
     def relabel(self, name: str, term: UpdateTerm) -> None:
-        """Once every callback has given its term, they go to the learner."""
+        """Collects the callbacks' terms, and relabels when the last one arrives."""
         self._terms[name] = term
         if len(self._terms) == len(self.members):
             # Sorted, because a sum of floats depends on its order.

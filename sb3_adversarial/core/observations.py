@@ -76,6 +76,11 @@ def spread_rows(count: int, size: int) -> np.ndarray:
     return (np.arange(size) * 0.6180339887498949 % 1 * count).astype(np.int64)
 
 
+def at_most(rows: np.ndarray, count: int) -> np.ndarray:
+    """All of ``rows``, or ``count`` of them that are evenly spread."""
+    return rows if len(rows) <= count else rows[spread_rows(len(rows), count)]
+
+
 def row_shapes(obs: Obs) -> Shapes:
     return map_obs(lambda part: tuple(part.shape[1:]), obs)
 

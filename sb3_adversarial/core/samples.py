@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sb3_adversarial.core.observations import Obs, leaves, n_rows, spread_rows, take
+from sb3_adversarial.core.observations import Obs, at_most, leaves, n_rows, spread_rows, take
+from sb3_adversarial.core.transitions import TransitionSource
 
 _MOST_BYTES = 2**26
 _MOST_ROWS = 20_000
@@ -31,6 +32,11 @@ def affordable_rows(like: Obs) -> int:
     """How many such observations one source of samples may hold."""
     row_bytes = sum(part[:1].nbytes for part in leaves(like).values())
     return int(np.clip(_MOST_BYTES // row_bytes, 256, _MOST_ROWS))
+
+
+def affordable(rows: np.ndarray, source: TransitionSource) -> np.ndarray:
+    """``rows``, thinned to as many as ``affordable_rows`` allows."""
+    return at_most(rows, affordable_rows(source.take(rows[:1]).obs))
 
 
 def example_observations(samples: Sequence[Sample]) -> Obs | None:

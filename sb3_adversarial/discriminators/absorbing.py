@@ -34,7 +34,7 @@ class AbsorbingState(nn.Module):
             self.register_buffer(name, th.zeros(()))
 
     def update(self, typical_logit: th.Tensor, expert_rate: float, policy_rate: float) -> None:
-        """While neither side terminates, the last ratio stands."""
+        """If neither side terminates, the previous ratio is kept."""
         log_ratio = math.log((expert_rate + _RAREST_TERMINATION) / (policy_rate + _RAREST_TERMINATION))
         self.logit.copy_(typical_logit + (log_ratio if expert_rate or policy_rate else self.logit - self.typical_logit))
         self.typical_logit.copy_(typical_logit)

@@ -1,4 +1,4 @@
-"""What keeps a discriminator from winning on detail."""
+"""Penalties that keep a discriminator from overfitting."""
 
 import torch as th
 from torch import nn

@@ -41,7 +41,7 @@ class DiscriminatorTrainer:
 
     @property
     def reward_scale(self) -> float:
-        """The spread of the policy's rewards within a round, pooled over rounds. A drifting level adds nothing."""
+        """The spread of the policy's rewards within a round, pooled over rounds. Changes of the mean do not count."""
         return max(math.sqrt(self._variance), _SMALLEST_REWARD_SCALE)
 
     def train(

@@ -1,9 +1,9 @@
 """The ``off-policy`` preset: TD3 after cloning, on a bounded reward. It takes the fewest environment steps."""
 
 import math
+from typing import cast
 
 import numpy as np
-import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.buffers import NStepReplayBuffer
@@ -15,20 +15,24 @@ from stable_baselines3.common.vec_env import VecEnv
 from sb3_adversarial.cloning.behavior_cloning import behavior_clone
 from sb3_adversarial.core.action_range import action_range
 from sb3_adversarial.core.coordinates import Coordinates
-from sb3_adversarial.core.observations import Obs, leaves, spread_rows
-from sb3_adversarial.core.samples import affordable_rows
+from sb3_adversarial.core.observations import Obs, leaves
+from sb3_adversarial.core.samples import affordable
 from sb3_adversarial.core.spaces import has_images, is_image
 from sb3_adversarial.core.state_features import deviations
 from sb3_adversarial.core.tensors import has_fused_adam
 from sb3_adversarial.discriminators.airl import AIRL
 from sb3_adversarial.discriminators.gail import GAIL
 from sb3_adversarial.presets.base import Kwargs, Preset, Task, extractor_kwargs, merged
+from sb3_adversarial.rewards.learned import LearnedReward
+from sb3_adversarial.rewards.wrappers import VecLearnedReward
 from sb3_adversarial.sb3.models import make_model
 from sb3_adversarial.sb3.td3_policy import ImitationTD3Policy, Statistics
 
 _STEPS_PER_ROLLOUT = 64
 _STEPS_PER_ROUND = 256
 _ACTION_NOISE = 0.15
+#: With nothing to clone, the critic and any inverse model first need to see random actions.
+_RANDOM_STEPS = 2000
 #: Those that have a reward from 0 to 1. The others keep their own reward, and the absorbing state.
 _BOUNDED = (GAIL, AIRL)
 _TYPICAL_REWARD = 1 / 3
@@ -37,28 +41,31 @@ _MOST_BUFFER_BYTES = 2**31
 
 class OffPolicyPreset(Preset):
     algorithm = "TD3"
-    n_envs = 4
+    n_envs = n_retraining_envs = 4
 
     def make_model(self, task: Task, given: Kwargs) -> BaseAlgorithm:
         kwargs = merged(_td3_kwargs(task.env, task.observation_space), given)
-        ends = action_range(task.env.action_space, task.expert.episodes.actions)
-        own: Kwargs = {"action_range": [end.tolist() for end in ends], "action_noise": _ACTION_NOISE}
+        space = cast(spaces.Box, task.env.action_space)
+        own: Kwargs = {"action_range": [end.tolist() for end in action_range(space, task.expert.episodes.actions)]}
         if not task.expert.is_partial and Coordinates(task.env).normalizer is None:
-            most = affordable_rows(task.expert.take(slice(1)).obs)
-            count = task.expert.episodes.n_steps
-            sample = task.expert.take(np.arange(count) if count <= most else spread_rows(count, most)).obs
-            own["statistics"] = _statistics(sample, task.observation_space)
+            rows = affordable(np.arange(task.expert.episodes.n_steps), task.expert)
+            own["statistics"] = _statistics(task.expert.take(rows).obs, task.observation_space, for_constants=0)
         if task.discriminator in _BOUNDED and kwargs["gamma"] < 1:
             own["initial_value"] = _TYPICAL_REWARD / (1 - kwargs["gamma"])
-        if kwargs["policy"] is ImitationTD3Policy:
-            kwargs["policy_kwargs"] = own | kwargs["policy_kwargs"]
-        # With nothing to clone, the inverse model needs to see random actions first.
-        kwargs.setdefault("learning_starts", 0 if task.can_clone else 2000)
-        if (n_steps := kwargs.pop("n_steps")) > 1 and "replay_buffer_class" not in kwargs:
-            # SB3 would build the same from n_steps, but then warns whenever the model is loaded.
-            buffer_kwargs = {"n_steps": n_steps, "gamma": kwargs["gamma"], **(kwargs.get("replay_buffer_kwargs") or {})}
-            kwargs |= {"replay_buffer_class": NStepReplayBuffer, "replay_buffer_kwargs": buffer_kwargs}
-        return make_model(self.algorithm, task.env, task.seed, kwargs)
+        kwargs.setdefault("learning_starts", 0 if task.can_clone else _RANDOM_STEPS)
+        return _make_td3(task.env, task.seed, kwargs, own)
+
+    def make_retraining_model(
+        self, env: VecEnv, reward: LearnedReward, seed: int | None, given: Kwargs
+    ) -> BaseAlgorithm:
+        coordinates = Coordinates(env)
+        kwargs = merged(_td3_kwargs(env, coordinates.observation_space) | {"learning_starts": _RANDOM_STEPS}, given)
+        rewarded = VecLearnedReward(env, reward, kwargs["gamma"])
+        own: Kwargs = {"input_noise": 0.0}
+        if reward.examples is not None and coordinates.normalizer is None:
+            # The examples are few, so a column that is constant in them may still matter.
+            own["statistics"] = _statistics(reward.examples, coordinates.observation_space, for_constants=1)
+        return _make_td3(rewarded, seed, kwargs, own)
 
     def callback_kwargs(self, task: Task) -> Kwargs:
         is_marked = task.expert.episodes.marked
@@ -100,6 +107,7 @@ def _td3_kwargs(env: VecEnv, space: spaces.Space) -> Kwargs:
     train_freq = max(_STEPS_PER_ROLLOUT // env.num_envs, 1)
     row_bytes = sum(math.prod(part.shape) * part.dtype.itemsize for part in leaves(space).values())
     shape = env.action_space.shape
+    extractor = CombinedExtractor if is_dict else NatureCNN if is_image(space) else FlattenExtractor
     return {
         "policy": ImitationTD3Policy,
         "learning_rate": 6e-4,
@@ -117,19 +125,29 @@ def _td3_kwargs(env: VecEnv, space: spaces.Space) -> Kwargs:
         "policy_kwargs": {
             "net_arch": [256, 256],
             "n_critics": 1,
-            "features_extractor_class": CombinedExtractor
-            if is_dict
-            else NatureCNN
-            if is_image(space)
-            else FlattenExtractor,
-            "optimizer_class": th.optim.Adam,
+            "features_extractor_class": extractor,
             "optimizer_kwargs": {"fused": has_fused_adam(device) or None},
             **extractor_kwargs(space),
         },
     }
 
 
-def _statistics(sample: Obs, space: spaces.Space) -> Statistics:
-    vectors = [key for key, part in leaves(space).items() if isinstance(part, spaces.Box) and not is_image(part)]
-    columns = {key: leaves(sample)[key].reshape(-1, math.prod(leaves(space)[key].shape)) for key in vectors}
-    return {key: (values.mean(0, np.float64).tolist(), deviations(values).tolist()) for key, values in columns.items()}
+def _make_td3(env: VecEnv, seed: int | None, kwargs: Kwargs, own_policy_kwargs: Kwargs) -> BaseAlgorithm:
+    if kwargs["policy"] is ImitationTD3Policy:
+        kwargs["policy_kwargs"] = {"action_noise": _ACTION_NOISE} | own_policy_kwargs | kwargs["policy_kwargs"]
+    if (n_steps := kwargs.pop("n_steps")) > 1 and "replay_buffer_class" not in kwargs:
+        # SB3 would build the same from n_steps, but then warns whenever the model is loaded.
+        buffer_kwargs = {"n_steps": n_steps, "gamma": kwargs["gamma"], **(kwargs.get("replay_buffer_kwargs") or {})}
+        kwargs |= {"replay_buffer_class": NStepReplayBuffer, "replay_buffer_kwargs": buffer_kwargs}
+    return make_model(OffPolicyPreset.algorithm, env, seed, kwargs)
+
+
+def _statistics(sample: Obs, space: spaces.Space, for_constants: float) -> Statistics:
+    """:param for_constants: The deviation of a column that is constant in ``sample``."""
+    statistics = {}
+    for key, part in leaves(space).items():
+        if isinstance(part, spaces.Box) and not is_image(part):
+            columns = leaves(sample)[key].reshape(-1, math.prod(part.shape))
+            spread = [value or for_constants for value in deviations(columns).tolist()]
+            statistics[key] = (columns.mean(axis=0, dtype=np.float64).tolist(), spread)
+    return statistics

@@ -115,7 +115,7 @@ def retraining_kwargs(env: VecEnv, reads_actions: bool, can_fail: bool) -> Kwarg
     return kwargs | {"gamma": 0.98, "gae_lambda": 0.95, "ent_coef": 0.005}
 
 
-# A few episodes are soon memorised, and the actions of a sampling policy give it away whatever it does.
+# A few episodes are soon memorised. Actions are left out, because their noise alone tells the policy from the expert.
 _SMOOTH: dict[type[Discriminator], Kwargs] = {
     GAIL: {"gradient_penalty": 1.0, "inputs": ["obs", "next_obs"]},
     AIRL: {"gradient_penalty": 1.0},

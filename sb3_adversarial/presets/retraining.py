@@ -24,7 +24,7 @@ def prepare_retraining(
     Under PPO, vector observations and the reward are standardised by ``model.get_vec_normalize_env()``.
 
     :param env: As for ``prepare``. Its dynamics may differ from those in which the reward was learned.
-    :param preset: "fast" is a PPO.
+    :param preset: "fast" is a PPO, and "off-policy" a TD3 that takes fewer steps.
     :param model_kwargs: Arguments for the model that replace ours; ``policy_kwargs`` key by key.
     """
     chosen = find_preset(preset)

@@ -130,7 +130,7 @@ class Actor:
         if (layer := self.output_layer) is not None:
             unit = layer.bias.new_tensor(np.where(high > low, (high - low) / 2, 1))
             layer.weight *= unit[:, None]
-            layer.bias += layer.bias.new_tensor((low + high) / 2)
+            layer.bias.data += layer.bias.new_tensor((low + high) / 2)
             self.policy.log_std += unit.log() if self.noise is not None else unit.log().mean()
 
     def sync_copies(self) -> None:

@@ -68,10 +68,10 @@ class LayerNormCritic(ContinuousCritic):
         self.standardizer = standardizer
         for network in self.q_networks:
             assert isinstance(network, nn.Sequential)
-            *hidden, last = (index for index, layer in enumerate(network) if isinstance(layer, nn.Linear))
-            network[last].bias.data += initial_value
-            for index in reversed(hidden):
-                network.insert(index + 1, nn.LayerNorm(network[index].out_features, elementwise_affine=False))
+            linear = [(index, layer) for index, layer in enumerate(network) if isinstance(layer, nn.Linear)]
+            linear.pop()[1].bias.data += initial_value
+            for index, layer in reversed(linear):
+                network.insert(index + 1, nn.LayerNorm(layer.out_features, elementwise_affine=False))
 
     def extract_features(self, obs: PyTorchObs, features_extractor: BaseFeaturesExtractor) -> th.Tensor:
         return super().extract_features(self.standardizer.standardize(obs), features_extractor)
@@ -82,8 +82,10 @@ class LayerNormCritic(ContinuousCritic):
             features = self.extract_features(obs, self.features_extractor)
         values = th.cat([features, actions], dim=1)
         for layer in self.q_networks[0].children():
-            is_linear = isinstance(layer, nn.Linear)
-            values = F.linear(values, layer.weight.detach(), layer.bias.detach()) if is_linear else layer(values)
+            if isinstance(layer, nn.Linear):
+                values = F.linear(values, layer.weight.detach(), layer.bias.detach())
+            else:
+                values = layer(values)
         return values
 
 

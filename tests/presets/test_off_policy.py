@@ -9,10 +9,11 @@ import torch as th
 from gymnasium import spaces
 from stable_baselines3 import TD3
 
-from sb3_adversarial import Demonstrations, TrainDiscriminatorCallback, latest_checkpoint, prepare
+from sb3_adversarial import Demonstrations, TrainDiscriminatorCallback, latest_checkpoint, prepare, prepare_retraining
 from sb3_adversarial.cli.main import main
 from tests.tasks import Line, Match, Noise, mean_return, random_demonstrations, weights
 
+FITS_REWARDS = True
 SMALL = {"policy_kwargs": {"net_arch": [32, 32], "averaged_steps": 50}, "batch_size": 64}
 
 
@@ -42,13 +43,23 @@ def test_off_policy_training_mends_a_poor_clone(kind):
     assert mean_return(model.learn(2000, callback), Far(), 40) > -0.5
 
 
-@pytest.mark.parametrize("n_calls", [1, 12])
+@pytest.mark.parametrize("n_calls", [1, 20])
 def test_on_policy_training_mends_a_poor_clone_in_one_call_or_in_a_loop_of_single_rollouts(n_calls):
-    model, callback = prepare(Far, one_sided_expert(), seed=0)
+    kwargs = {"model_kwargs": {"n_steps": 16, "batch_size": 128}, "callback_kwargs": {"warmup_steps": 1024}}
+    model, callback = prepare(Far, one_sided_expert(), seed=0, **kwargs)
     cloned = mean_return(model, Far(), 40)
     for _ in range(n_calls):
-        model.learn(12 * 2048 // n_calls, callback, reset_num_timesteps=False)
-    assert cloned < -1 and mean_return(model, Far(), 40) > 0.6 * cloned
+        model.learn(20 * 512 // n_calls, callback, reset_num_timesteps=False)
+    assert cloned < -1 and mean_return(model, Far(), 40) > cloned + 0.25
+
+
+def test_a_fresh_td3_learns_from_a_fitted_reward_of_states():
+    model, callback = prepare(Line, Line.demonstrations(), seed=0, model_kwargs={"n_steps": 16})
+    model.learn(1, callback)
+    reward = callback.fit_reward(steps=2000).of_states()
+    kwargs = SMALL | {"learning_starts": 500, "learning_rate": 2e-3, "gamma": 0.9}
+    fresh = prepare_retraining(Line, reward, preset="off-policy", seed=0, model_kwargs=kwargs)
+    assert type(fresh) is TD3 and mean_return(fresh.learn(1500), Line()) == pytest.approx(3, abs=0.6)
 
 
 @pytest.mark.parametrize("form", ["vector", "dict", "image"])

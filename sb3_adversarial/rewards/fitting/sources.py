@@ -15,7 +15,7 @@ from torch.nn.utils import parametrize
 
 from sb3_adversarial.core import options
 from sb3_adversarial.core.coordinates import Coordinates
-from sb3_adversarial.core.observations import n_rows, spread_rows, take
+from sb3_adversarial.core.observations import at_most, n_rows, take
 from sb3_adversarial.core.samples import Sample, affordable_rows, example_observations
 from sb3_adversarial.core.spaces import same_layout
 from sb3_adversarial.core.tensors import own_torch_random
@@ -130,14 +130,11 @@ def _new_network(spec: ModuleSpec[FittedNetwork], discriminator: Discriminator) 
 
 
 def _expert_sample(expert: ExpertData, select: ObservationSelector) -> Sample:
-    def affordable(rows: np.ndarray) -> np.ndarray:
-        return rows if len(rows) <= most else rows[spread_rows(len(rows), most)]
-
     episodes = expert.episodes
     rows = expert.usable_rows(needs_next_obs=False, needs_terminal_obs=False)
     most = affordable_rows(expert.take(rows[:1]).obs)
-    steps = expert.take(affordable(rows))
-    last_rows = affordable(np.flatnonzero(episodes.at_last_steps(episodes.terminated)))
+    steps = expert.take(at_most(rows, most))
+    last_rows = at_most(np.flatnonzero(episodes.at_last_steps(episodes.terminated)), most)
     endings = expert.take(last_rows).obs if len(last_rows) else take(steps.obs, slice(0))
     sample = Sample(steps.obs, endings, expert.termination_rate, steps.actions)
     return sample if expert.is_partial else _selected(sample, select)

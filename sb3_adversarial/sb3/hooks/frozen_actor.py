@@ -28,6 +28,6 @@ class FrozenActor:
     def restore(self) -> None:
         # By name, because TRPO gives its parameters new storage.
         self._policy.load_state_dict(self._copies, strict=False)
-        if self._entropy_optimizer is not None:  # It chases an entropy that a held actor cannot reach.
+        if self._entropy_optimizer is not None:  # SAC would keep tuning it towards an entropy that cannot change.
             self._entropy_optimizer.param_groups[0]["params"][0].data.copy_(self._log_ent_coef)
             self._entropy_optimizer.state.clear()

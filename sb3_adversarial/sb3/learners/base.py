@@ -22,7 +22,7 @@ from sb3_adversarial.sb3.learners.replay import ReplayReader
 
 @dataclass(frozen=True)
 class Needs:
-    """What a callback asks of the model, so that it can be refused before the first step."""
+    """What a callback requires of the model. It is checked before the first step."""
 
     next_obs: bool
     terminal_obs: bool
@@ -65,13 +65,13 @@ class Learner(ABC):
     """The user's model, for the length of one ``learn()``."""
 
     off_policy: bool
-    #: There from the first ``accept``.
+    #: Set by the first ``accept``.
     audit: StepAudit
     _reader: ReplayReader | None = None
 
     def __init__(self, model: Any):
         require_counting_from_zero(model.observation_space, model.action_space)
-        remove_update_hook(model)  # SB3 gives a second learn() no word of an interrupted first one.
+        remove_update_hook(model)  # An interrupted learn() may have left its hook behind.
         self.model = model
         self.actor = Actor(model.policy)
         self.coordinates = Coordinates(self.model.get_env())
