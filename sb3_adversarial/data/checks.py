@@ -41,12 +41,9 @@ def _as_pixels(name: str, values: np.ndarray) -> np.ndarray:
 
 
 def _require_valid_values(name: str, values: np.ndarray, space: spaces.Space) -> np.ndarray:
-    if isinstance(space, spaces.Box) and not is_image(space):
-        return values
-    if is_image(space):
-        if values.dtype == np.uint8:
-            return values
-        return storage.converted(values, partial(_as_pixels, name))
+    if isinstance(space, spaces.Box):
+        needs_casting = is_image(space) and values.dtype != np.uint8
+        return storage.converted(values, partial(_as_pixels, name)) if needs_casting else values
     low, high = value_range(space)
     wrong = (values < low) | (values > high) | (values != np.rint(values))
     if wrong.any():
@@ -58,10 +55,8 @@ def _require_valid_values(name: str, values: np.ndarray, space: spaces.Space) ->
     return values.astype(np.int64, copy=False)
 
 
-def _is_one_hot(actions: np.ndarray) -> bool:
-    if actions.ndim != 2 or actions.shape[1] < 2:
-        return False
-    return bool(((actions == 0) | (actions == 1)).all() and (actions.sum(axis=1) == 1).all())
+def _is_one_hot(rows: np.ndarray) -> bool:
+    return rows.ndim == 2 and rows.shape[1] > 1 and bool(np.isin(rows, (0, 1)).all() and (rows.sum(axis=1) == 1).all())
 
 
 def _from_one_hot(values: np.ndarray, space: spaces.Space) -> np.ndarray:

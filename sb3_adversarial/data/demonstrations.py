@@ -21,11 +21,13 @@ from sb3_adversarial.data import continuity, minari_export, storage
 from sb3_adversarial.data.episodes import NAMED_COLUMNS, Episodes, as_contexts, join_episodes
 from sb3_adversarial.data.expert import ExpertData
 from sb3_adversarial.data.loading import Loaded, read_source
+from sb3_adversarial.data.loading.arrays import as_arrays
+from sb3_adversarial.data.loading.cutting import cut
 from sb3_adversarial.data.loading.formats import native
 from sb3_adversarial.data.loading.hints import Hints
+from sb3_adversarial.data.loading.log import Log
 from sb3_adversarial.data.names import checked_names
 from sb3_adversarial.data.replay import replay
-from sb3_adversarial.data.steps import Steps, as_arrays
 from sb3_adversarial.data.terminations import infer_terminations
 
 Arrays: TypeAlias = ArrayLike | Mapping[str, ArrayLike]
@@ -88,12 +90,10 @@ class Demonstrations:
             "action_masks": action_masks,
             "contexts": contexts,
         }
-        steps = Steps(**{name: as_arrays(name, values) for name, values in given.items()})
-        # Copies, so that the caller's arrays can be reused.
-        copied = {name: map_obs(np.array, getattr(steps, name)) for name in ("actions", "rewards")}
-        episodes = replace(infer_terminations(steps.to_episodes()), **copied)
-        if next_observations is None:
-            episodes = replace(episodes, observations=storage.gather(episodes.observations, episodes.obs_rows()))
+        log = Log.of({name: as_arrays(name, values) for name, values in given.items() if values is not None})
+        episodes = infer_terminations(cut(log.with_boolean_flags()))
+        # Selecting copies, so that the caller's arrays can be reused.
+        episodes = episodes.select(slice(None))
         if leaked := episodes.coinciding_ends().sum():
             episodes = episodes.noting(
                 f"In {leaked} episodes the last next observation equals the following episode's first. If the "
@@ -279,11 +279,7 @@ class Demonstrations:
             notes.append(f"{missing} episodes have no final observation, so their last step is not a whole transition.")
         if not (suspicions := continuity.suspicions(episodes)) and continuity.looks_shuffled(episodes):
             notes.append("Consecutive observations are no more alike than any two. Check that the rows are in order.")
-        labelled = [
-            *lines.items(),
-            *(("note", note) for note in notes),
-            *(("suspicious", message) for message in suspicions),
-        ]
+        labelled = [*lines.items(), *(("note", note) for note in notes), *(("suspicious", x) for x in suspicions)]
         return "\n".join(f"{label}: {text}" for label, text in labelled)
 
     __str__ = summary

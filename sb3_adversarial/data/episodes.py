@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sb3_adversarial.core.observations import Obs, Rows, leaves, n_rows, row_shapes, rows_equal, take
+from sb3_adversarial.core.observations import Obs, Rows, leaves, n_rows, row_shapes, take
 from sb3_adversarial.data import storage
 from sb3_adversarial.data.names import Names, column_order
 
@@ -26,7 +26,7 @@ def require_finite(name: str, values: Obs) -> None:
         label = f"{name}[{key!r}]" if key else name
         if part.dtype.kind not in "biuf":
             raise ValueError(f"The {label} must be numbers, in rows of one shape, but have dtype {part.dtype}.")
-        for piece in storage.pieces(part) if part.dtype.kind == "f" else ():
+        for piece in storage.pieces(part, len(part)) if part.dtype.kind == "f" else ():
             if not np.isfinite(part[piece]).all():
                 row = piece.start + np.argwhere(~np.isfinite(part[piece]))[0][0]
                 raise ValueError(
@@ -99,6 +99,10 @@ class Episodes:
         return np.cumsum(self.lengths) - self.lengths
 
     @property
+    def last_steps(self) -> np.ndarray:
+        return np.cumsum(self.lengths) - 1
+
+    @property
     def obs_lengths(self) -> np.ndarray:
         return self.lengths + self.has_final
 
@@ -113,7 +117,7 @@ class Episodes:
     def at_last_steps(self, flags: np.ndarray) -> np.ndarray:
         """Spread one flag an episode over the steps: set at its last step only."""
         spread = np.zeros(self.n_steps, bool)
-        spread[np.cumsum(self.lengths) - 1] = flags
+        spread[self.last_steps] = flags
         return spread
 
     def used_steps(self) -> np.ndarray:
@@ -139,32 +143,33 @@ class Episodes:
                 "from_arrays episode_starts, terminals, timeouts or next_observations."
             )
 
-    def gather(self, obs_rows: np.ndarray, steps: np.ndarray, episodes: Rows, **changes: Any) -> "Episodes":
-        """New episodes from the given rows of each kind of column."""
+    def select(self, episodes: Rows) -> "Episodes":
+        return self.excerpt(episodes, self.lengths[episodes], self.has_final[episodes])
+
+    def excerpt(self, episodes: Rows, lengths: np.ndarray, has_final: np.ndarray, shift: int = 0) -> "Episodes":
+        """The first ``lengths`` steps of some episodes, where each step stands ``shift`` rows after its observation."""
+        obs_rows = ranges(self.first_obs_rows[episodes] + max(-shift, 0), lengths + has_final)
+        steps = ranges(self.first_steps[episodes] + max(shift, 0), lengths)
         columns = {name: take(getattr(self, name), steps) for name in STEP_COLUMNS}
         columns |= {name: take(getattr(self, name), episodes) for name in EPISODE_COLUMNS}
-        return replace(self, observations=storage.gather(self.observations, obs_rows), **columns | changes)
+        columns |= {"lengths": lengths, "has_final": has_final}
+        return replace(self, observations=storage.gather(self.observations, obs_rows), **columns)
 
-    def select(self, episodes: np.ndarray) -> "Episodes":
-        obs_rows = ranges(self.first_obs_rows[episodes], self.obs_lengths[episodes])
-        return self.gather(obs_rows, ranges(self.first_steps[episodes], self.lengths[episodes]), episodes)
+    def up_to(self, most_steps: np.ndarray | int) -> "Episodes":
+        lengths = np.minimum(self.lengths, most_steps)
+        return self.excerpt(slice(None), lengths, self.obs_lengths > lengths)
 
     def without_finals(self, episodes: np.ndarray) -> "Episodes":
         """:param episodes: A mask of those whose final observation is to go."""
-        has_final = self.has_final & ~episodes
-        rows = ranges(self.first_obs_rows, self.lengths + has_final)
-        return replace(self, observations=storage.gather(self.observations, rows), has_final=has_final)
+        return self.excerpt(slice(None), self.lengths, self.has_final & ~episodes)
 
     def coinciding_ends(self) -> np.ndarray:
         """The episodes whose final observation is the next one's first, as when it was taken after the reset."""
-        starts = self.first_obs_rows[1:]
-        coincide = np.zeros(len(self.lengths), bool)
         # Discrete observations repeat by chance, and so do those of a system at rest.
-        if any(part.dtype.kind == "f" or part.ndim > 3 for part in leaves(self.observations).values()):
-            for piece in storage.pieces(self.observations, len(starts)):
-                first, final, before = (take(self.observations, starts[piece] - back) for back in (0, 1, 2))
-                coincide[piece] = rows_equal(final, first) & ~rows_equal(final, before)
-        return coincide & self.has_final
+        can_tell = any(part.dtype.kind == "f" or part.ndim > 3 for part in leaves(self.observations).values())
+        finals = self.first_obs_rows[1:] - 1
+        meets, rests = (storage.equal_rows(self.observations, finals, self.observations, finals + k) for k in (1, -1))
+        return np.append(meets & ~rests, False) & self.has_final & can_tell
 
 
 def _in_column_order(part: Episodes, first: Episodes) -> Episodes:

@@ -10,27 +10,18 @@ import torch as th
 
 from sb3_adversarial.core.observations import Obs, leaves, map_obs, take
 from sb3_adversarial.data import continuity, storage
-from sb3_adversarial.data.episodes import Episodes, ranges
+from sb3_adversarial.data.episodes import Episodes
 from sb3_adversarial.data.simulator import Simulator
 
 #: An environment or its id. The replay passes the simulator that it has made of one.
 Environment: TypeAlias = gym.Env | str | Simulator
 
 
-def trimmed(episodes: Episodes, lengths: np.ndarray, first_obs: int = 0, first_step: int = 0) -> Episodes:
-    """``lengths`` steps of each episode, from these rows of it on."""
-    has_final = episodes.obs_lengths - first_obs > lengths
-    obs_rows = ranges(episodes.first_obs_rows + first_obs, lengths + has_final)
-    steps = ranges(episodes.first_steps + first_step, lengths)
-    return episodes.gather(obs_rows, steps, slice(None), lengths=lengths, has_final=has_final)
-
-
 def cut_after(episodes: Episodes, last_steps: np.ndarray) -> Episodes:
     """More episodes, where each of ``last_steps`` ends one, in a way that is still to be inferred."""
-    old_ends = np.cumsum(episodes.lengths) - 1
-    ends = np.union1d(last_steps, old_ends)
-    origins = np.searchsorted(old_ends, ends)
-    is_old = np.isin(ends, old_ends) & episodes.marked
+    ends = np.union1d(last_steps, episodes.last_steps)
+    origins = np.searchsorted(episodes.last_steps, ends)
+    is_old = np.isin(ends, episodes.last_steps) & episodes.marked
     return replace(
         episodes,
         lengths=np.diff(ends, prepend=-1),
@@ -60,7 +51,7 @@ def cut_at_resets(episodes: Episodes, env: Environment | bool, action_shift: int
     steps = np.flatnonzero(replace(episodes, marked=True).has_next())
     rows = episodes.obs_rows()[steps]
     if isinstance(env, bool):
-        is_reset = np.isin(rows, continuity.reset_rows(episodes))
+        is_reset = np.isin(rows, continuity.Sample(episodes, is_whole=True).resets())
     else:
         simulator = _simulator("cut_at_resets", env, episodes)
         is_reset = simulator.replay(episodes, steps, action_shift).differs
@@ -75,15 +66,12 @@ def cut_at_resets(episodes: Episodes, env: Environment | bool, action_shift: int
 def shift_actions(episodes: Episodes, shift: int) -> Episodes:
     """The action taken at the observation in row t stands in row t + shift, and so does its reward."""
     episodes.require_marked("action_shift")
-    first_obs = max(-shift, 0)
-    first_step = max(shift, 0)
-    lengths = np.minimum(episodes.lengths - first_step, episodes.obs_lengths - first_obs)
-    if episodes.actions is None or (lengths < 1).all():
+    obs_lengths = episodes.obs_lengths - max(-shift, 0)
+    lengths = np.minimum(episodes.lengths - max(shift, 0), obs_lengths)
+    if episodes.actions is None or not (kept := lengths > 0).any():
         raise ValueError(f"action_shift={shift} needs actions, and episodes of more than {abs(shift)} steps.")
-    if (lengths < 1).any():
-        kept = episodes.select(np.flatnonzero(lengths >= 1))
-        return shift_actions(kept.noting(f"{(lengths < 1).sum()} episodes were too short to shift."), shift)
-    return trimmed(episodes, lengths, first_obs, first_step)
+    shifted = episodes.excerpt(kept, lengths[kept], (obs_lengths > lengths)[kept], shift)
+    return shifted if kept.all() else shifted.noting(f"{(~kept).sum()} episodes were too short to shift.")
 
 
 def with_ends(episodes: Episodes, ends: object) -> Episodes:
@@ -113,9 +101,7 @@ def cut_at_terminations(episodes: Episodes, terminal_when: Callable[[Obs], np.nd
         terminates = is_terminal[np.minimum(episodes.obs_rows() + 1, n_rows - 1)] & episodes.has_next()
     hits = np.append(np.flatnonzero(terminates), episodes.n_steps)
     steps_to_hit = hits[np.searchsorted(hits, episodes.first_steps)] - episodes.first_steps + 1
-    reached = steps_to_hit <= episodes.lengths
-    cut = trimmed(episodes, np.minimum(steps_to_hit, episodes.lengths))
-    return replace(cut, terminated=episodes.terminated | reached)
+    return replace(episodes.up_to(steps_to_hit), terminated=episodes.terminated | (steps_to_hit <= episodes.lengths))
 
 
 def _are_frames(values: np.ndarray) -> bool:
@@ -135,7 +121,7 @@ def resized(frames: np.ndarray, size: tuple[int, int] | None) -> np.ndarray:
         result = th.nn.functional.interpolate(pixels, size, mode="area").movedim(1, channels).numpy()
         return (result if frames.dtype.kind == "f" else result.round()).astype(frames.dtype)
 
-    return storage.collect(map(resized_piece, storage.pieces(frames)))
+    return storage.collect(map(resized_piece, storage.pieces(frames, len(frames))))
 
 
 def with_image_size(episodes: Episodes, size: tuple[int, int]) -> Episodes:
@@ -149,5 +135,4 @@ def successful(episodes: Episodes) -> Episodes:
         raise ValueError("successful_only needs to know which episodes succeeded. Name that column with successes=...")
     if not episodes.successes.any():
         raise ValueError("successful_only would leave nothing: no episode is recorded as a success.")
-    kept = episodes.select(np.flatnonzero(episodes.successes))
-    return kept.noting(f"{(~episodes.successes).sum()} failed episodes were left out.")
+    return episodes.select(episodes.successes).noting(f"{(~episodes.successes).sum()} failed episodes were left out.")

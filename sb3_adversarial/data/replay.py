@@ -10,8 +10,8 @@ import numpy as np
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
 from sb3_adversarial.core.observations import Obs, leaves, take
-from sb3_adversarial.data import repairs
 from sb3_adversarial.data.episodes import Episodes
+from sb3_adversarial.data.loading.hints import Hints
 from sb3_adversarial.data.simulator import Simulator
 
 _MOST_STEPS = 1000
@@ -53,9 +53,8 @@ class _Trial:
         self.episodes = episodes
         self.steps = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(episodes.has_next()))[:most_steps])
         differs, terminated = simulator.replay(episodes, self.steps)
-        is_last = episodes.at_last_steps(np.ones(len(episodes.lengths), bool))[self.steps]
         self.mismatches = self.steps[differs]
-        self.overruns = self.steps[terminated & ~differs & ~is_last]
+        self.overruns = self.steps[terminated & ~differs & ~np.isin(self.steps, episodes.last_steps)]
 
     def episode_of(self, step: int) -> int:
         return int(np.searchsorted(self.episodes.first_steps, step, side="right")) - 1
@@ -65,39 +64,29 @@ class _Trial:
         return f"step {step - self.episodes.first_steps[episode]} of episode {episode}"
 
 
-def _excerpt(episodes: Episodes, first: int) -> Episodes:
-    lengths = episodes.lengths[first:]
-    chosen = episodes.select(first + np.flatnonzero(np.cumsum(lengths) - lengths < _EXCERPT_STEPS))
-    return repairs.trimmed(chosen, np.minimum(chosen.lengths, 2 * _EXCERPT_STEPS))
+def _best_repair(simulator: Simulator, episodes: Episodes, first: int, env_name: str) -> tuple[dict, _Trial]:
+    """The hints under which the fewest transitions mismatch from episode ``first`` on, and the replay under them."""
+    offsets = episodes.first_steps - episodes.first_steps[first]
+    excerpt = episodes.select((offsets >= 0) & (offsets < _EXCERPT_STEPS)).up_to(2 * _EXCERPT_STEPS)
 
-
-def _best_repair(simulator: Simulator, excerpt: Episodes, env_name: str) -> tuple[dict[str, object], _Trial]:
-    """The hints under which the fewest transitions mismatch, and the replay under them."""
-
-    def trial(action_shift: int = 0, cut_at_resets: object = False) -> _Trial:
-        episodes = excerpt
-        if cut_at_resets:
-            episodes = repairs.cut_at_resets(episodes, cut_at_resets is True or simulator, action_shift)
-        episodes = repairs.shift_actions(episodes, action_shift) if action_shift else episodes
-        return _Trial(simulator, episodes, episodes.n_steps)
+    def trial(hints: dict[str, Any]) -> _Trial:
+        given: dict[str, Any] = {name: simulator if value == env_name else value for name, value in hints.items()}
+        return _Trial(simulator, Hints({}, **given).apply(excerpt), excerpt.n_steps)
 
     hints: dict[str, Any] = {}
-    best = trial()
+    best = trial(hints)
     shifts: list[dict[str, Any]] = [{"action_shift": 1}, {"action_shift": -1}]
     cuts: list[dict[str, Any]] = [{"cut_at_resets": True}, {"cut_at_resets": env_name}]
     # Shifts come twice, because unmarked resets can hide what they gain.
     for change in shifts + cuts + shifts:
-        if not len(best.mismatches):
-            break
         with suppress(ValueError):  # The episodes may be too short to shift.
-            tried = trial(**hints | change)
+            tried = trial(hints | change) if len(best.mismatches) else best
             # Any repair leaves out some steps, and so hides a few mismatches by chance.
             if len(tried.mismatches) < len(best.mismatches) * (1 if change.keys() <= hints.keys() else 0.5):
                 best = tried
                 hints |= change
     if len(best.overruns):
-        best = _Trial(simulator, repairs.cut_at_terminations(best.episodes, simulator), excerpt.n_steps)
-        hints["terminal_when"] = env_name
+        best = trial(hints := hints | {"terminal_when": env_name})
     return hints, best
 
 
@@ -117,7 +106,7 @@ def replay(episodes: Episodes, env: VecEnv, env_name: str) -> str:
         advice = "" if episodes.marked else ". If the rows are one episode, pass single_episode=True"
         return f"all {len(found.steps)} transitions tried match the environment{advice}"
     first = found.episode_of(min([*found.mismatches, *found.overruns]))
-    hints, best = _best_repair(simulator, _excerpt(joined, first), env_name)
+    hints, best = _best_repair(simulator, joined, first, env_name)
     faults = []
     if len(found.mismatches):
         faults.append(

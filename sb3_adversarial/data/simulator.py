@@ -60,7 +60,7 @@ class Outcomes(NamedTuple):
 
 
 class Simulator:
-    """The environment is stepped and reset."""
+    """Replays single steps from their recorded states. It steps and resets the environment that it is given."""
 
     def __init__(self, env: gym.Env, restore: _Restore):
         self.env = env

@@ -3,13 +3,13 @@
 import math
 import mmap
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
-from sb3_adversarial.core.observations import Nested, Obs, Values, leaves, map_obs, row_shapes
+from sb3_adversarial.core.observations import Nested, Obs, Values, leaves, map_obs, row_shapes, rows_equal, take
 
 #: An array above this size stays on disk.
 IN_MEMORY_BYTES = 2**29
@@ -20,17 +20,15 @@ def is_large(n_bytes: int) -> bool:
     return n_bytes > IN_MEMORY_BYTES
 
 
-def row_bytes(array: Any) -> int:
-    """Also for an HDF5 or zarr array, which is not read."""
-    return math.prod(array.shape[1:]) * array.dtype.itemsize
+def row_bytes(values: Nested) -> int:
+    """Of all parts together. An HDF5 or zarr array is not read."""
+    return sum(math.prod(part.shape[1:]) * part.dtype.itemsize for part in leaves(values).values())
 
 
-def pieces(values: Obs, count: int | None = None) -> Iterator[slice]:
-    """Slices that cover the rows of ``values``, or ``count`` such rows, a few megabytes at a time."""
-    parts = list(leaves(values).values())
-    size = max(_PIECE_BYTES // max(sum(map(row_bytes, parts)), 1), 1)
-    count = parts[0].shape[0] if count is None else count
-    return (slice(start, min(start + size, count)) for start in range(0, max(count, 1), size))
+def pieces(like: Nested, count: int) -> list[slice]:
+    """Slices that cover ``count`` rows like those of ``like``, a few megabytes at a time."""
+    size = max(_PIECE_BYTES // max(row_bytes(like), 1), 1)
+    return [slice(start, min(start + size, count)) for start in range(0, max(count, 1), size)]
 
 
 def mapped(path: Path, offset: int, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
@@ -70,7 +68,7 @@ class Collector:
         try:
             self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
             for rows in self._held:
-                for piece in pieces(rows):
+                for piece in pieces(rows, len(rows)):
                     self._file.write(np.ascontiguousarray(rows[piece], self._like.dtype).data)
         except OSError as error:
             raise ValueError(
@@ -96,22 +94,25 @@ def collect(batches: Iterable[Obs], name: str = "observations") -> Nested:
     return map_obs(Collector.finish, collectors)
 
 
+def built(rows_of: Callable[[slice], np.ndarray], like: Nested, count: int) -> np.ndarray:
+    """``rows_of(slice(count))``. If that many rows of ``like`` are large, it is built on disk, a piece at a time."""
+    return collect(map(rows_of, pieces(like, count))) if is_large(count * row_bytes(like)) else rows_of(slice(count))
+
+
 def converted(array: Any, function: Callable[[np.ndarray], np.ndarray] = np.asarray) -> np.ndarray:
     """``function(array)``, for a function that treats each row alone, and any array that can be sliced."""
-    if not array.shape or not is_large(array.shape[0] * row_bytes(array)):
-        return function(array[...])
-    return collect(function(array[piece]) for piece in pieces(array))
+    return built(lambda piece: function(array[piece]), array, array.shape[0]) if array.shape else function(array[...])
 
 
 def gather(values: Values, rows: np.ndarray) -> Values:
     """``values[rows]``, for an array of row numbers."""
+    return map_obs(lambda part: built(lambda piece: part[rows[piece]], part, len(rows)), values)
 
-    def gathered(part: np.ndarray) -> np.ndarray:
-        if not is_large(len(rows) * row_bytes(part)):
-            return part[rows]
-        return collect(part[rows[piece]] for piece in pieces(part, len(rows)))
 
-    return map_obs(gathered, values)
+def equal_rows(first: Obs, rows: np.ndarray, second: Obs, other_rows: np.ndarray) -> np.ndarray:
+    """Whether each of ``first[rows]`` equals that of ``second[other_rows]``."""
+    slices = pieces(first, len(rows))
+    return np.concatenate([rows_equal(take(first, rows[piece]), take(second, other_rows[piece])) for piece in slices])
 
 
 def scattered_rows(values: Obs, rows: np.ndarray) -> Obs:
@@ -129,14 +130,3 @@ def scattered_rows(values: Obs, rows: np.ndarray) -> Obs:
         return part[rows]
 
     return map_obs(fetched, values)
-
-
-def inserted(values: np.ndarray, after: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """``values``, with row r of ``others`` put in after row r, for each r in the sorted ``after``."""
-
-    def piece_with_others(piece: slice) -> np.ndarray:
-        rows = after[np.searchsorted(after, piece.start) : np.searchsorted(after, piece.stop)]
-        own = values[piece].astype(np.result_type(values, others), copy=False)
-        return np.insert(own, rows - piece.start + 1, others[rows], axis=0)
-
-    return collect(map(piece_with_others, pieces(values) if is_large(values.nbytes) else [slice(0, len(values))]))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from typing import Any
 
 import gymnasium as gym
@@ -106,6 +107,7 @@ class _Attempt:
         self.observations = [self._kept(env.reset(seed=seed)[0])]
         self.terminated = False
         self.is_over = False
+        self._success = None
         self.rewards: list[float] = []
         self._actions: list[np.ndarray] = []
         self._masks: list[np.ndarray] = []
@@ -113,38 +115,38 @@ class _Attempt:
     def step(self, action: np.ndarray) -> None:
         if self._get_masks:
             self._masks.append(np.array(self._get_masks()))
-        obs, reward, self.terminated, truncated, _ = self._env.step(action.copy() if action.ndim else action.item())
+        obs, reward, self.terminated, truncated, info = self._env.step(action.copy() if action.ndim else action.item())
         self.observations.append(self._kept(obs))
         self._actions.append(action)
         self.rewards.append(float(reward))
         self.is_over = self.terminated or truncated
+        self._success = info.get("is_success")
 
     def demonstration(self) -> Demonstrations:
         columns = {"actions": stack(self._actions), "rewards": np.array(self.rewards, np.float32)}
         columns |= {"action_masks": stack(self._masks)} if self._masks else {}
         episode = one_episode(stack(self.observations), bool(self.terminated), **columns)
-        return Demonstrations(episode.checked(), "recording")
+        successes = None if self._success is None else np.array([np.all(self._success)])
+        return Demonstrations(replace(episode, successes=successes).checked(), "recording")
 
     def _kept(self, obs: Obs) -> Obs:
         """A copy, because an environment may update one array in place."""
         return map_obs(lambda space, part: np.array(part, space.dtype), self._env.observation_space, obs)
 
 
+@dataclass
 class _Sitting:
-    def __init__(
-        self, env: gym.Env, screen: _Screen, window: Window, controls: Controls, file: GrowingFile, speed: float
-    ):
-        self._env = env
-        self._screen = screen
-        self._window = window
-        self._controls = controls
-        self._file = file
-        self._speed = speed
-        self._fps = env.metadata.get("render_fps") or _DEFAULT_FPS
-        self._n_kept = 0
-        #: The episode that can still be taken back.
-        self._just_saved: Demonstrations | None = None
-        self._news = ""
+    """:param _just_saved: The episode that can still be taken back."""
+
+    _env: gym.Env
+    _screen: _Screen
+    _window: Window
+    _controls: Controls
+    _file: GrowingFile
+    _speed: float
+    _n_kept: int = 0
+    _just_saved: Demonstrations | None = None
+    _news: str = ""
 
     def play(self, n_episodes: float, seed: int | None) -> None:
         while self._n_kept < n_episodes:
@@ -172,9 +174,10 @@ class _Sitting:
     def _play_out(self, attempt: _Attempt) -> str:
         """Returns the command that ended it, which is "finish" if the environment did."""
         is_running = False
+        fps = self._env.metadata.get("render_fps") or _DEFAULT_FPS
         frame = self._screen.frame(attempt.observations[-1])
         while not attempt.is_over:
-            pace = self._fps * self._speed if is_running and self._speed else _WAITING_FPS
+            pace = fps * self._speed if is_running and self._speed else _WAITING_FPS
             self._window.show(frame, self._status(attempt, is_running), pace)
             pressed, held = self._window.read()
             for command in ("quit" if name == CLOSED else self._controls.commands.get(name) for name in pressed):

@@ -199,9 +199,8 @@ def record(
     text = env.text_keys if isinstance(env, GymnasiumVector | ArraysOnly) else TextKeys(env.observation_space)
     actor = _Actor(policy, recorder.env, recorder.coordinates, deterministic, vecnormalize, text)
     with frozen_statistics(recorder.env), _seeded(recorder.env, seed):
-        played = [
-            *tqdm(recorder.play(actor, n_episodes), "Playing", n_episodes, unit="episode", disable=not progress_bar)
-        ]
+        episodes = recorder.play(actor, n_episodes)
+        played = list(tqdm(episodes, "Playing", n_episodes, unit="episode", disable=not progress_bar))
     if made_here:
         env.close()
     return recorder.join(played).noting(*unused_note(text.keys))

@@ -34,7 +34,7 @@ class TextKeys:
 
 
 class ArraysOnly(gym.ObservationWrapper):
-    """It copies them too: an environment may update one array in place, and then its reset overwrites the last one."""
+    """Sets the text aside, and copies the arrays, which an environment may overwrite when it resets."""
 
     def __init__(self, env: gym.Env):
         super().__init__(env)

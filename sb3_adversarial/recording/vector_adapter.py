@@ -88,7 +88,7 @@ class GymnasiumVector:
                 self._will_reset[index] = True
                 final = take(self.text_keys.without(obs), index)
             infos[index][TERMINAL] = None if final is None else map_obs(np.array, self.text_keys.without(final))
-        # Only then, because environments that are vectorised by hand ignore the mask and reset every copy.
+        # Only if autoreset is declared off: hand-written vector environments ignore the mask and reset every copy.
         if self._will_reset.any() and self._mode == "Disabled":
             obs = self.env.reset(options={"reset_mask": self._will_reset.copy()})[0]
             self._will_reset[:] = False

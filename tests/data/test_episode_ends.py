@@ -72,6 +72,13 @@ def test_episodes_that_are_all_alike_are_not_taken_for_environments():
     assert load({"obs": np.tile(np.random.default_rng(0).normal(size=(20, 2)), (40, 1, 1))}).n_episodes == 40
 
 
+def test_environments_that_repeat_a_few_episodes_are_not_taken_for_steps():
+    rng = np.random.default_rng(0)
+    walks = np.cumsum(rng.normal(size=(12, 5, 30)), axis=0)
+    assert load({"obs": np.tile(walks, (1, 4, 1))}).episode_lengths.tolist() == [12] * 20
+    assert load({"obs": np.tile(walks, (1, 4, 1)).swapaxes(0, 1)}).episode_lengths.tolist() == [12] * 20
+
+
 def test_interleaved_episodes_are_sorted_by_their_step_numbers():
     frame = pd.DataFrame(TABLE | {"step": np.concatenate([np.arange(span.stop - span.start) for span in SPANS])})
     interleaved = frame.sort_values(["step", "episode"])

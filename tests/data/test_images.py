@@ -176,7 +176,7 @@ def write_large(path, kind, frames, actions):
             np.savez(path / f"{index}.npz", **{name: values[span] for name, values in flat.items()})
     elif kind == "zarr":
         group = pytest.importorskip("zarr").open_group(str(path), mode="w")
-        group.zeros(name="obs", shape=frames.shape, chunks=(10, *frames.shape[1:]), dtype="u1")[:] = frames
+        group.zeros(name="obs", shape=frames.shape, chunks=(80, *frames.shape[1:]), dtype="u1")[:] = frames
         group["actions"], group["timeouts"] = actions, flat["timeouts"]
     else:
         with pytest.importorskip("h5py").File(path, "w") as file:

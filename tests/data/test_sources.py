@@ -2,6 +2,7 @@
 
 import json
 from collections import deque, namedtuple
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -109,6 +110,11 @@ WITH_FINALS = {
         | {"terminateds": ENDS[rows], "truncateds": ENDS[rows] & False, "eps_id": 10**17 - IDS[rows]}
         for rows in (slice(36), slice(36, None))
     ],
+    "flat, with each final observation among the rows": {
+        "obs": np.concatenate([obs for obs, _ in PAIRS]),
+        "actions": ACTIONS,
+        "dones": ENDS,
+    },
     "T + 1 observations and lengths": {
         "obs": padded([obs for obs, _ in PAIRS]),
         "actions": padded(by_episode(ACTIONS)),
@@ -120,6 +126,9 @@ WITHOUT_FINALS = {
     "episodes of (s, a)": by_episode([step[:2] for step in STEPS]),
     "pairs of one length": [(obs[:-1], actions) for obs, actions in PAIRS],
     "columns": TABLE,
+    "success in only the last steps": [
+        {"obs": s, "action": a, "done": done} | ({"success": True} if done else {}) for s, a, _, _, done in STEPS
+    ],
     "flat dicts": pd.DataFrame(TABLE).to_dict("records"),
     "DataFrame.to_dict": pd.DataFrame(TABLE).to_dict(),
     "zeros as padding": {"obs": padded(by_episode(OBS)), "actions": padded(by_episode(ACTIONS))},
@@ -276,6 +285,23 @@ def test_a_file_for_each_role_and_episode(tmp_path, pattern):
     path.unlink()
     with pytest.raises(ValueError, match=r"partner|Cannot join"):
         load(tmp_path)
+
+
+def test_a_file_of_actions_in_words_with_an_index_column(tmp_path):
+    pd.DataFrame(OBS).to_csv(tmp_path / "obs.csv")
+    pd.DataFrame({"key": np.array(["left", "right"])[ACTIONS]}).to_csv(tmp_path / "actions.csv")
+    loaded = load(tmp_path, action_map=["left", "right"], episode_length=LENGTHS)
+    assert_is_clean(loaded, final=False)
+    assert "action names: key" in loaded.summary()
+
+
+def test_imitations_transitions():
+    assert_is_clean(load(SimpleNamespace(obs=OBS, acts=ACTIONS, next_obs=NEXT_OBS, dones=ENDS, infos=None)))
+
+
+def test_a_flag_that_is_never_set_is_no_termination():
+    obs, actions = PAIRS[0]
+    assert "1 (0 terminated)" in load({"obs": obs, "actions": actions, "dones": actions * 0}).summary()
 
 
 def test_a_faulty_file_among_good_ones_is_not_passed_over(tmp_path):

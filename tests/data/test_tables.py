@@ -37,6 +37,7 @@ VARIANTS = {
     "upper case": CLEAN.upper(),
     "spaced names": text([name.replace("_", " ").title() for name in HEADER]),
     "blank rows": "\n" + CLEAN.replace("\n", "\n\n") + ",,,,,,\n",
+    "rows of white space": CLEAN.replace("\n", "\n \t\t\n"),
     "title rows": "Robot log, 12 May\nrun,3\n\n" + CLEAN,
     "Excel's separator line": "sep=;\n" + text(separator=";"),
     "commented header": "# " + CLEAN,

@@ -106,6 +106,15 @@ def test_an_episode_is_what_was_pressed_while_each_frame_was_shown(player):
     assert player.colours[:6] == [(red, 0, 200) for red in (0, 0, 10, 20, 30, 40)]
 
 
+def test_adding_to_a_file_keeps_its_successes(player):
+    class Judged(Walk):
+        def step(self, action):
+            return *super().step(action)[:4], {"is_success": action == 1}
+
+    Demonstrations.record(lambda _: 1, Judged(), 2).save("mine.npz")
+    assert player.play(Judged(), START, [], [], append=True).successes.tolist() == [True, True, False]
+
+
 def test_each_episode_is_saved_before_the_next_and_survives_ctrl_c(player):
     def interrupt():
         assert episode_numbers() == [1]

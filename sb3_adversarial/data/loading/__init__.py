@@ -14,9 +14,8 @@ import numpy as np
 
 from sb3_adversarial.data.episodes import Episodes, join_episodes
 from sb3_adversarial.data.loading import containers, pipeline
+from sb3_adversarial.data.loading.arrays import leading_shape
 from sb3_adversarial.data.loading.columns import Columns, NoStepsError
-from sb3_adversarial.data.loading.containers.hierarchies import is_zarr
-from sb3_adversarial.data.loading.containers.lfs import require_fetched
 from sb3_adversarial.data.loading.formats import (
     folders,
     groups,
@@ -29,7 +28,6 @@ from sb3_adversarial.data.loading.formats import (
     replay_buffer,
 )
 from sb3_adversarial.data.loading.hints import Hints
-from sb3_adversarial.data.loading.selection import leading_shape
 from sb3_adversarial.data.names import brief
 
 
@@ -72,7 +70,7 @@ def _read(source: object, hints: Hints) -> Loaded:
     try:
         return _read_content(path, hints, path.parent)
     except ValueError as error:
-        require_fetched(path)
+        containers.require_fetched(path)
         if str(path) in str(error):
             raise
         kind = NoStepsError if isinstance(error, NoStepsError) else ValueError
@@ -85,7 +83,9 @@ def _read_content(source: Any, hints: Hints, folder: Path) -> Loaded:
             return Loaded(read(source, hints).checked(), name)
     if lerobot.matches(source):
         return _read_columns(lerobot.as_columns(source, hints), hints)
-    if isinstance(source, Path) and source.is_dir() and not is_zarr(source):
+    if isinstance(source, folders.FileSet):
+        return _read_columns(folders.file_set_columns(source, hints), hints)
+    if isinstance(source, Path) and source.is_dir() and not containers.hierarchies.is_zarr(source):
         if not (parts := folders.parts_of(source)):
             raise NoStepsError("The folder is empty: it holds no demonstrations.")
         return _read_several(parts, hints, in_folder=True)
@@ -96,8 +96,6 @@ def _read_content(source: Any, hints: Hints, folder: Path) -> Loaded:
         if all(isinstance(item, str | os.PathLike) and Path(item).expanduser().exists() for item in source):
             source = folders.with_file_sets([Path(item).expanduser() for item in source])
         return _read_several(source, hints, in_folder=False)
-    if imitation.are_transitions(source):
-        source = imitation.transition_columns(source)
     return _read_columns(groups.regrouped(replace(records.as_columns(source, hints), folder=folder), hints), hints)
 
 
@@ -105,63 +103,49 @@ def _read_columns(columns: Columns, hints: Hints) -> Loaded:
     return Loaded(pipeline.read(columns, hints), pipeline.describe(columns), used_hints=True)
 
 
-def _is_batch_of_vectors(item: object) -> bool:
-    return isinstance(item, np.ndarray) and item.ndim == 3 and item.dtype != np.uint8
-
-
 def _are_sources(items: object, hints: Hints) -> bool:
     """Whether a list holds things that could each be loaded alone, and not the steps or episodes of one recording."""
     if not isinstance(items, list | tuple) or not items:
         return False
     for item in items[:100]:
-        if isinstance(item, str | os.PathLike | Loaded) or hasattr(item, "iloc") or imitation.is_npz(item):
+        is_source = isinstance(item, str | os.PathLike | Loaded) or hasattr(item, "iloc")
+        if is_source or any(matches(item) for _, matches, _ in _WHOLE_EPISODES):
             return True
-        if replay_buffer.matches(item) or minari_dataset.matches(item) or imitation.are_trajectories(item):
-            return True
-    if isinstance(items, list) and all(_is_batch_of_vectors(item) for item in items):
-        return len({item.shape[-1] for item in items}) == 1
+    if isinstance(items, list) and all(
+        isinstance(x, np.ndarray) and x.ndim == 3 and x.dtype != np.uint8 for x in items
+    ):
+        return len({item.shape[-1] for item in items}) == 1  # Each is a batch of episodes.
     if not all(isinstance(item, Mapping) for item in items[:100]):
         return False
     columns = [value for value in items[0].values() if not isinstance(value, Mapping)]
     if not columns or not all(leading_shape(value) for value in columns):
         return False
-    # Each holds arrays. As episodes of one recording, they would have the same keys and a row a step.
+    # Dicts of arrays are the episodes of one recording, unless their keys differ or each marks its own episodes.
     is_alike = all(item.keys() == items[0].keys() for item in items) and hints.episode_length is None
     return not is_alike or pipeline.stands_alone(Columns.of(items[0]), hints)
 
 
 def _read_several(parts: Sequence, hints: Hints, in_folder: bool) -> Loaded:
-    found: list[tuple[str, bool]] = []
-    read_paths: list[Path] = []
+    used_hints: dict[str, bool] = {}
     stepless: dict[Path, NoStepsError] = {}
 
     def episodes() -> Iterator[Episodes]:
         for part in parts:
             try:
-                if isinstance(part, folders.FileSet):
-                    loaded = _read_columns(folders.file_set_columns(part, hints), replace(hints, action_map=None))
-                else:
-                    loaded = _read(part, hints)
+                loaded = _read(part, hints)
+                used_hints[loaded.format] = loaded.used_hints
+                yield loaded.episodes
             except NoStepsError as error:
                 if not in_folder:
                     raise
                 stepless[part] = error
-                continue
-            found.append((loaded.format, loaded.used_hints))
-            read_paths.extend([part] if isinstance(part, Path) else [])
-            yield loaded.episodes
-        for path, refusal in stepless.items():
-            if not found or not folders.may_be_settings(path, read_paths):
-                raise refusal
+        folders.require_settings(stepless, parts)
 
     joined = join_episodes(episodes())
-    used_hints = [used for _, used in found]
-    if not joined.marked and len(found) > 1:
+    if not joined.marked and len(parts) - len(stepless) > 1:
         joined = joined.noting("If each file or part is one episode, pass single_episode=True.")
     if stepless:
-        joined = joined.noting(
-            f"Passed over, because no steps were found in them: {brief([p.name for p in stepless])}."
-        )
-    if any(used_hints) and not all(used_hints) and (unused := ready.unused(hints)):
+        joined = joined.noting(f"Passed over, because they hold no steps: {brief([path.name for path in stepless])}.")
+    if len(set(used_hints.values())) > 1 and (unused := ready.unused(hints)):
         joined = joined.noting(f"The hints {unused} have no effect on the parts that came as whole episodes.")
-    return Loaded(joined, ", ".join(dict.fromkeys(name for name, _ in found)), any(used_hints))
+    return Loaded(joined, ", ".join(used_hints), any(used_hints.values()))

@@ -1,6 +1,7 @@
 """What every container is opened into: named columns that are read on demand."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -19,6 +20,18 @@ def natural_order(name: object) -> list[int | str]:
     return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", str(name)))]
 
 
+def by_name(names: Sequence[str], read: Callable[[int], object], key: Callable = str) -> dict[str, Callable]:
+    """A reader for each column. Two whose names have the same ``key`` are an error only if they are needed."""
+    counts = Counter(map(key, names))
+
+    def read_unique(position: int) -> object:
+        if names[position] and counts[key(names[position])] > 1:
+            raise ValueError(f"There is more than one column named {names[position]!r}. Rename one.")
+        return read(position)
+
+    return {name: partial(read_unique, position) for position, name in enumerate(names)}
+
+
 class OnDemand(Sequence):
     """A list whose items are read when they are asked for, so that large episodes pass through memory one by one."""
 
@@ -28,9 +41,6 @@ class OnDemand(Sequence):
 
     def __getitem__(self, index: int | slice) -> Any:
         return OnDemand(self._read, self._keys[index]) if isinstance(index, slice) else self._read(self._keys[index])
-
-    def __iter__(self) -> Iterator[object]:
-        return map(self._read, self._keys)
 
     def __len__(self) -> int:
         return len(self._keys)
@@ -51,6 +61,7 @@ class Columns(Mapping[str, Any]):
     :param row_numbers: What a person would call each row of a file.
     :param folder: Where paths in its cells start from.
     :param dimension_names: For a column of vectors, the name of each number.
+    :param notes: For the summary. Reading a column may add to them.
     :param others: The names of what else the source holds, such as attributes.
     """
 
@@ -68,7 +79,7 @@ class Columns(Mapping[str, Any]):
     folder: Path = Path()
     dimension_names: Mapping[str, Sequence[str]] = field(default_factory=dict)
     others: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
+    notes: Sequence[str] = ()
 
     @classmethod
     def of(cls, mapping: Mapping, container: str = "arrays", **details: Any) -> "Columns":

@@ -8,8 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sb3_adversarial.core.observations import rows_equal, take
-from sb3_adversarial.data import continuity
+from sb3_adversarial.data import continuity, storage
 from sb3_adversarial.data.episodes import Episodes
 from sb3_adversarial.data.loading.hints import Hints
 from sb3_adversarial.data.loading.log import Log, before, changes, first_where
@@ -79,14 +78,12 @@ def _without_repeated_flags(log: Log) -> Log:
         stays_set = first_where(~log.flagged()[::-1], before(log.run_starts())[::-1]) > np.arange(len(log))
         return _without(log, repeats & stays_set[::-1])
     count = min(len(log), continuity.sample_size(log.observations))
-    # A recorder that goes on does so after nearly every end.
+    # A recorder that runs past the end does so in nearly every episode.
     first_flags = log.flagged() & ~repeats
     if repeats[:count].sum() < 2 or np.roll(repeats, -1)[first_flags].mean() < 0.75:
         return log
     values = continuity.features(log.observations, log.rows[:count])
     sizes = continuity.jump_sizes(values, ~(log.run_starts() | _after_flags(log))[1:count])
-    if sizes is None:
-        return log
     goes_on = (sizes < continuity.ORDINARY_JUMP) | ~np.diff(values, axis=0).any(axis=1)
     return _without(log, repeats) if goes_on[repeats[1:count]].mean() > 0.5 else log
 
@@ -99,10 +96,9 @@ def _by_the_observations(log: Log, hints: Hints) -> Log:
     offset = continuity.reset_offset(log.observations, log.rows, log.flagged(), log.run_starts())
     # A filler has a reward of 0, and holds the observation that the flagged step led to.
     rewards = log.columns.get("rewards")
-    steps = np.flatnonzero(after)[:32]
-    leads_on = log.next_observations is None or bool(
-        rows_equal(take(log.next_observations, log.rows[steps - 1]), take(log.observations, log.rows[steps])).all()
-    )
+    led_from, rows = (log.rows[np.flatnonzero(after)[:32] - back] for back in (1, 0))
+    following = log.next_observations
+    leads_on = following is None or storage.equal_rows(following, led_from, log.observations, rows).all()
     may_be_filler = hints.filler_rows is None and leads_on and (rewards is None or not rewards[after].any())
     if offset == 1 and may_be_filler:
         return _drop_filler_rows(log, after)
@@ -148,25 +144,22 @@ def place_flags(log: Log, hints: Hints, whole_episodes: bool) -> Log:
 
 def drop_reset_observations(episodes: Episodes, log: Log, hints: Hints) -> Episodes:
     """Under a same-step reset, a recorder may store the next episode's first observation as the final one."""
-    last_steps = np.cumsum(episodes.lengths) - 1
+    last_steps = episodes.last_steps
     # After a run's last episode there is none to compare with, and one that was cut off may rightly go on.
     ends_run = before(log.run_starts())[last_steps]
     flagged = log.flagged()[last_steps]
     comparable = ~ends_run | (flagged & log.is_batch & (last_steps < last_steps[-1]))
     coincide = episodes.coinciding_ends() & comparable
     wrong = np.zeros_like(coincide)
-    # Such a recorder errs at every termination, or at every time-out. Otherwise the episodes simply meet.
+    # A faulty recorder does this at every termination, or at every time-out. At only some, it is the task's doing.
     for kind in (comparable & episodes.terminated, comparable & ~episodes.terminated):
         if kind.any() and coincide[kind].mean() > 0.9:
-            jumps = None if hints.keep_final_observations is False else continuity.final_jumps(episodes, kind)
-            if jumps is None or np.median(jumps) > 1.5:
-                wrong |= coincide & kind
+            is_smooth = hints.keep_final_observations is None and continuity.final_jump(episodes, kind) <= 1.5
+            wrong |= coincide & kind & (not is_smooth)
     unseen = flagged & ~comparable
-    if log.is_vector and wrong.any():
-        wrong |= unseen
-    elif unseen.any() and (wrong.any() or (log.is_vector and not comparable.any())):
-        jumps = continuity.final_jumps(episodes, unseen)
-        wrong |= unseen & (jumps is not None and np.median(jumps) > continuity.ORDINARY_JUMP)
+    if unseen.any() and (wrong.any() or (log.is_vector and not comparable.any())):
+        is_known = log.is_vector and wrong.any()
+        wrong |= unseen & (is_known or continuity.final_jump(episodes, unseen) > continuity.ORDINARY_JUMP)
     if not wrong.any():
         return episodes
     return episodes.without_finals(wrong).noting(

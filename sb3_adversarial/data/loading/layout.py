@@ -2,60 +2,64 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 
 import numpy as np
 
 from sb3_adversarial.core.observations import Nested, Obs, leaves, n_rows, take
 from sb3_adversarial.data import continuity, storage
-from sb3_adversarial.data.episodes import ranges
 from sb3_adversarial.data.loading import values
+from sb3_adversarial.data.loading.arrays import as_arrays, flattened, leading_shape
+from sb3_adversarial.data.loading.columns import Columns
 from sb3_adversarial.data.loading.hints import Hints
-from sb3_adversarial.data.loading.log import Log, before
-from sb3_adversarial.data.loading.roles import OPTIONAL_ROLES, names_in
-from sb3_adversarial.data.loading.selection import Selection
-from sb3_adversarial.data.names import brief
-from sb3_adversarial.data.steps import END_FLAGS, FLAGS, as_arrays, flattened, one_a_row
+from sb3_adversarial.data.loading.log import END_FLAGS, FLAGS, Log, before
+from sb3_adversarial.data.loading.padding import drop_padding
+from sb3_adversarial.data.loading.roles import OPTIONAL_ROLES, Choice, names_in
+from sb3_adversarial.data.names import Names
 
-_SCALARS = ("rewards", *FLAGS, "episode_ids", *OPTIONAL_ROLES)
 _LONGER_THAN_A_VECTOR = 30
 #: An ``order_score`` above the first may be more than chance, and above the second it is.
 _SUGGESTIVE = 3
 _DECISIVE = 5
 
 
-def is_batched(selection: Selection) -> bool:
+def _simplest(source: Columns, choice: Choice | None) -> Nested:
+    """Of the chosen columns and their parts, one with the fewest axes."""
+    parts = flattened({name: source[name] for name in names_in(choice or [])})
+    return min(parts.values(), key=lambda part: len(leading_shape(part)), default=None)
+
+
+def _is_ragged(column: object) -> bool:
+    return isinstance(column, list | tuple) and len({leading_shape(item)[:1] for item in column[:100]}) > 1
+
+
+def is_batched(source: Columns, chosen: dict[str, Choice], hints: Hints) -> bool:
     """Whether the columns have two leading axes, episodes and steps in some order, and not just steps."""
-    hints = selection.hints
-    source = selection.source
     if hints.time_major or hints.batched is not None or source.batched is not None:
         return bool(hints.time_major or (source.batched if hints.batched is None else hints.batched))
-    first = selection.shape("observations")[1:]
-    actions = selection.shape("actions")[1:]
-    if not first or not selection.shape("observations")[0]:
+    observations, actions = (_simplest(source, chosen.get(role)) for role in ("observations", "actions"))
+    if not (first := leading_shape(observations)[1:]) or not len(observations):
         return False
-    matches_actions = actions[:1] in ((first[0],), (first[0] - 1,))
-    if matches_actions and selection.is_ragged("observations") and selection.is_ragged("actions"):
+    matches_actions = leading_shape(actions)[1:2] in ((first[0],), (first[0] - 1,))
+    if matches_actions and _is_ragged(observations) and _is_ragged(actions):
         return True
     for role in ("rewards", *FLAGS, "episode_ids"):
+        shape = leading_shape(column := _simplest(source, chosen.get(role)))
         # An item that is an episode may have one id, or one flag for how it ended.
-        is_an_items_own = source.from_list and matches_actions and role != "rewards"
-        if (shape := selection.shape(role)) and not (is_an_items_own and len(shape) == 1):
-            return math.prod(shape[1:]) > 1 or selection.is_ragged(role)
-    item = next(iter(leaves(as_arrays("observations", selection.first_column("observations")[:1])).values()))
+        if shape and not (source.from_list and matches_actions and role != "rewards" and len(shape) == 1):
+            return math.prod(shape[1:]) > 1 or _is_ragged(column)
+    item = next(iter(leaves(as_arrays("observations", observations[:1])).values()))
     if len(first) == 1:
         # Episodes of single numbers, or steps whose action is as long as their observation?
-        is_episode = item.dtype.kind != "f" or first[0] > _LONGER_THAN_A_VECTOR
-        return source.from_list and matches_actions and first[0] > 2 and is_episode
-    if selection.shape("actions"):
-        return matches_actions and first[0] > 2
-    return len(first) == 2 and item.dtype != np.uint8
+        matches_actions &= source.from_list and (item.dtype.kind != "f" or first[0] > _LONGER_THAN_A_VECTOR)
+    return matches_actions and first[0] > 2 if actions is not None else len(first) == 2 and item.dtype != np.uint8
 
 
 def _end_to_end(role: str, batch: Nested) -> tuple[Obs, np.ndarray]:
     """The items of a batch joined, and the length of each."""
     if isinstance(batch, Mapping):
-        parts = {key: _end_to_end(role, part) for key, part in flattened(batch).items()}
+        parts = {key: _end_to_end(role, part) for key, part in batch.items()}
         return flattened({key: part for key, (part, _) in parts.items()}), next(iter(parts.values()))[1]
     if hasattr(batch, "shape"):
         batch = as_arrays(role, batch)
@@ -75,169 +79,145 @@ def _end_to_end(role: str, batch: Nested) -> tuple[Obs, np.ndarray]:
     return storage.collect(items(), role), np.array(lengths)
 
 
-class _Arrays:
+class Layout:
     """The values of each role. A flat source counts as a batch of one item.
 
     ``columns`` have a row a step, ``lengths`` their rows in each item, and ``per_item`` one value an item.
     """
 
-    def __init__(self, selection: Selection, is_batch: bool):
+    def __init__(self, source: Columns, chosen: dict[str, Choice], hints: Hints):
+        self.source = source
+        self.hints = hints
+        self.is_batch = is_batched(source, chosen, hints)
         self.columns: dict[str, Nested] = {}
         self.lengths: dict[str, np.ndarray] = {}
         self.per_item: dict[str, np.ndarray] = {}
-        for role, choice in selection.chosen.items():
-            is_per_item = is_batch and _is_one_an_episode(selection, role)
-            raw = {name: selection.raw[name] for name in names_in(choice)}
-            batches = raw if is_batch and not is_per_item else {name: [part] for name, part in raw.items()}
-            joined = {name: _end_to_end(role, batch) for name, batch in batches.items()}
-            column = selection.assemble(role, {name: flat for name, (flat, _) in joined.items()})
-            if column is not None and is_per_item:
-                self.per_item[role] = column
-            elif column is not None:
-                self.columns[role] = column
-                self.lengths[role] = next(iter(joined.values()))[1]
+        self.names: dict[str, Names] = {}
+        #: The length of each episode, by the role that states it.
+        self.stated: dict[str, np.ndarray] = {}
+        for role in chosen:
+            # Success is often logged at only some steps, and nothing else depends on it.
+            with suppress(ValueError) if role == "successes" and role not in hints.columns else nullcontext():
+                self._read(role, chosen)
 
-    def is_time_major(self, hints: Hints) -> bool:
+    def _read(self, role: str, chosen: dict[str, Choice]) -> None:
+        source = self.source
+        choice = chosen[role]
+        shape = leading_shape(_simplest(source, choice))
+        # A key such as "env" or "steps" may be a setting, and not a column.
+        if is_doubtful := role in OPTIONAL_ROLES and role not in self.hints.columns:
+            count = leading_shape(_simplest(source, chosen["observations"]))[:1]
+            is_column = shape and not isinstance(source[str(choice)], Mapping)
+            if not is_column or (role != "episode_lengths" and shape[:1] != count):
+                return
+        is_per_item = self.is_batch and len(shape) == 1 and role not in ("observations", "next_observations", "actions")
+        if self.is_batch and role == "contexts" and len(shape) > 1:
+            steps = leading_shape(_simplest(source, chosen.get("actions", chosen["observations"])))[1:2]
+            is_per_item = not (source.from_list and shape[1:2] == steps)
+        has_items = self.is_batch and not is_per_item
+        joined = {name: _end_to_end(role, source[name] if has_items else [source[name]]) for name in names_in(choice)}
+        source = replace(source, batched=True, row_numbers=None) if self.is_batch else source
+        flat = {name: part for name, (part, _) in joined.items()}
+        try:
+            column, self.names[role] = values.assemble(flat, role, choice, source, self.hints)
+        except ValueError:
+            if is_doubtful and role != "env_ids":  # Without their ids, environments would be joined.
+                return
+            raise
+        if is_per_item:
+            self.per_item[role] = column
+        elif role not in OPTIONAL_ROLES or (isinstance(column, np.ndarray) and column.size == len(column)):
+            self.columns[role] = column
+            self.lengths[role] = next(iter(joined.values()))[1]
+
+    def as_log(self) -> Log:
+        valid = self.columns.pop("valid_steps", None)
+        if not self.is_batch:
+            return self._flat_log()
+        if valid is not None and not np.ptp(widths := self.lengths["valid_steps"]):
+            mask = valid.reshape(len(widths), -1)
+            counts = (mask == 1).sum(axis=1)
+            # A mask of padding is ones and then zeros. One that is 0 only at each end, or elsewhere, is something else.
+            if np.array_equal(mask, np.arange(widths[0]) < counts[:, None]) and counts.min() < widths[0] - 1:
+                self.stated["valid_steps"] = counts
+        if np.shape(self.hints.episode_length) == self.lengths["observations"].shape:
+            self.stated["episode_lengths"] = np.asarray(self.hints.episode_length)
+        elif "episode_lengths" in self.per_item:
+            self.stated["episode_lengths"] = self.per_item["episode_lengths"]
+        may_be_vector = self.hints.time_major or not (self.source.batched or self.stated)
+        return self._vector_log() if may_be_vector and self._is_time_major() else self._batch_log()
+
+    def _flat_log(self) -> Log:
+        if "episode_lengths" in self.columns:
+            self.stated["episode_lengths"] = self.columns.pop("episode_lengths").ravel()
+        if "episode_ends" in self.columns:
+            ends = self.columns.pop("episode_ends").ravel()
+            self.stated["episode_ends"] = np.diff(ends, prepend=0)
+        log = Log.of(self.columns, self.lengths)
+        if not self.stated:
+            return drop_padding(log)
+        if "episode_ends" in self.stated and ends.max() <= 1 and len(ends) == len(log):
+            return log.changing(dones=ends)
+        hints = replace(self.hints, episode_length=[*self.stated.values()][-1])
+        is_overruled = self.hints.episode_length is not None
+        return log if is_overruled else log.changing(episode_starts=hints.episode_starts(len(log)))
+
+    def _is_time_major(self) -> bool:
         """Whether the first of two regular axes is time. Rows have an order along time, and only along it."""
         count = min(map(len, self.lengths.values()))
         width = int(self.lengths["observations"][0])
         is_regular = all((found == width).all() for found in self.lengths.values())
-        if hints.time_major and not is_regular:
+        if self.hints.time_major and not is_regular:
             raise ValueError("time_major=True needs the same number of environments in every row of every column.")
-        if hints.time_major is not None or hints.batched or not is_regular or count < 5:
-            return bool(hints.time_major)
+        if self.hints.time_major is not None or self.hints.batched or not is_regular or count < 5:
+            return bool(self.hints.time_major)
+        if width == 1:
+            return True
         for role, change in (("step_numbers", 1), ("episode_ids", 0)):
-            if width > 1 and (marks := self.columns.get(role)) is not None and marks.size == count * width:
+            if (marks := self.columns.get(role)) is not None and marks.size == count * width:
                 down, across = ((np.diff(marks.reshape(count, width), axis=axis) == change).mean() for axis in (0, 1))
                 if abs(down - across) > 0.2:
                     return down > across
-        most = min(continuity.sample_size(self.columns["observations"]), 2500)
-        side = math.isqrt(most)
-        rows = np.arange(count * width).reshape(count, width)[: max(most // width, side), : max(most // count, side)]
-        grid = continuity.features(self.columns["observations"], rows.ravel(), one_hot=True)
-        grid = grid.reshape(*rows.shape, grid.shape[1])
-        first = continuity.order_score(grid)
-        if continuity.order_score(grid.swapaxes(0, 1)) > _DECISIVE:
-            return False
+        first, second = continuity.order_scores(self.columns["observations"], count, width)
+        if first > _DECISIVE >= second or second > max(first, _DECISIVE):
+            return first > second
         ends = np.any([self.columns[role].reshape(count, -1) == 1 for role in END_FLAGS if role in self.columns], 0)
         # An episode has one end: in the last column, or before its padding.
         ends_twice = ends.any() and ((ends[:, 1:] & ~ends[:, :-1]).sum(axis=1) + ends[:, 0] > 1).any()
         ends_anywhere = ends.any() and count > width and ends[:, :-1].any() and ends.any(axis=1).mean() < 0.75
-        if width > 1 and first <= _DECISIVE and (first > _SUGGESTIVE or ends_twice or ends_anywhere):
+        if first > _SUGGESTIVE or ends_twice or ends_anywhere:
             raise ValueError(
                 f"Cannot tell whether arrays of shape ({count}, {width}, ...) hold {count} episodes, or {count} steps "
                 f"of {width} environments. Pass time_major=False for the first, or time_major=True for the second."
             )
-        return width == 1 or first > _DECISIVE
+        return False
 
-    def log(self, is_batch: bool) -> Log:
-        """Where a run has more observations than steps, each is taken to follow its step until episodes are known."""
-        columns = dict(self.columns)
-        observations = columns.pop("observations")
-        following = columns.pop("next_observations", None)
-        obs_lengths = self.lengths["observations"]
-        for role, column in list(columns.items()):
-            if isinstance(column, dict):
-                raise ValueError(f"{role} is a dict with keys {brief(list(column))}. Pick some with {role}=[...].")
-            if role in OPTIONAL_ROLES and column.size != len(column):
-                del columns[role]
-            elif role in _SCALARS:
-                columns[role] = one_a_row(role, column)
+    def _vector_log(self) -> Log:
+        count = min(map(len, self.lengths.values()))
+        width = int(self.lengths["observations"][0])
+        if len(self.lengths["observations"]) == count + 1:
+            # A rollout keeps one more row of observations than of actions, to estimate the value of what follows.
+            self.columns["observations"] = take(self.columns["observations"], slice(-width))
+        log = Log.of(self.columns)
+        note = f"The first axis was read as time and the second as {width} environments. If not, pass time_major=False."
+        log = log.keep(np.arange(len(log)).reshape(count, width).T.ravel(), *[note] * (self.hints.time_major is None))
+        return replace(log, runs=np.repeat(np.arange(width), count), is_vector=True)
+
+    def _batch_log(self) -> Log:
+        """Cut padded episodes to their lengths, and spread what was given once an episode over its steps."""
         for role, found in (self.lengths | self.per_item).items():
-            if len(found) != len(obs_lengths):
-                raise ValueError(f"observations has {len(obs_lengths)} episodes but {role} has {len(found)}.")
-        steps = next((self.lengths[role] for role in ("actions", *columns) if role in columns), obs_lengths)
-        surplus = obs_lengths - steps
-        following = None if surplus.any() else following
-        for role in (*columns, *(() if following is None else ("next_observations",))):
-            if (wrong := (self.lengths[role] != steps) | (surplus < 0)).any():
-                run = wrong.argmax()
-                raise ValueError(
-                    f"{f'In episode {run}, ' * is_batch}observations has {obs_lengths[run]} rows but {role} has "
-                    f"{self.lengths[role][run]}. Give one row a step."
-                )
-        runs = np.repeat(np.arange(len(steps), dtype=np.int32), steps)
-        rows = ranges(np.cumsum(obs_lengths) - obs_lengths, steps) if surplus.any() else np.arange(len(runs))
-        finals = np.where((surplus > 0)[runs], rows + 1, -1) if surplus.any() else np.broadcast_to(-1, len(runs))
-        return Log(observations, following, columns, rows, finals, runs, surplus, is_batch)
-
-
-def _is_one_an_episode(selection: Selection, role: str) -> bool:
-    shape = selection.shape(role)
-    steps = selection.shape("actions") or selection.shape("observations")
-    if role == "contexts" and len(shape) > 1:
-        return not (selection.source.from_list and shape[1] == steps[1])
-    return role not in ("observations", "next_observations", "actions") and len(shape) == 1
-
-
-def _flat_log(arrays: _Arrays, hints: Hints) -> tuple[Log, set[str]]:
-    listed = {
-        role: arrays.columns.pop(role).ravel() for role in arrays.columns.keys() & {"episode_lengths", "episode_ends"}
-    }
-    lengths = listed.get("episode_lengths")
-    if "episode_ends" in listed and listed["episode_ends"].max() <= 1:
-        arrays.columns["dones"] = listed["episode_ends"]
-        arrays.lengths["dones"] = arrays.lengths["episode_ends"]
-    elif "episode_ends" in listed:
-        lengths = np.diff(listed["episode_ends"], prepend=0)
-    log = arrays.log(is_batch=False).changing(valid_steps=None)
-    if lengths is not None and hints.episode_length is None:
-        log = log.changing(episode_starts=replace(hints, episode_length=lengths).episode_starts(len(log)))
-    return log, set(listed)
-
-
-def _vector_log(arrays: _Arrays, hints: Hints) -> tuple[Log, set[str]]:
-    count = min(map(len, arrays.lengths.values()))
-    width = int(arrays.lengths["observations"][0])
-    if len(arrays.lengths["observations"]) == count + 1:
-        # A rollout keeps one more row of observations than of actions, to estimate the value of what follows.
-        arrays.columns["observations"] = take(arrays.columns["observations"], slice(-width))
-        arrays.lengths["observations"] = arrays.lengths["observations"][1:]
-    log = arrays.log(is_batch=False).changing(valid_steps=None)
-    note = f"The first axis was read as time and the second as {width} environments. If not, pass time_major=False."
-    log = log.keep(np.arange(len(log)).reshape(count, width).T.ravel(), *[note] * (hints.time_major is None))
-    return replace(log, runs=np.repeat(np.arange(width), count), is_vector=True), set()
-
-
-def _batch_log(arrays: _Arrays, lengths: np.ndarray | None) -> Log:
-    """Cut padded episodes to their lengths, and spread what was given once an episode over its steps."""
-    log = arrays.log(is_batch=True).changing(valid_steps=None)
-    if lengths is not None:
-        widths = np.bincount(log.runs)
-        if (lengths > widths + (log.finals[0] >= 0)).any() or (lengths < 0).any():
-            raise ValueError(f"The episode lengths go up to {lengths.max()}, but there are only {widths.max()} steps.")
-        log = log.keep(np.arange(len(log)) - (np.cumsum(widths) - widths)[log.runs] < lengths[log.runs])
-    spread = {role: values[log.runs] for role, values in arrays.per_item.items()}
-    flags = {role: spread[role] * before(log.run_starts()) for role in spread.keys() & END_FLAGS}
-    return log.changing(**flags, **{role: spread[role] for role in spread.keys() & {"contexts", "successes"}})
-
-
-def _lengths_of_mask(arrays: _Arrays) -> np.ndarray | None:
-    """A mask of padding is ones and then zeros. One that is 0 only at each end, or anywhere else, is something else."""
-    valid = arrays.columns.get("valid_steps")
-    if not isinstance(valid, np.ndarray) or valid.size != len(valid) or np.ptp(widths := arrays.lengths["valid_steps"]):
-        return None
-    mask = valid.reshape(len(widths), -1)
-    counts = (mask == 1).sum(axis=1)
-    is_padding = np.array_equal(mask, np.arange(widths[0]) < counts[:, None]) and counts.min() < widths[0] - 1
-    return counts if is_padding else None
-
-
-def as_log(selection: Selection) -> tuple[Log, set[str]]:
-    """The log, and the roles that gave the lengths of its episodes."""
-    hints = selection.hints
-    source = selection.source
-    if not is_batched(selection):
-        return _flat_log(_Arrays(selection, is_batch=False), hints)
-    selection.source = replace(source, batched=True, row_numbers=None)
-    arrays = _Arrays(selection, is_batch=True)
-    given = {"valid_steps": _lengths_of_mask(arrays), "episode_lengths": arrays.per_item.get("episode_lengths")}
-    if np.shape(hints.episode_length) == arrays.lengths["observations"].shape:
-        given["episode_lengths"] = np.asarray(hints.episode_length)
-    lengths = {role: found for role, found in given.items() if found is not None}
-    if (hints.time_major or not (source.batched or lengths)) and arrays.is_time_major(hints):
-        return _vector_log(arrays, hints)
-    log = _batch_log(arrays, lengths.get("episode_lengths", lengths.get("valid_steps")))
-    if source.batched is None and hints.batched is None:
-        log = log.changing("The first axis was read as episodes and the second as steps. If not, pass batched=False.")
-    return log, set(lengths)
+            if len(found) != (count := len(self.lengths["observations"])):
+                raise ValueError(f"observations has {count} episodes but {role} has {len(found)}.")
+        log = Log.of(self.columns, self.lengths, is_batch=True)
+        if self.stated:
+            lengths = [*self.stated.values()][-1]
+            widths = np.bincount(log.runs)
+            if (lengths > widths + (log.finals[0] >= 0)).any() or (lengths < 0).any():
+                raise ValueError(f"The episode lengths go up to {lengths.max()}, but there are {widths.max()} steps.")
+            log = log.keep(np.arange(len(log)) - (np.cumsum(widths) - widths)[log.runs] < lengths[log.runs])
+        spread = {role: found[log.runs] for role, found in self.per_item.items()}
+        flags = {role: spread[role] * before(log.run_starts()) for role in spread.keys() & END_FLAGS}
+        log = log.changing(**flags, **{role: spread[role] for role in spread.keys() & {"contexts", "successes"}})
+        if self.source.batched is None and self.hints.batched is None:
+            log = log.changing("The first two axes were read as episodes and steps. If not, pass batched=False.")
+        return log if self.stated else drop_padding(log)

@@ -54,13 +54,14 @@ def _separate_environments(log: Log) -> Log:
 
 
 def _checked_step_numbers(log: Log, guessed_name: str) -> Log:
-    """``T`` may be a temperature, and a ``step`` with fractions a size. A counter falls only to about 0."""
+    """Leaves out a column that is only named like a step counter, such as ``T`` for a temperature."""
     numbers = log.columns["step_numbers"]
     is_doubtful = guessed_name and (plain_name(guessed_name) == "t" or numbers.dtype.kind == "f")
     ids = log.columns.get("episode_ids", log.runs)
     steps = np.diff(numbers.astype(float))
     if is_doubtful and (steps < 0).any():
         tick = np.median(steps[steps > 0]) if (steps > 0).any() else 0
+        # A counter rises at most steps, and falls only when it starts again near 0.
         counts_up = (steps > 0).mean() > 0.5 and (numbers[1:][steps < 0] <= max(1, 1.5 * tick)).all()
         is_shuffled = numbers.dtype.kind in "iu" and _recurring(ids, log.runs) and numbers.min() <= 1
         if numbers.min() < 0 or not (counts_up or is_shuffled or (steps == -1).mean() > 0.5):
@@ -119,7 +120,7 @@ def mark_starts(log: Log, hints: Hints, one_episode: bool) -> Log:
         rows = np.arange(len(log))
         starts = np.append(True, log.flagged()[:-1]) | log.run_starts()
         found.append((rows - np.maximum.accumulate(np.where(starts, rows, 0))) % hints.time_limit == 0)
-    if one_episode or log.is_vector or log.runs[0] != log.runs[-1]:
+    if one_episode or log.surplus.sum() == 1 or log.is_vector or log.runs[0] != log.runs[-1]:
         found.append(log.run_starts())
     log = log.changing(step_numbers=None, episode_starts=np.any(found, axis=0) if found else None)
     if not found and not has_other_marks and "timeouts" not in log.columns and not log.flagged().any():

@@ -30,7 +30,7 @@ def drop_padding(log: Log) -> Log:
     starts = log.run_starts()
     firsts = np.flatnonzero(starts)
     lasts = np.flatnonzero(before(starts))
-    if log.is_vector or np.ptp(lasts - firsts) > 0:
+    if np.ptp(lasts - firsts) > 0:
         return log
     following = np.maximum(log.rows, log.finals)
     can_tell = any(map(_never_blank_by_chance, leaves(log.observations).values()))
@@ -54,6 +54,6 @@ def drop_padding(log: Log) -> Log:
     if not (log.is_batch and can_tell and lasts[0] > 3):
         return log
     # Padding that repeats the last row cannot be told from a system at rest.
-    count = rows_equal(*(take(log.observations, following[lasts - back]) for back in (0, 2))).sum()
+    count = storage.equal_rows(log.observations, following[lasts], log.observations, following[lasts - 2]).sum()
     note = f"{count} episodes end in equal rows. If those are padding, pass episode_length=[...]."
     return log.changing(note) if count else log

@@ -9,11 +9,11 @@ from sb3_adversarial.data.loading.log import Log
 _SAMPLE = 1000
 
 
-def _matches(values: np.ndarray, total: np.ndarray, word: str) -> np.ndarray:
+def _matches(values: np.ndarray, word: str) -> np.ndarray:
     """For each column that can tell, whether its last value is the sum, or the mean, of the others."""
     above = values[:-1].reshape(len(values) - 1, -1)
     last = values[-1].ravel()
-    expected = total / (len(above) if word == "means" else 1)
+    expected = np.einsum("ij->j", above, dtype=float) / (len(above) if word == "means" else 1)
     spread = above[:_SAMPLE].std(axis=0)
     # A spreadsheet rounds what it shows.
     slack = np.minimum(0.006, spread * (0.002 if word == "means" else 0.05)) + 1e-5 * np.abs(expected)
@@ -27,10 +27,7 @@ def _matches(values: np.ndarray, total: np.ndarray, word: str) -> np.ndarray:
 def require_no_totals_row(log: Log, source: Columns) -> None:
     parts = [*leaves(log.observations).values(), *(log.columns[r] for r in ("actions", "rewards") if r in log.columns)]
     parts = [part for part in parts if part.ndim < 3 and part.dtype.kind in "iuf" and len(part) > 4]
-    totals = [np.einsum("ij->j", part[:-1].reshape(len(part) - 1, -1), dtype=float) for part in parts]
     for word in ("sums", "means") if parts else ():
-        matches = np.concatenate([_matches(part, total, word) for part, total in zip(parts, totals, strict=True)])
+        matches = np.concatenate([_matches(part, word) for part in parts])
         if matches.sum() >= 2 and matches.mean() > 0.5:
-            raise ValueError(
-                f"{source.row_name(len(log) - 1)} holds the {word} of the rows above it, and is no step. Remove it."
-            )
+            raise ValueError(f"{source.row_name(len(log) - 1)} holds the {word} of the rows above it. Remove it.")

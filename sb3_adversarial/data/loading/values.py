@@ -1,15 +1,19 @@
-"""One column's cells as numbers, labels or images, whichever container they came from."""
+"""The cells of the chosen columns as numbers, labels or images, whichever container they came from."""
 
 import re
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 
+from sb3_adversarial.core.observations import Nested, leaves, map_obs
+from sb3_adversarial.data import storage
 from sb3_adversarial.data.loading import cells, media
+from sb3_adversarial.data.loading.arrays import as_arrays, flattened
 from sb3_adversarial.data.loading.columns import Columns
 from sb3_adversarial.data.loading.hints import Hints
-from sb3_adversarial.data.loading.roles import LABEL_ROLES
-from sb3_adversarial.data.names import brief
+from sb3_adversarial.data.loading.roles import LABEL_ROLES, Choice, names_in
+from sb3_adversarial.data.names import Names, brief
 
 _WHOLE_NUMBER = re.compile(r"-?(0|(?!0)\d+)(\.0+)?")
 _WORD = re.compile(r"(?!(nan|inf|infinity|n/a)$)[^\W\d][\w +/.'-]*", re.IGNORECASE)
@@ -39,18 +43,14 @@ class _Cells:
         self._source = source
         self._name = name
         self._shape = values.shape
-        flat = values.ravel()
+        flat = (values.astype(str) if values.dtype.kind == "S" else values).ravel()
         try:
-            self._codes, distinct = pd.factorize(flat.astype(str) if flat.dtype.kind == "S" else flat)
+            self._codes, distinct = pd.factorize(flat, use_na_sentinel=False)
         except TypeError as error:
             raise ValueError(f"The rows of {name!r} differ in shape. Give one row a step, all alike.") from error
-        # A missing cell has the code -1, and so is the last.
+        distinct = np.where(pd.isna(distinct), "", distinct.astype(object))
         self.texts = [(cell.decode() if isinstance(cell, bytes) else str(cell)).strip() for cell in distinct]
         self._parsed = [None if isinstance(cell, str | bytes) else cell for cell in distinct]
-        if (self._codes < 0).any():
-            self.texts.append("")
-            self._parsed.append(None)
-            self._codes = self._codes % len(self.texts)
 
     def _spread(self, distinct: np.ndarray | list) -> np.ndarray:
         return np.asarray(distinct)[self._codes.reshape(self._shape)]
@@ -123,7 +123,10 @@ class _Cells:
 
     def actions(self, hints: Hints) -> np.ndarray:
         if hints.action_map is not None:
-            return self._mapped(hints.action_map)
+            for index, text in enumerate(self.texts):
+                if text not in hints.action_map:
+                    raise self._error(index, f"holds {brief(text)}, which is not in action_map. Add it there.")
+            return self._spread([hints.action_map[text] for text in self.texts])
         words = sorted({text for text in self.texts if _WORD.fullmatch(text)})
         are_flags = {word.lower() for word in words} in ({"y", "n"}, {"t", "f"}) or all(map(cells.is_value, words))
         if not are_flags and not any(cells.is_value(text) for text in self.texts if text not in words):
@@ -134,27 +137,47 @@ class _Cells:
             )
         return self.numbers(hints)
 
-    def _mapped(self, action_map: Mapping[str, np.ndarray]) -> np.ndarray:
-        for index, text in enumerate(self.texts):
-            if text not in action_map:
-                raise self._error(index, f"holds {brief(text)}, which is not in action_map. Add it there.")
-        return self._spread([action_map[text] for text in self.texts])
 
-
-def _are_images(values: np.ndarray) -> bool:
-    return values.ndim == 1 and (isinstance(values[0], bytes) or media.is_image_file(str(values[0]).strip()))
-
-
-def parse(values: np.ndarray, role: str, source: Columns, name: str, hints: Hints) -> np.ndarray:
-    """The column ``name`` of ``source``, as ``role`` needs it."""
+def _parsed(values: np.ndarray, role: str, source: Columns, name: str, hints: Hints) -> np.ndarray:
     is_mapped = role == "actions" and hints.action_map is not None
     if not values.size or (values.dtype.kind not in "OUS" and not is_mapped):
         # Where rows are episodes, NaN may be padding.
         is_cells = source.is_table and not source.batched and values.dtype.kind == "f" and values.ndim == 1
         return _Cells(values, source, name).numbers(hints) if is_cells and not np.isfinite(values).all() else values
-    if role.endswith("observations") and values.dtype.kind != "S" and _are_images(values):
+    may_be_images = role.endswith("observations") and values.dtype.kind != "S" and values.ndim == 1
+    if may_be_images and (isinstance(values[0], bytes) or media.is_image_file(str(values[0]).strip())):
         return media.images(values, source.folder, hints)
     column = _Cells(values, source, name)
     if role in LABEL_ROLES:
         return column.labels(role)
     return column.actions(hints) if role == "actions" else column.numbers(hints)
+
+
+def _dimension_names(parts: Mapping[str, Nested], is_list: bool, source: Columns) -> Names:
+    names: list[str] = []
+    for name, part in parts.items():
+        if not isinstance(part, np.ndarray) or part.ndim > 2 or not source.has_names:
+            return None
+        width = part[:1].size
+        if len(given := source.dimension_names.get(name, ())) == width:
+            names += given
+        elif is_list or (source.is_table and width == 1):
+            names += [name] if width == 1 else [f"{name}[{index}]" for index in range(width)]
+    return tuple(names) or None
+
+
+def assemble(columns: Mapping, role: str, choice: Choice, source: Columns, hints: Hints) -> tuple[Nested, Names]:
+    """The values of a role, with a list of columns joined into one vector a row, and the names of its numbers."""
+    if isinstance(choice, Mapping):
+        return flattened({key: assemble(columns, role, part, source, hints)[0] for key, part in choice.items()}), None
+    parse = partial(_parsed, role=role, source=source, hints=hints)
+    parts = {name: map_obs(partial(parse, name=name), as_arrays(role, columns[name])) for name in names_in(choice)}
+    names = _dimension_names(parts, isinstance(choice, list), source)
+    joined = [part for column in parts.values() for part in leaves(column).values()]
+    # A list of one column of paths gives images, and not their pixels in a row.
+    if not isinstance(choice, list) or (len(joined) == 1 and joined[0].ndim == 4 and np.ndim(columns[choice[0]]) == 1):
+        return next(iter(parts.values())), names
+    if len(set(map(len, joined))) > 1:
+        raise ValueError(f"{brief(choice)} differ in length, so they cannot be joined.")
+    flat = {str(index): part.reshape(len(part), part[:1].size) for index, part in enumerate(joined)}
+    return storage.built(lambda piece: np.hstack([part[piece] for part in flat.values()]), flat, len(joined[0])), names

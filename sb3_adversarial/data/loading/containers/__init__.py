@@ -9,10 +9,16 @@ from pathlib import Path
 from sb3_adversarial.core.archive import naming_damage
 from sb3_adversarial.data.loading.columns import NoStepsError
 from sb3_adversarial.data.loading.containers import hierarchies, numpy_files, parquet, table, text, torch_files
-from sb3_adversarial.data.loading.containers.lfs import first_bytes
 from sb3_adversarial.data.loading.hints import Hints
 
 _BINARY_SUFFIXES = {".npz", ".npy", ".hdf5", ".h5", ".parquet", ".zip", ".pt", ".pth"}
+
+
+def require_fetched(path: Path) -> None:
+    """In place of each file that it has not fetched, Git LFS leaves a pointer of under 1,024 bytes."""
+    for file in (path, *path.rglob("*")):
+        if file.is_file() and file.stat().st_size < 1024 and file.read_bytes().startswith(b"version https://git-lfs"):
+            raise ValueError(f"{file} is a Git LFS pointer, not the data. Fetch it: git lfs install && git lfs pull")
 
 
 @contextmanager
@@ -21,7 +27,9 @@ def opened(path: Path, hints: Hints) -> Iterator[object]:
     if path.is_dir():
         yield hierarchies.read_zarr(path, hints)
         return
-    magic = first_bytes(path)
+    require_fetched(path)
+    with path.open("rb") as file:
+        magic = file.read(32)
     if magic.startswith(b"\x89HDF"):
         with hierarchies.opened_hdf5(path, hints) as columns:
             yield columns

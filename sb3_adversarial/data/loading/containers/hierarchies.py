@@ -5,6 +5,7 @@ import math
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,9 +17,9 @@ from sb3_adversarial.core.extras import import_extra
 from sb3_adversarial.data import storage
 from sb3_adversarial.data.loading.columns import Columns
 from sb3_adversarial.data.loading.hints import Hints
+from sb3_adversarial.data.loading.log import FLAGS
 from sb3_adversarial.data.loading.roles import ALIASES
 from sb3_adversarial.data.names import plain_name
-from sb3_adversarial.data.steps import FLAGS
 
 ZARR_MARKS = (".zgroup", "zarr.json")
 _SPARSE_ROLES = (*FLAGS, "rewards", "successes", "episode_ids", "env_ids", "contexts")
@@ -63,28 +64,22 @@ def is_zarr(path: Path) -> bool:
     return any((path / mark).is_file() for mark in ZARR_MARKS)
 
 
-def _zarr_files(path: Path) -> tuple[list[str], dict[str, dict]]:
-    """The names of a store's files, and each array's metadata. zarr lists arrays only if it can open them all."""
+def _zarr_arrays(path: Path) -> dict[str, dict]:
+    """Each array's metadata. zarr lists arrays only if it can open them all."""
     if path.is_dir():
-        names = [file.relative_to(path).as_posix() for file in path.rglob("*") if file.is_file()]
+        names = [file.relative_to(path).as_posix() for file in path.rglob("*")]
     else:
         with zipfile.ZipFile(path) as archive:
             names = archive.namelist()
     root = path if path.is_dir() else zipfile.Path(path)
     described = sorted(name for name in names if name.endswith(("/.zarray", "/zarr.json")))
     metadata = {name.rpartition("/")[0]: json.loads((root / name).read_bytes()) for name in described}
-    return names, {name: found for name, found in metadata.items() if "shape" in found}
-
-
-def _missing_chunks(name: str, metadata: dict, files: list[str]) -> tuple[int, int]:
-    """How many chunks an array lacks, and how many it has."""
-    chunk_shape = metadata["chunks"] if "chunks" in metadata else metadata["chunk_grid"]["configuration"]["chunk_shape"]
-    n_stored = len({file for file in files if file.startswith(f"{name}/") and file[-1].isdigit()})
-    return int(np.prod(np.ceil(np.divide(metadata["shape"], chunk_shape)))) - n_stored, n_stored
+    return {name: found for name, found in metadata.items() if "shape" in found}
 
 
 def read_zarr(path: Path, hints: Hints) -> Columns:
     zarr = import_extra("zarr", "zarr", f"Reading {path}")
+    notes: list[str] = []
 
     def read(name: str) -> np.ndarray:
         if "pickle" in str(metadata[name]).lower():
@@ -97,22 +92,17 @@ def read_zarr(path: Path, hints: Hints) -> Columns:
                 "codec, such as imagecodecs' for Diffusion Policy's images, or leave the array out with a hint."
             ) from error
         hints.max_bytes.spend(f"{name!r} in {path}", _declared_bytes({name: array}))
-        n_missing, n_stored = chunks[name]
-        # zarr does not write a chunk that holds only the fill value, as one of flags or rewards often does.
-        is_sparse = any(plain_name(name.rpartition("/")[2]) in ALIASES[role] for role in _SPARSE_ROLES)
-        if n_missing > 0 and (n_stored or array.dtype.kind == "f") and not (is_sparse or hints.allow_missing_chunks):
-            raise ValueError(
-                f"{name!r} in {path} has {n_missing} missing chunks, which would read as {array.fill_value}. Copy the "
-                "store whole, or if that is their true value, pass allow_missing_chunks=True."
-            )
+        if (n_missing := array.nchunks - array.nchunks_initialized) > 0:
+            fault = f"The array {name!r} has {n_missing} missing chunks, which read as {array.fill_value}."
+            # zarr does not write a chunk that holds only the fill value, as one of flags or rewards often does.
+            is_sparse = any(plain_name(name.rpartition("/")[2]) in ALIASES[role] for role in _SPARSE_ROLES)
+            if (n_missing < array.nchunks or array.dtype.kind == "f") and not (is_sparse or hints.allow_missing_chunks):
+                raise ValueError(f"{fault} Copy the store whole, or if that is right, pass allow_missing_chunks=True.")
+            notes.append(fault)
         with naming_damage(path, ValueError, RuntimeError):
             return storage.converted(array)
 
     with naming_damage(path, ValueError, KeyError, TypeError):
-        files, metadata = _zarr_files(path)
-        chunks = {name: _missing_chunks(name, found, files) for name, found in metadata.items()}
+        metadata = _zarr_arrays(path)
         group = zarr.open_group(str(path) if path.is_dir() else zarr.storage.ZipStore(str(path), mode="r"), mode="r")
-    columns = _with_attributes({name: partial(read, name) for name in metadata}, {"": group}, "zarr")
-    if gaps := [name for name, (n_missing, _) in chunks.items() if n_missing > 0]:
-        columns.notes = (f"Chunks of {gaps} are missing from the store, and read as the fill value.",)
-    return columns
+    return replace(_with_attributes({name: partial(read, name) for name in metadata}, {"": group}, "zarr"), notes=notes)

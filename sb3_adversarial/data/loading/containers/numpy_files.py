@@ -29,7 +29,7 @@ def _read_array(file: IO[bytes], path: Path, offset: int | None) -> object:
         like = np.broadcast_to(np.zeros((), dtype), shape)
         return storage.collect(
             np.frombuffer(file.read(like[piece].nbytes), dtype).reshape(like[piece].shape)
-            for piece in storage.pieces(like)
+            for piece in storage.pieces(like, len(like))
         )
     file.seek(0)
     array = np.lib.format.read_array(file, allow_pickle=dtype.hasobject)

@@ -1,6 +1,7 @@
 """Arrow tables and Parquet files as NumPy columns."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,8 +10,9 @@ import numpy as np
 
 from sb3_adversarial.core.archive import naming_damage
 from sb3_adversarial.core.extras import import_extra
-from sb3_adversarial.core.observations import Obs, map_obs, row_shapes, take
+from sb3_adversarial.core.observations import Obs, map_obs, take
 from sb3_adversarial.data import storage
+from sb3_adversarial.data.loading.arrays import as_arrays
 from sb3_adversarial.data.loading.columns import Columns
 from sb3_adversarial.data.loading.hints import Hints
 
@@ -37,46 +39,27 @@ def to_numpy(name: str, array: Any) -> Any:
     return map_obs(lambda part: part.reshape(len(array), widths[:1].sum(), *part.shape[1:]), values)
 
 
-class _RaggedError(Exception):
-    """The rows of a column cannot be one array."""
-
-
-def _alike(parts: Iterator[Obs]) -> Iterator[Obs]:
-    shapes = None
-    for part in parts:
-        if isinstance(part, list) or row_shapes(part) != (shapes := row_shapes(part) if shapes is None else shapes):
-            raise _RaggedError
-        yield part
-
-
 def read_columns(paths: list[Path], hints: Hints) -> Columns:
     """Files with the same columns, end to end. A column is read only when it is asked for."""
     parquet = import_extra("pyarrow.parquet", "arrow", f"Reading {paths[0]}")
-    names = []
+    arrow = import_extra("pyarrow", "arrow", f"Reading {paths[0]}")
     for path in paths:
         with naming_damage(path, ValueError):
             metadata = parquet.read_metadata(path)
             names = metadata.schema.to_arrow_schema().names
-        declared = 0
-        for group in map(metadata.row_group, range(metadata.num_row_groups)):
-            values = sum(group.column(index).num_values for index in range(group.num_columns))
-            declared += max(group.total_byte_size, 8 * values)
-        hints.max_bytes.spend(path, declared)
+        groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
+        n_values = sum(group.column(index).num_values for group in groups for index in range(group.num_columns))
+        hints.max_bytes.spend(path, max(sum(group.total_byte_size for group in groups), 8 * n_values))
 
     def row_groups(name: str) -> Iterator[Obs]:
         for path in paths:
-            with naming_damage(path, ValueError), parquet.ParquetFile(path) as file:
-                count = file.num_row_groups
-            for index in range(count):
-                with naming_damage(path, ValueError, KeyError), parquet.ParquetFile(path) as file:
-                    column = file.read_row_group(index, [name])[name]
-                yield to_numpy(name, column)
+            with naming_damage(path, arrow.ArrowException, KeyError), parquet.ParquetFile(path) as file:
+                yield from (to_numpy(name, file.read_row_group(i, [name])[name]) for i in range(file.num_row_groups))
 
     def read(name: str) -> object:
-        try:
-            values = storage.collect(_alike(row_groups(name)))
-        except _RaggedError:
-            return [row for part in row_groups(name) for row in part]
-        return np.empty(0) if values is None else values
+        with suppress(ValueError):  # Rows that differ in shape come as a list. Any other fault is raised again.
+            if (values := storage.collect(as_arrays(name, part) for part in row_groups(name))) is not None:
+                return values
+        return [row for part in row_groups(name) for row in part]
 
     return Columns({name: partial(read, name) for name in names}, "Parquet", is_table=True)

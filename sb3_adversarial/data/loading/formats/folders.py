@@ -1,7 +1,8 @@
 """The files of a folder, and sets of files that each hold one role: ``observations.csv`` beside ``actions.csv``."""
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,10 +12,8 @@ from sb3_adversarial.data.loading import containers, media
 from sb3_adversarial.data.loading.columns import Columns, natural_order
 from sb3_adversarial.data.loading.hints import Hints
 from sb3_adversarial.data.loading.roles import ALIASES, IMAGE_NAMES, LABEL_ROLES
-from sb3_adversarial.data.loading.selection import Selection
-from sb3_adversarial.data.loading.values import parse
-from sb3_adversarial.data.names import brief, plain_name
-from sb3_adversarial.data.steps import as_arrays
+from sb3_adversarial.data.loading.values import assemble
+from sb3_adversarial.data.names import Names, brief, plain_name
 
 _NOT_DATA = re.compile(
     r"\..*|~\$.*|__MACOSX|__pycache__|(readme|licen[cs]e)(\..*)?|thumbs\.db|desktop\.ini"
@@ -41,11 +40,13 @@ def _holds_images(path: Path) -> bool:
     return path.is_dir() and bool(files := _files(path)) and all(map(media.is_image_file, files))
 
 
-def may_be_settings(path: Path, others: Sequence[Path]) -> bool:
-    """Whether a file without steps can be passed over, and is not one of the recordings with a fault."""
-    return bool(_SETTINGS.fullmatch(plain_name(path.stem))) or path.suffix.lower() not in {
-        p.suffix.lower() for p in others
-    }
+def require_settings(stepless: Mapping[Path, Exception], parts: Sequence) -> None:
+    """A file without steps is passed over, unless it is of the same kind as the recordings, or there are none."""
+    suffixes = {part.suffix.lower() for part in parts if isinstance(part, Path) and part not in stepless}
+    for path, refusal in stepless.items():
+        is_like_them = path.suffix.lower() in suffixes and not _SETTINGS.fullmatch(plain_name(path.stem))
+        if is_like_them or len(stepless) == len(parts):
+            raise refusal
 
 
 def _role_and_key(path: Path) -> tuple[str | None, str]:
@@ -61,75 +62,62 @@ def _role_and_key(path: Path) -> tuple[str | None, str]:
     return None, ""
 
 
-def _is_complete(files: FileSet) -> bool:
-    return "observations" in files and len(files) > 1
-
-
 def with_file_sets(paths: Sequence[Path]) -> list[Path | FileSet]:
     """The paths, with those that each hold one role of the same recording put together."""
-    found: dict[tuple[str, str], list[Path]] = {}
+    found: dict[tuple[str, str], list[Path]] = defaultdict(list)
     for path in paths:
         role, key = _role_and_key(path)
-        if role is None:
-            continue
-        # observations/0.npy beside actions/0.npy
-        files = _files(path) if path.is_dir() and not _holds_images(path) and not key else None
-        for file in [path] if files is None else files:
-            found.setdefault((key if files is None else plain_name(file.stem), role), []).append(file)
-    sets: dict[str, FileSet] = {}
+        is_folder_of_files = path.is_dir() and not _holds_images(path) and not key  # obs/0.npy beside actions/0.npy
+        for file in [] if role is None else _files(path) if is_folder_of_files else [path]:
+            found[plain_name(file.stem) if is_folder_of_files else key, str(role)].append(file)
+    sets: dict[str, FileSet] = defaultdict(FileSet)
     has_each_role_once = len({role for _, role in found}) == len(found)
-    for (key, role), files in found.items():
+    for (key, role), files in sorted(found.items(), key=lambda item: natural_order(item[0][0])):
         if len(files) == 1:
-            sets.setdefault("" if has_each_role_once else key, FileSet())[role] = files[0]
-    if not (complete := [sets[key] for key in sorted(sets, key=natural_order) if _is_complete(sets[key])]):
-        return [path for path in paths if not _holds_images(path)] or list(paths)
-    for incomplete in (files for files in sets.values() if not _is_complete(files)):
-        if alone := incomplete.get("observations") or incomplete.get("actions"):
+            sets["" if has_each_role_once else key][role] = files[0]
+    complete = [files for files in sets.values() if "observations" in files and len(files) > 1]
+    for file_set in sets.values():
+        file_set.is_numbered = len(complete) > 1
+        if complete and file_set not in complete and (alone := file_set.get("observations") or file_set.get("actions")):
             raise ValueError(f"{alone} has no partner, though the other files come in sets. Add it, or remove this.")
-    for one_set in complete:
-        one_set.is_numbered = len(complete) > 1
     used = {part for files in complete for path in files.values() for part in (path, path.parent)}
-    return [*complete, *(path for path in paths if path not in used and not _holds_images(path))]
+    return [*complete, *(path for path in paths if path not in used and not _holds_images(path))] or list(paths)
 
 
 def parts_of(folder: Path) -> list[Path | FileSet]:
-    files = [path for path in _files(folder) if not media.is_image_file(path)]
-    return with_file_sets(files) if files else []
+    return with_file_sets([path for path in _files(folder) if not media.is_image_file(path)])
 
 
-def _mapped(role: str, content: object, hints: Hints) -> object:
-    if role != "actions" or hints.action_map is None:
-        return content
-    return parse(as_arrays(role, content), role, Columns.of({}), role, hints)
+def _counts_rows(column: object) -> bool:
+    return isinstance(column, np.ndarray) and column.dtype.kind in "iu" and set(np.diff(column.ravel())) <= {1}
 
 
-def _whole_file(role: str, path: Path, hints: Hints) -> tuple[object, tuple[str, ...]]:
+def _whole_file(role: str, path: Path, hints: Hints) -> tuple[object, Names]:
     """Its values, and the names of their dimensions."""
     if _holds_images(path):
-        return media.images(np.array(_files(path)), Path(), hints), ()
-    only_this = replace(
-        hints, columns={role: 0} if role in LABEL_ROLES or (role == "actions" and hints.action_map) else {}
-    )
+        return media.images(np.array(_files(path)), Path(), hints), None
+    are_words = role == "actions" and hints.action_map is not None
+    # Naming its last column keeps that as text in a table.
+    only_this = replace(hints, columns={role: -1} if role in LABEL_ROLES or are_words else {})
     with containers.opened(path, only_this) as content:
         if not isinstance(content, Columns):
-            return _mapped(role, content, hints), ()
+            return content, None
         names = list(content)
-        if not content.is_table:
+        first = content[names[0]]
+        if content.is_table and names[1:] and _counts_rows(first):
+            names = names[1:]  # An index column
+        if are_words or not content.is_table:
             if len(names) > 1:
                 raise ValueError(f"{path} should hold one array, but has {brief(names)}.")
-            return _mapped(role, content[names[0]], hints), ()
-        first = np.asarray(content[names[0]])
-        if len(names) > 1 and first.dtype.kind in "iu" and np.array_equal(np.diff(first), np.ones(len(first) - 1)):
-            names = names[1:]  # An index column
+            return (content[names[0]], (names[0],) * content.has_names) if content.is_table else (first, None)
         if len({plain_name(name).rstrip("0123456789") for name in names}) == 1:
             names = sorted(names, key=natural_order)
-        choice = names if len(names) > 1 else names[0]
-        selection = Selection(replace(content, folder=path.parent), {"observations": choice, role: choice}, only_this)
         try:
-            values = selection.assemble(role, {name: as_arrays(role, selection.raw[name]) for name in names})
+            return assemble(
+                content, role, names if names[1:] else names[0], replace(content, folder=path.parent), hints
+            )
         except ValueError as error:
             raise ValueError(f"{path}, {error}") from error
-        return values, selection.names.get(role, ())
 
 
 def file_set_columns(files: FileSet, hints: Hints) -> Columns:
@@ -139,5 +127,5 @@ def file_set_columns(files: FileSet, hints: Hints) -> Columns:
         "a file for each of observations, actions, …",
         one_episode=files.is_numbered,
         folder=files["observations"].parent,
-        dimension_names={role: names for role, (_, names) in contents.items()},
+        dimension_names={role: names or () for role, (_, names) in contents.items()},
     )

@@ -8,10 +8,10 @@ from pathlib import PurePosixPath
 import numpy as np
 
 from sb3_adversarial.core import options
+from sb3_adversarial.data.loading.arrays import leading_shape
 from sb3_adversarial.data.loading.columns import Columns, OnDemand, natural_order
 from sb3_adversarial.data.loading.hints import Hints
 from sb3_adversarial.data.loading.roles import ALIASES, Choice, names_in, renamed, resolve_hint
-from sb3_adversarial.data.loading.selection import leading_shape
 from sb3_adversarial.data.names import plain_name
 
 _ROBOMIMIC = re.compile(r"data/demo_\d+")
@@ -98,8 +98,6 @@ def regrouped(source: Columns, hints: Hints) -> Columns:
     # robomimic's "dones" marks every successful step, and so says nothing about the episode's end.
     is_robomimic = _ROBOMIMIC.fullmatch(groups[0]) is not None
     settled: dict[str, object] = {"dones": hints.columns.get("dones", False)} if is_robomimic else {}
-    if any(plain_name(key) in ALIASES["successes"] and f"{g}/{key}" not in source for key in keys for g in groups):
-        settled["successes"] = False
     readers = {key: partial(_read, source, key) for key in keys}
     if (choice := _observation_choice(keys, hints.columns.get("observations"))) is not None:
         settled |= {"observations": choice, "next_observations": hints.columns.get("next_observations", False)}

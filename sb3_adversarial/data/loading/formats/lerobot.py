@@ -1,6 +1,7 @@
 """LeRobot datasets, v2 and v3: Parquet with a row a frame, and a video for each camera."""
 
 import json
+import math
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from sb3_adversarial.core.archive import naming_damage
-from sb3_adversarial.core.observations import Obs, take
+from sb3_adversarial.core.observations import take
 from sb3_adversarial.data import storage
 from sb3_adversarial.data.loading import media
 from sb3_adversarial.data.loading.columns import Columns
@@ -42,83 +43,72 @@ def _depths(codes: np.ndarray, info: dict) -> np.ndarray:
     return (metres * (1 if info.get("depth_unit") == "m" else 1000)).astype(np.float32)[codes]
 
 
-class _Dataset:
-    def __init__(self, root: Path, hints: Hints):
-        if not (files := sorted((root / "data").rglob("*.parquet"))):
-            raise ValueError("This LeRobot dataset has no Parquet files under data/. Download it whole.")
-        self._root = root
-        self._hints = hints
-        self.table = parquet.read_columns(files, hints)
-        with naming_damage(root / "meta/info.json", ValueError, AttributeError):
-            self.info = json.loads((root / "meta/info.json").read_bytes())
-            self.features = self.info.get("features", {})
-        with naming_damage(root / "data", KeyError):
-            frames = self.table["frame_index"].ravel()
-            episodes = self.table["episode_index"].ravel()
-        self.order = np.lexsort((frames, episodes))
-        self._numbers_repeat = not (changes(episodes[self.order]) | changes(frames[self.order])).all()
-        if self._numbers_repeat:  # Sorting would interleave the takes. The pipeline reports them.
-            self.order = np.arange(len(frames))
-        self._episodes = episodes[self.order]
-        self._frames = frames[self.order]
-        self._starts = np.flatnonzero(changes(self._episodes) | np.append(True, np.diff(self._frames) <= 0))
+def _places(root: Path, info: dict, key: str, episodes: list[int], hints: Hints) -> dict[int, dict]:
+    """For each episode, the fields of its video's path, and in v3 the seconds that it takes up there."""
+    if not (files := sorted((root / "meta/episodes").rglob("*.parquet"))):
+        return {n: {"episode_chunk": n // info.get("chunks_size", 1000), "episode_index": n} for n in episodes}
+    meta = parquet.read_columns(files, hints)
+    prefix = f"videos/{key}/"
+    fields = {name.removeprefix(prefix): meta[name].tolist() for name in meta if name.startswith(prefix)}
+    return {n: take(fields, row) for row, n in enumerate(meta["episode_index"].tolist())}
 
-    def column(self, name: str) -> Obs:
-        values = self.table[name]
-        if isinstance(values, list):
-            raise ValueError(f"The rows of column {name!r} differ in length.")
-        if plain_name(name) in ALIASES["successes"]:  # LeRobot counts a success at any frame.
-            reached = np.maximum.reduceat(values.ravel()[self.order], self._starts)
-            return np.repeat(reached, np.diff(self._starts, append=len(values)))
-        return take(values, self.order)
 
-    def _places(self, key: str) -> dict[int, dict]:
-        """For each episode, the fields of its video's path, and in v3 the seconds that it takes up there."""
-        if not (files := sorted((self._root / "meta/episodes").rglob("*.parquet"))):
-            size = self.info.get("chunks_size", 1000)
-            return {n: {"episode_chunk": n // size, "episode_index": n} for n in set(self._episodes.tolist())}
-        meta = parquet.read_columns(files, self._hints)
-        prefix = f"videos/{key}/"
-        fields = {name.removeprefix(prefix): meta[name].tolist() for name in meta if name.startswith(prefix)}
-        return {n: take(fields, row) for row, n in enumerate(meta["episode_index"].tolist())}
+def _episode_rows(table: Columns) -> list[np.ndarray]:
+    starts = changes(table["episode_index"].ravel()) | (np.diff(table["frame_index"].ravel(), prepend=0) < 0)
+    return np.split(np.arange(len(starts)), np.flatnonzero(starts)[1:])
 
-    def _decoded(self, key: str) -> Iterator[np.ndarray]:
-        fps = self.info["fps"]
-        places = self._places(key)
-        info = self.features[key].get("info") or self.features[key].get("video_info") or {}
-        is_depth = bool(info.get("is_depth_map") or info.get("video.is_depth_map"))
-        seconds = self.table["timestamp"].ravel()[self.order] if "timestamp" in self.table else self._frames / fps
-        for episode, times in zip(
-            self._episodes[self._starts].tolist(), np.split(seconds, self._starts[1:]), strict=True
-        ):
+
+def _reached(table: Columns, name: str) -> np.ndarray:
+    """LeRobot counts a success at any frame."""
+    values = np.ravel(table[name])
+    return np.concatenate([np.maximum.accumulate(values[rows]) for rows in _episode_rows(table)])
+
+
+def _frames(root: Path, info: dict, table: Columns, key: str, hints: Hints) -> Iterator[np.ndarray]:
+    episode_rows = _episode_rows(table)
+    episodes = table["episode_index"].ravel()[[rows[0] for rows in episode_rows]].tolist()
+    if len(set(episodes)) < len(episodes):
+        raise ValueError("The episode numbers repeat, so their videos cannot be told apart. Number them afresh.")
+    with naming_damage(root / "meta", KeyError):
+        fps = info["fps"]
+        feature = info["features"][key]
+        seconds = np.ravel(table["timestamp"] if "timestamp" in table else table["frame_index"] / fps).astype(float)
+        shape = (*hints.resize, 3) if hints.resize else feature["shape"]
+        hints.max_bytes.spend(root / key, len(seconds) * math.prod(shape))
+        places = _places(root, info, key, episodes, hints)
+        encoding = feature.get("info") or feature.get("video_info") or {}
+        is_depth = bool(encoding.get("is_depth_map") or encoding.get("video.is_depth_map"))
+        for episode, rows in zip(episodes, episode_rows, strict=True):
             place = places[episode]
-            path = self._root / self.info["video_path"].format(video_key=key, **place)
+            path = root / info["video_path"].format(video_key=key, **place)
             start = place.get("from_timestamp", 0)
-            span = round((place["to_timestamp"] - start) * fps) if "to_timestamp" in place else len(times)
+            span = round((place["to_timestamp"] - start) * fps) if "to_timestamp" in place else len(rows)
             span = media.count_frames(path) if "episode_chunk" in place else span
-            if span != len(times):
+            if span != len(rows):
                 raise ValueError(
-                    f"Episode {episode} has {len(times)} rows, but {span} frames in {path}, so they cannot be matched. "
+                    f"Episode {episode} has {len(rows)} rows, but {span} frames in {path}, so they cannot be matched. "
                     "Repair or delete that episode, or leave the camera out."
                 )
-            for frame in media.video_frames(path, start + times.astype(float), fps, is_depth):
-                pixels = _depths(frame, info) if is_depth and frame.dtype == np.uint16 else frame
-                yield resized(pixels, self._hints.resize)
-
-    def video(self, key: str) -> np.ndarray:
-        if self._numbers_repeat:
-            raise ValueError("The episode numbers repeat, so their videos cannot be told apart. Number them afresh.")
-        with naming_damage(self._root / "meta", KeyError):
-            shape = (*self._hints.resize, 3) if self._hints.resize else self.features[key]["shape"]
-            self._hints.max_bytes.spend(self._root / key, len(self.order) * int(np.prod(shape)))
-            return storage.collect(self._decoded(key), key)
+            for frame in media.video_frames(path, start + seconds[rows], fps, is_depth):
+                is_coded = is_depth and frame.dtype == np.uint16
+                yield resized(_depths(frame, encoding) if is_coded else frame, hints.resize)
 
 
 def as_columns(source: Path, hints: Hints) -> Columns:
-    dataset = _Dataset(source, hints)
-    cameras = [key for key, feature in dataset.features.items() if feature.get("dtype") in ("video", "image")]
-    readers = {name: partial(dataset.column, name) for name in dataset.table}
-    readers |= {key: partial(dataset.video, key) for key in cameras if dataset.features[key]["dtype"] == "video"}
+    if not (files := sorted((source / "data").rglob("*.parquet"))):
+        raise ValueError("This LeRobot dataset has no Parquet files under data/. Download it whole.")
+    table = parquet.read_columns(files, hints)
+    with naming_damage(source, ValueError, AttributeError, KeyError):
+        info = json.loads((source / "meta/info.json").read_bytes())
+        features = info.get("features", {})
+        n_frames = sum(map(len, _episode_rows(table)))
+
+    def video(key: str) -> np.ndarray:
+        return storage.collect(_frames(source, info, table, key, hints), key)
+
+    cameras = [key for key, feature in features.items() if feature.get("dtype") in ("video", "image")]
+    successes = {name: partial(_reached, table, name) for name in table if plain_name(name) in ALIASES["successes"]}
+    readers = dict(table.readers) | successes | {key: partial(video, key) for key in cameras if key not in table}
     roles: dict[str, object] = {role: name for role, name in _STANDARD.items() if name in readers}
     states = [name for name in readers if plain_name(name) in ALIASES["observations"] and name not in cameras]
     if states or cameras:
@@ -127,8 +117,8 @@ def as_columns(source: Path, hints: Hints) -> Columns:
         roles["dones"] = False  # Alone, next.done says nothing: every episode's last frame has it.
     roles |= hints.columns
     notes = []
-    if (declared := dataset.info.get("total_frames", len(dataset.order))) != len(dataset.order):
-        notes.append(f"meta/info.json declares {declared} frames, but {len(dataset.order)} are on disk.")
+    if (declared := info.get("total_frames", n_frames)) != n_frames:
+        notes.append(f"meta/info.json declares {declared} frames, but {n_frames} are on disk.")
     if unread := [key for key in cameras if key not in names_in(roles)]:
         example = {"state": "observation.state", "camera": unread[0]}
         notes.append(f"Cameras not read: {brief(unread)}. To read one, pass observations={example}.")
@@ -139,6 +129,6 @@ def as_columns(source: Path, hints: Hints) -> Columns:
         batched=False,
         whole_episodes=True,
         folder=source,
-        dimension_names={key: _dimension_names(feature.get("names")) for key, feature in dataset.features.items()},
+        dimension_names={key: _dimension_names(feature.get("names")) for key, feature in features.items()},
         notes=tuple(notes),
     )

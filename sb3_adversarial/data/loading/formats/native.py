@@ -15,27 +15,18 @@ from sb3_adversarial.core.archive import (
     write_archive,
 )
 from sb3_adversarial.data import storage
-from sb3_adversarial.data.episodes import NAMED_COLUMNS, Episodes
+from sb3_adversarial.data.episodes import Episodes
 from sb3_adversarial.data.loading.containers.numpy_files import read_npz
 from sb3_adversarial.data.loading.hints import Hints
 
 _KIND = "demonstrations"
-#: Each key of format 1, and the attribute of ``Episodes`` that holds it.
-_SCHEMA = {
-    "observations": "observations",
-    "lengths": "lengths",
-    "has_final": "has_final",
-    "terminated": "terminated",
-    "inferred": "inferred",
-    "actions": "actions",
-    "rewards": "rewards",
-    "action_masks": "action_masks",
-    "used": "used",
-    "contexts": "contexts",
-    "marked": "marked",
-    "settled": "settled",
-    "notes": "notes",
-}
+#: The keys of format 1, which are also attributes of ``Episodes``.
+_KEYS = (
+    *("observations", "lengths", "has_final", "terminated", "inferred", "actions", "rewards", "action_masks"),
+    *("used", "contexts", "marked", "settled", "notes"),
+)
+#: Older versions neither write nor read these.
+_OPTIONAL_KEYS = ("observation_names", "action_names", "successes")
 
 
 def matches(source: object) -> bool:
@@ -62,15 +53,11 @@ def _content(source: Path, hints: Hints) -> dict[str, Any]:
 def read(source: Path, hints: Hints) -> Episodes:
     content = _content(source, hints)
     with naming_damage(source, KeyError, TypeError, AttributeError):
-        fields = {attribute: content[key] for key, attribute in _SCHEMA.items()}
-        fields["notes"] = tuple(fields["notes"])
-        # Optional keys, which older versions neither write nor read.
-        fields |= {key: tuple(content[key]) for key in NAMED_COLUMNS.values() if content.get(key)}
-        return Episodes(**fields, successes=content.get("successes"))
+        fields = {key: content[key] for key in (*_KEYS, *content.keys() & _OPTIONAL_KEYS)}
+        fields |= {key: tuple(value) for key, value in fields.items() if isinstance(value, list)}
+        return Episodes(**fields)
 
 
 def write(path: PathLike, episodes: Episodes) -> None:
-    content = {key: getattr(episodes, attribute) for key, attribute in _SCHEMA.items()}
-    names = {key: getattr(episodes, key) for key in NAMED_COLUMNS.values() if getattr(episodes, key)}
-    successes = {} if episodes.successes is None else {"successes": episodes.successes}
-    write_archive(path, _KIND, content | names | successes)
+    keys = (*_KEYS, *(key for key in _OPTIONAL_KEYS if getattr(episodes, key) is not None))
+    write_archive(path, _KIND, {key: getattr(episodes, key) for key in keys})

@@ -9,7 +9,7 @@ from sb3_adversarial.data.episodes import NAMED_COLUMNS, Episodes
 from sb3_adversarial.data.loading.columns import Columns
 from sb3_adversarial.data.loading.hints import CAN_BE_LEFT_OUT, Hints
 from sb3_adversarial.data.loading.roles import ALIASES, resolve_hint
-from sb3_adversarial.data.loading.selection import Selection
+from sb3_adversarial.data.loading.values import assemble
 from sb3_adversarial.data.names import brief, plain_name
 
 _LAYOUT_HINTS = ("batched", "time_major", "filler_rows", "action_map", "subset", "delimiter", "decimal")
@@ -36,9 +36,8 @@ def _picked(episodes: Episodes, role: str, hints: Hints) -> Episodes:
         values = dict(zip(names or map(str, range(values.shape[1])), values.T, strict=True))
     choice = resolve_hint(role, hints.columns[role], list(values))
     source = Columns.of(values, has_names=names is not None or isinstance(getattr(episodes, role), dict))
-    selection = Selection(source, {"observations": choice}, Hints({}))
-    picked = selection.assemble("observations", selection.raw)
-    return replace(episodes, **{role: picked, NAMED_COLUMNS[role]: selection.names.get("observations")})
+    picked, names = assemble(values, "observations", choice, source, Hints({}))
+    return replace(episodes, **{role: picked, NAMED_COLUMNS[role]: names})
 
 
 def apply(episodes: Episodes, hints: Hints, format_name: str) -> Episodes:

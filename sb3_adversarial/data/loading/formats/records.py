@@ -1,6 +1,7 @@
 """What people build in a loop, as named columns: lists of steps or of episodes, DataFrames, and bare arrays."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import is_dataclass, replace
 from functools import partial
 from types import SimpleNamespace
@@ -8,13 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from sb3_adversarial.core.observations import Obs, map_obs, rows_equal, take
-from sb3_adversarial.data.loading.columns import Columns, NoStepsError
+from sb3_adversarial.core.observations import map_obs, rows_equal, take
+from sb3_adversarial.data.loading.arrays import as_arrays, flattened, leading_shape
+from sb3_adversarial.data.loading.columns import Columns, NoStepsError, by_name
 from sb3_adversarial.data.loading.hints import Hints
 from sb3_adversarial.data.loading.roles import ALIASES, Choice, names_in, resolve_hint
-from sb3_adversarial.data.loading.selection import leading_shape
 from sb3_adversarial.data.names import brief, plain_name
-from sb3_adversarial.data.steps import as_arrays, flattened
 
 _MOST_FIELDS = 8
 _SAMPLE = 200
@@ -45,72 +45,46 @@ def _is_record(item: object) -> bool:
     if len({shape[1:] for shape in shapes}) == 1 and len(shapes[0]) > 1:
         # Episodes of one kind, unless they are two and fit each other as observations and actions do.
         return len(item) == 2 and shapes[0][0] - shapes[1][0] in ((0, 1) if isinstance(item, tuple) else (1,))
-    return (
-        isinstance(item, tuple)
-        or len({(type(part) is dict, shape) for part, shape in zip(item, shapes, strict=True)}) > 1
-    )
+    return isinstance(item, tuple) or len(set(shapes)) > 1 or len({type(part) is dict for part in item}) > 1
 
 
 def _are_records(items: object) -> bool:
     return isinstance(items, list | tuple) and len(items) > 0 and all(map(_is_record, items[:_SAMPLE]))
 
 
-def _sample(column: Sequence, of_episodes: bool) -> Obs | None:
-    """The first steps of a column, or ``None`` if they make no array."""
-    try:
-        steps = column[0] if of_episodes else column
-        return as_arrays("", map_obs(lambda part: part[:_SAMPLE], steps))
-    except (ValueError, TypeError):
-        return None
-
-
-def _guess_roles(fields: list) -> list[str]:
-    """A name for each position. Observations come first, and the action before any reward or flag."""
+def _guess_roles(fields: list) -> dict[int, str]:
+    """The role at each position. Observations come first, and the action before any reward or flag."""
     shapes = [leading_shape(field) for field in fields]
     of_episodes = len(shapes[0]) > 1 and all(len(shape) > 1 and shapes[0][1] - shape[1] in (0, 1) for shape in shapes)
-    samples = [_sample(field, of_episodes) for field in fields]
-    names = ["observations", *(f"item {index}" for index in range(1, len(fields)))]
-    free = list(range(1, len(fields)))
-
-    def assign(role: str, candidates: list[int]) -> None:
-        if candidates:
-            names[candidates[0]] = role
-            free.remove(candidates[0])
-
-    def follows(sample: Obs | None) -> float:
-        """How often it equals the next step's observation; -1 if it has another shape."""
-        if sample is None or samples[0] is None or map_obs(np.shape, sample) != map_obs(np.shape, samples[0]):
-            return -1
-        equal = rows_equal(take(sample, slice(-1)), take(samples[0], slice(1, None)))
-        return float(equal.mean()) if len(equal) else 0
-
-    assign("next_observations", [index for index in free if follows(samples[index]) > 0.5 and len(fields) > 2])
-    assign("actions", free[:1])
-    if "next_observations" not in names and len(shapes[0]) > 1:  # Shuffled steps
-        assign("next_observations", [index for index in free if follows(samples[index]) >= 0])
-    arrays = {index: sample for index in free if isinstance(sample := samples[index], np.ndarray)}
-    scalars = [index for index, sample in arrays.items() if sample.dtype.kind in "biuf"]
-    numbers = [index for index in scalars if arrays[index].dtype != bool]
-    may_be_flags = [index for index in scalars if np.isin(arrays[index], (0, 1)).all() and arrays[index].mean() < 0.5]
-    # A lone column of mostly zeros could be a sparse reward or an end flag.
-    if len(scalars) > 1 or scalars != may_be_flags:
-        assign("rewards", [index for index in numbers if index not in may_be_flags] or numbers)
-    flags = [i for i in scalars if i in free and (i not in numbers or (i in may_be_flags and len(scalars) > 1))]
-    for role, index in zip(("dones",) if len(flags) == 1 else ("terminals", "timeouts"), flags, strict=False):
-        assign(role, [index])
-    return names
-
-
-def _is_constant(field: Sequence) -> bool:
-    shape = leading_shape(field)
-    return len(shape) == 1 and shape[0] > 20 and all(value == field[0] for value in field)
+    samples = {}
+    for index, field in enumerate(fields):
+        with suppress(ValueError, TypeError):  # Parts such as info make no array.
+            samples[index] = as_arrays("", map_obs(lambda part: part[:_SAMPLE], field[0] if of_episodes else field))
+    first = samples.pop(0, None)
+    alike = [index for index, sample in samples.items() if map_obs(np.shape, sample) == map_obs(np.shape, first)]
+    equal = {index: rows_equal(take(samples[index], slice(-1)), take(first, slice(1, None))) for index in alike}
+    following = [index for index in alike if equal[index].sum() > len(equal[index]) / 2 and len(fields) > 2]
+    action = 2 if following[:1] == [1] else 1
+    # Shuffled steps do not follow each other, but their next observations still have the right shape.
+    following = following or [index for index in alike if index != action and len(shapes[0]) > 1]
+    roles = {0: "observations", action: "actions"} | dict.fromkeys(following[:1], "next_observations")
+    rest = {i: x for i, x in samples.items() if i not in roles and isinstance(x, np.ndarray) and x.dtype.kind in "biuf"}
+    numbers = [index for index, sample in rest.items() if sample.dtype != bool]
+    sparse = [index for index in numbers if np.isin(rest[index], (0, 1)).all() and rest[index].mean() < 0.5]
+    if len(rest) == 1 and sparse:  # A lone column of mostly zeros could be a sparse reward or an end flag.
+        return roles
+    roles |= dict.fromkeys(sorted(numbers, key=sparse.__contains__)[:1], "rewards")
+    flags = [index for index in rest if index not in roles and (index not in numbers or index in sparse)]
+    return roles | dict(zip(flags, ("dones",) if len(flags) == 1 else ("terminals", "timeouts"), strict=False))
 
 
 def _by_position(fields: list, hints: Hints, **details: Any) -> Columns:
-    names = _guess_roles(fields)
+    roles = _guess_roles(fields)
+    names = [roles.get(index, f"item {index}") for index in range(len(fields))]
     if "rewards" in names and "actions" not in hints.columns:
         actions, rewards = (fields[names.index(role)] for role in ("actions", "rewards"))
-        if _is_constant(actions) and len(leading_shape(rewards)) == 1 and not _is_constant(rewards):
+        are_scalars = len(leading_shape(actions)) == len(leading_shape(rewards)) == 1 and len(actions) > 20
+        if are_scalars and all(x == actions[0] for x in actions) and any(x != rewards[0] for x in rewards):
             raise ValueError(
                 f"Part {names.index('actions')} of each step never changes, and so is hardly the action. Give "
                 f"positions, for example actions={names.index('rewards')}, rewards={names.index('actions')}."
@@ -174,9 +148,8 @@ def _of_list(items: Sequence, hints: Hints) -> Columns:
     is_pair = len(items) == 2 and len(shapes[0]) > 1 and shapes[0] == shapes[1] and "actions" not in hints.columns
     if all(shapes) and (_is_record(items) or is_pair) and hints.columns.get("actions") is not False:
         return _by_position(list(items), hints, one_episode=True)
-    if len(shapes[0]) > 1 and (len(set(shapes)) > 1 or hasattr(items[0], "shape")):
-        return _of_array(list(items), hints)
-    return _of_array(as_arrays("the list", items), hints)
+    are_episodes = len(shapes[0]) > 1 and (len(set(shapes)) > 1 or hasattr(items[0], "shape"))
+    return _of_array(list(items) if are_episodes else as_arrays("the list", items), hints)
 
 
 def _of_array(array: Any, hints: Hints) -> Columns:
@@ -212,25 +185,21 @@ def _of_frame(frame: Any) -> Columns:
         frame = frame.reset_index(allow_duplicates=True)
 
     def read(position: int) -> object:
-        if list(frame.columns).count(frame.columns[position]) > 1:
-            raise ValueError(f"There is more than one column named {frame.columns[position]!r}. Rename one.")
         values = frame.iloc[:, position].to_numpy()
         if values.dtype.hasobject and len(values) and not np.isscalar(values[0]) and values[0] is not None:
             return list(values)
         return values.view(np.int64) if values.dtype.kind in "mM" else values
 
     names = ["_".join(filter(None, map(str, name))) if isinstance(name, tuple) else str(name) for name in frame.columns]
-    return Columns({name: partial(read, position) for position, name in enumerate(names)}, "DataFrame", is_table=True)
+    return Columns(by_name(names, read), "DataFrame", is_table=True)
 
 
 def _is_numbered(value: object) -> bool:
     return isinstance(value, dict) and bool(value) and all(str(key).isdigit() for key in value)
 
 
-def _of_mapping(mapping: Mapping, hints: Hints) -> Columns:
+def _of_dict(mapping: dict, hints: Hints) -> Columns:
     """Also JSON that wraps its steps or episodes in a dict, and the layouts of ``DataFrame.to_json``."""
-    if not isinstance(mapping, dict) or not mapping:
-        return Columns.of(mapping)
     if {"columns", "data"} <= mapping.keys() <= {"columns", "data", "index"}:
         return _transposed([dict(zip(mapping["columns"], row, strict=True)) for row in mapping["data"]], hints)
     if all(map(_is_numbered, mapping.values())):
@@ -248,20 +217,21 @@ def _of_mapping(mapping: Mapping, hints: Hints) -> Columns:
 
 def as_columns(source: object, hints: Hints) -> Columns:
     """For any source that is in memory."""
-    if isinstance(source, Columns):
-        return source
-    if isinstance(source, Mapping):
-        return _of_mapping(source, hints)
+    if isinstance(source, dict) and source:
+        return _of_dict(source, hints)
     if hasattr(source, "iloc") and hasattr(source, "columns"):
         return _of_frame(source)
     if isinstance(source, np.ndarray) and source.dtype.names:
         return Columns.of({name: source[name] for name in source.dtype.names})
+    if hasattr(source, "next_obs") and hasattr(source, "acts"):  # imitation's Transitions
+        fields = {name: getattr(source, name, None) for name in ("obs", "next_obs", "acts", "dones", "rews")}
+        return Columns.of({k: v for k, v in fields.items() if v is not None}, "trajectory objects", batched=False)
     if isinstance(source, np.ndarray) and source.dtype.hasobject:
         return as_columns(source.tolist(), hints)
     if isinstance(source, np.ndarray) or hasattr(source, "detach"):
         return _of_array(source, hints)
     if (mapping := _as_mapping(source)) is not None:
-        return Columns.of(mapping)
+        return source if isinstance(source, Columns) else Columns.of(mapping)
     if isinstance(source, Sequence) and not isinstance(source, str | bytes):
         return _of_list(source if isinstance(source, list | tuple) else list(source), hints)
     raise NoStepsError(
