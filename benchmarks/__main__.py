@@ -10,7 +10,18 @@ from benchmarks.tables import fill_in
 from sb3_adversarial.cli.parser import Parser
 from sb3_adversarial.runs.executor import EXECUTORS
 
-SUITES = ("presets", "ingredients", "rewards", "contexts", "cost", "ablation", "loading", "simulator", "paper")
+SUITES = (
+    "presets",
+    "ingredients",
+    "manipulation",
+    "rewards",
+    "contexts",
+    "cost",
+    "ablation",
+    "loading",
+    "simulator",
+    "paper",
+)
 
 
 def published(folder, jobs):

@@ -27,7 +27,9 @@ from sb3_adversarial.recording.human import record_human
 from sb3_adversarial.rewards.distances import epic_distance, reward_correlation, starc_distance
 from sb3_adversarial.rewards.learned import LearnedReward
 from sb3_adversarial.rewards.wrappers import LearnedRewardWrapper, VecLearnedReward
+from sb3_adversarial.runs.cloning import clone
 from sb3_adversarial.runs.launch import train
+from sb3_adversarial.sb3.chunked import ChunkedIQL
 from sb3_adversarial.sb3.folding import save_policy
 
 register_moved_modules()
@@ -41,6 +43,7 @@ __all__ = [
     "PUGAIL",
     "VAIL",
     "Batch",
+    "ChunkedIQL",
     "ContextEncoder",
     "ContextWrapper",
     "Demonstrations",
@@ -54,6 +57,7 @@ __all__ = [
     "Wasserstein",
     "__version__",
     "behavior_clone",
+    "clone",
     "epic_distance",
     "export_onnx",
     "infer_contexts",

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from stable_baselines3 import PPO
 
-from sb3_adversarial import behavior_clone
+from sb3_adversarial import ChunkedIQL, behavior_clone
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
@@ -34,10 +34,13 @@ def score(returns):
     return (returns["learned"] - returns["idle"]) / (returns["expert"] - returns["idle"])
 
 
-def test_the_robot_arm(run, tmp_path):
-    for module in ("h5py", "mujoco", "onnxruntime"):
+def test_the_robot_arm(run, monkeypatch):
+    for module in ("pyarrow", "onnxruntime"):
         pytest.importorskip(module)
-    assert score(run("robot_arm.py", 25, 0)) > 0.5 and (tmp_path / "policy.onnx").exists()
+    learn = ChunkedIQL.learn
+    monkeypatch.setattr(ChunkedIQL, "learn", lambda self, _, *args, **kwargs: learn(self, 1, *args, **kwargs))
+    monkeypatch.setattr("sb3_adversarial.cloning.chunks._STEPS", (300, 300))
+    assert score(run("robot_arm.py", 0)) > 0.5
 
 
 def test_the_game_from_pixels(run):

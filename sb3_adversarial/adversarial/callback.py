@@ -53,6 +53,7 @@ class TrainDiscriminatorCallback(BaseCallback):
     :param protect_clone: Slow the actor down while the discriminator cannot, and speed an on-policy critic up.
     :param neighbor_weight: The weight of a reward from 0 to 1 for being near one of the expert's states.
     :param ending_weight: The reward, for every step after it, of terminating as the expert does.
+    :param goal_weight: The weight of a reward from 0 to 1 for coming near to what the expert's endings have in common.
     :param infer_actions: Infer the demonstrations' missing actions from the policy's steps, and clone them. By default
         it does so for a new model, where the demonstrations allow it.
     :param stop_distance: Stop ``learn()`` once the metric "distance" has been below this for three rounds.
@@ -85,6 +86,7 @@ class TrainDiscriminatorCallback(BaseCallback):
         protect_clone: bool = False,
         neighbor_weight: float = 0.0,
         ending_weight: float = 0.0,
+        goal_weight: float = 0.0,
         infer_actions: bool | None = None,
         stop_distance: float | None = None,
         best_model_path: PathLike | None = None,

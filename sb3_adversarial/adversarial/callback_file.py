@@ -33,6 +33,7 @@ _ADDED_ARGUMENTS: dict[str, Any] = {
     "best_model_path": None,
     "neighbor_weight": 0.0,  # This and the rest are new in format 3.
     "ending_weight": 0.0,
+    "goal_weight": 0.0,
     "infer_actions": False,
 }
 _ARGUMENTS = (

@@ -10,7 +10,10 @@ from sb3_adversarial.core import options
 from sb3_adversarial.core.observations import Obs, at_most, take
 from sb3_adversarial.core.transitions import Transitions, TransitionSource
 from sb3_adversarial.discriminators.absorbing import termination_reward
+from sb3_adversarial.rewards.goal import GoalReward
 from sb3_adversarial.rewards.neighbors import MOST_STATES, NearestNeighbors
+
+_MOST_EPISODES = 512
 
 
 class PolicyReward:
@@ -26,6 +29,7 @@ class PolicyReward:
         episodes = sampler.expert.episodes
         endings = np.flatnonzero(episodes.at_last_steps(episodes.terminated))
         self._endings = self._neighbors(endings) if settings.ending_weight and len(endings) else None
+        self._goal = self._goal_reward() if settings.goal_weight else None
 
     @property
     def scale(self) -> float:
@@ -48,7 +52,19 @@ class PolicyReward:
             resemblance = 1 / (1 + (2 * self._endings(take(_reached(steps), ends))) ** 2)
             forever = discriminator.gamma / (1 - discriminator.gamma)
             rewards[ends] += settings.ending_weight * self._adversary.ending_discount * forever * resemblance
+        if self._goal is not None:  # After a termination, the last state is paid for ever.
+            steps_paid = np.where(ends, 1 / (1 - discriminator.gamma), 1)
+            rewards = rewards + settings.goal_weight * steps_paid * self._goal(_reached(steps))
         return rewards
+
+    def _goal_reward(self) -> GoalReward:
+        sampler = self._sampler
+        sampler.expert.episodes.require_marked("goal_weight")
+        firsts = sampler.expert.episodes.first_steps
+        lasts = firsts + sampler.expert.episodes.lengths - 1
+        every = len(firsts) // _MOST_EPISODES + 1
+        starts, endings = (sampler.read(sampler.expert, rows[::every], False) for rows in (firsts, lasts))
+        return GoalReward(starts.obs, _reached(endings), sampler.observation_space)
 
     def _neighbors(self, rows: np.ndarray) -> NearestNeighbors:
         steps = self._sampler.read(self._sampler.expert, at_most(rows, MOST_STATES), with_log_probs=False)

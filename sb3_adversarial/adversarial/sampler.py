@@ -28,9 +28,10 @@ class TransitionSampler:
         self._discriminator = discriminator
         model = learner.model
         kind = type(discriminator).__name__
-        if (settings.absorbing or settings.ending_weight) and model.gamma >= 1:
+        if (settings.absorbing or settings.ending_weight or settings.goal_weight) and model.gamma >= 1:
             raise ValueError(
-                "With gamma=1 an ending has no finite value. Use gamma < 1, or absorbing=False and no ending_weight."
+                "With gamma=1 an ending has no finite value. Use gamma < 1, or absorbing=False and no ending_weight "
+                "or goal_weight."
             )
         if settings.train_freq is not None and not learner.off_policy:
             raise ValueError("train_freq is for off-policy learners. Remove it: here a round follows each rollout.")
@@ -54,7 +55,9 @@ class TransitionSampler:
         self.needs = Needs(
             next_obs="next_obs" in discriminator.preprocessor.used or self.infers_actions,
             terminal_obs="next_obs" in discriminator.inputs,
-            terminations=settings.absorbing or discriminator.is_shaped or settings.ending_weight > 0,
+            terminations=settings.absorbing
+            or discriminator.is_shaped
+            or settings.ending_weight + settings.goal_weight > 0,
             expert_batches=settings.expert_share != 0,
             frozen_actor=settings.warmup_steps > 0,
             expert_ends=expert_ends(self.expert),

@@ -38,6 +38,7 @@ class Settings:
     protect_clone: bool
     neighbor_weight: float
     ending_weight: float
+    goal_weight: float
     infer_actions: bool | None
     stop_distance: float | None
     best_model_path: str | None
@@ -57,6 +58,7 @@ class Settings:
         self.cloning_weight = options.schedule("cloning_weight", self.cloning_weight, 0)
         self.neighbor_weight = options.number("neighbor_weight", self.neighbor_weight, 0)
         self.ending_weight = options.number("ending_weight", self.ending_weight, 0)
+        self.goal_weight = options.number("goal_weight", self.goal_weight, 0)
         if self.infer_actions is not None:
             self.infer_actions = options.boolean("infer_actions", self.infer_actions)
         if self.stop_distance is not None:

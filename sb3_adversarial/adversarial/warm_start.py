@@ -13,9 +13,11 @@ from sb3_adversarial.adversarial.sampler import TransitionSampler
 from sb3_adversarial.adversarial.settings import Settings
 from sb3_adversarial.adversarial.state import Adversary
 from sb3_adversarial.cloning.behavior_cloning import clone_briefly
+from sb3_adversarial.cloning.chunks import ChunkLoss
 from sb3_adversarial.cloning.loss import CloningLoss
 from sb3_adversarial.core import options
 from sb3_adversarial.core.tensors import own_torch_random
+from sb3_adversarial.sb3.chunked import ChunkedIQL
 from sb3_adversarial.sb3.learners.base import Learner
 
 _SMOOTHING = 0.3
@@ -31,9 +33,11 @@ class WarmStart:
         self._adversary = adversary
         self._sampler = sampler
         self._learner = learner
-        self._cloning: CloningLoss | None = None
+        self._cloning: CloningLoss | ChunkLoss | None = None
         if sampler.infers_actions:
             self._adopt_inferred_actions()
+        elif settings.cloning_weight != 0 and isinstance(learner.model, ChunkedIQL):
+            self._cloning = ChunkLoss(learner.model.policy, sampler.expert)
         elif settings.cloning_weight != 0:
             self._cloning = CloningLoss(learner.model, sampler.expert, learner.coordinates)
 
@@ -49,7 +53,7 @@ class WarmStart:
         with own_torch_random(adversary.rng, self._learner.model.device), th.enable_grad():
             adversary.inferred_actions = infer_actions(self._sampler, negatives.steps, len(negatives.steps))
             self._adopt_inferred_actions()
-            if clones and self._cloning is not None:
+            if clones and isinstance(self._cloning, CloningLoss):
                 explores = is_cloned(adversary.inverse_fits + 1, next_fit_at(adversary.steps_seen), warmup_steps)
                 clone_briefly(self._learner.model, self._cloning, adversary.rng, explores)
         adversary.inverse_fits += 1

@@ -57,9 +57,12 @@ def run(arguments: argparse.Namespace) -> None:
     folder = named_run(arguments)
     trial = trial_of(arguments)
     environment = named_env(arguments, folder)
+    is_clone = folder is not None and folder.settings.is_clone
+    if is_clone and arguments.env is None:
+        raise ValueError(f"{arguments.model} was made by clone, with no environment. Pass --env ID, or use report.")
     video = None if arguments.video is None else _film_path(arguments.video, folder)
     # The run's demonstrations, and the clone that was fitted to them, say nothing about another task.
-    source = folder if folder is not None and environment.id == folder.settings.env else None
+    source = folder if folder is not None and (is_clone or environment.id == folder.settings.env) else None
     expert = Demonstrations.load(arguments.demos) if arguments.demos else source.demonstrations() if source else None
     environment, expert = _in_context(arguments, environment, expert)
     with closing(environment.make(n_evaluation_envs(source, trial))) as env:
@@ -67,7 +70,8 @@ def run(arguments: argparse.Namespace) -> None:
         if video is not None:
             with film.Camera(environment) as camera:
                 film.write_film(video, model, camera, replace(trial, episodes=min(trial.episodes, _FILMED_EPISODES)))
-        comparison, _ = compare(model, env, trial, expert, None if arguments.demos else source, arguments.clone)
+        with_clone = arguments.clone and not is_clone
+        comparison, _ = compare(model, env, trial, expert, None if arguments.demos else source, with_clone)
     print(json.dumps(summary.to_data(comparison), indent=2) if arguments.json else summary.full_text(comparison))
     if video is not None:
         print(f"Saved a film to {video}", file=sys.stderr if arguments.json else sys.stdout)

@@ -10,7 +10,7 @@ from sb3_adversarial.runs.folder import RunFolder
 
 
 def add_arguments(parser: Parser) -> None:
-    parser.add_argument("run", type=Path, help="a folder that train made")
+    parser.add_argument("run", type=Path, help="a folder that train or clone made")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -18,8 +18,10 @@ def run(arguments: argparse.Namespace) -> None:
     folder = RunFolder(arguments.run)
     policy = folder.path / "policy.onnx"
     reward = folder.path / "reward.onnx"
-    with closing(folder.environment().make()) as env:
-        print(f"{policy}: {export_onnx(folder.model(env), policy)}")
+    with closing(folder.playback() if folder.settings.is_clone else folder.environment().make()) as env:
+        print(f"{policy}: {export_onnx(folder.model(env), policy, folder.demonstrations())}")
+    if folder.settings.is_clone:
+        return
     print(f"{reward}: {export_onnx(folder.reward(), reward)}")
     if folder.files.fitted_reward.exists():
         fitted = folder.files.fitted_reward.with_suffix(".onnx")

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import gymnasium as gym
 
-from sb3_adversarial.cli import demo, evaluate, export, inspect, record, report, retrain, train
+from sb3_adversarial.cli import clone, demo, evaluate, export, inspect, record, report, retrain, train
 from sb3_adversarial.cli.parser import Parser
 from sb3_adversarial.core.version import __version__
 
-_COMMANDS = (demo, record, inspect, train, evaluate, report, retrain, export)
+_COMMANDS = (demo, record, inspect, clone, train, evaluate, report, retrain, export)
 _USER_ERRORS = (ValueError, OSError, ImportError, FloatingPointError, gym.error.Error)
 _TORCH_OUT_OF_MEMORY = re.compile("out of memory|not enough memory|can.t allocate memory")
 

@@ -44,6 +44,11 @@ class Parser(argparse.ArgumentParser):
         self.add_argument("--env", metavar="ID", required=required, help="a Gymnasium id, or 'module:ID' for your own")
         self.add_pairs("--env-arg", "an argument for gymnasium.make")
 
+    def add_cameras(self) -> None:
+        resize = "bring all images to this size, as they are read"
+        self.add_argument("--resize", type=positive, nargs=2, metavar=("HEIGHT", "WIDTH"), help=resize)
+        self.add_argument("--frame-stack", type=positive, metavar="N", help="show the policy the last N observations")
+
     def add_policy(self) -> None:
         self.add_argument("model", type=Path, help="a run folder, or a model.zip that you trust")
         self.add_env()

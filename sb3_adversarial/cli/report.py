@@ -7,10 +7,12 @@ from pathlib import Path
 
 from sb3_adversarial.cli.parser import Parser, trial_of
 from sb3_adversarial.evaluation import summary
+from sb3_adversarial.report.clone_run import UNMEASURED, write_clone_report
 from sb3_adversarial.report.one_run import Contents, write_report
 from sb3_adversarial.report.page import SIGNATURE
 from sb3_adversarial.report.several_runs import common_folder, write_several
 from sb3_adversarial.runs import sets
+from sb3_adversarial.runs.cloning import errors_data
 from sb3_adversarial.runs.folder import RunFolder
 
 
@@ -19,7 +21,7 @@ def _names(text: str) -> list[str]:
 
 
 def add_arguments(parser: Parser) -> None:
-    parser.add_argument("runs", type=Path, nargs="+", metavar="RUN", help="folders that train or retrain made")
+    parser.add_argument("runs", type=Path, nargs="+", metavar="RUN", help="folders that train, clone or retrain made")
     parser.add_argument("--out", "--output", "-o", type=Path, metavar="FILE", help="default: report.html in the run")
     parser.add_episodes()
     parser.add_comparison()
@@ -45,7 +47,11 @@ def run(arguments: argparse.Namespace) -> None:
     contents = Contents(trial_of(arguments), *choices)
     folder = arguments.runs[0].expanduser() if len(arguments.runs) == 1 else common_folder(paths)
     path = arguments.out or folder / "report.html"
-    if len(paths) == 1:
+    if len(paths) == 1 and RunFolder(paths[0]).settings.is_clone:
+        errors = write_clone_report(RunFolder(paths[0]), path, contents)
+        text = UNMEASURED if errors is None else errors.text()
+        data = errors_data(errors)
+    elif len(paths) == 1:
         comparison = write_report(RunFolder(paths[0]), path, contents)
         text = summary.full_text(comparison)
         data = summary.to_data(comparison)

@@ -22,6 +22,7 @@ def add_arguments(parser: Parser) -> None:
     parser.add_argument("--demos", metavar="FILE", help="demonstrations in any supported format")
     parser.add_argument("--out", "--output", "-o", type=Path, metavar="RUN", help="a new folder; default: under runs/")
     parser.add_argument("--resume", nargs="?", const=True, type=Path, metavar="RUN", help="go on with a stopped run")
+    parser.add_argument("--from", dest="from_run", metavar="RUN", help="start from what clone made, and its demos")
     parser.add_argument("--steps", type=positive, help=f"environment steps in all; default: {RunSettings.steps}")
     presets = f"a tuned learner, or {NO_PRESET} for a plain model; default: {DEFAULT_PRESET}, the quickest"
     parser.add_argument("--preset", type=str.lower, choices=[*PRESETS, NO_PRESET], help=presets)
@@ -48,6 +49,7 @@ def add_arguments(parser: Parser) -> None:
     vec_envs = "subproc gives each environment a process, for slow simulators; default: dummy"
     parser.add_argument("--vec-env", type=str.lower, choices=VEC_ENVS, help=vec_envs)
     parser.add_argument("--threads", type=positive, help="torch's; default: 1 in a job, or for a preset without images")
+    parser.add_cameras()
     parser.add_pairs("--hint", HINT)
     parser.add_pairs("--model-arg", "an argument for the SB3 model, such as gamma=0.97")
     parser.add_pairs("--callback-arg", "an argument for the callback, such as gradient_steps=20")

@@ -15,6 +15,7 @@ from sb3_adversarial.core.transitions import Transitions
 from sb3_adversarial.data.expert import ExpertData
 from sb3_adversarial.sb3.actor import Actor
 from sb3_adversarial.sb3.checks.support import require_counting_from_zero, require_torch_policy
+from sb3_adversarial.sb3.chunked import ChunkedIQL
 from sb3_adversarial.sb3.density import PolicyDensity, require_valid_masks
 
 _NOISE_PER_SQUARED_ERROR = 4.0
@@ -35,6 +36,8 @@ class CloningLoss:
         self._expert = expert
         episodes = expert.episodes
         require_torch_policy(model, "Cloning", "Use one of SB3's own algorithms.")
+        if isinstance(model, ChunkedIQL):
+            raise ValueError("A chunked policy is not cloned step by step. prepare(preset='chunked') clones it.")
         require_counting_from_zero(model.observation_space, model.action_space)
         if episodes.actions is None or expert.is_partial:
             raise ValueError(

@@ -28,8 +28,19 @@ def is_image(space: spaces.Space) -> bool:
     return is_image_space(space)
 
 
+def is_frame_stack(space: spaces.Space) -> bool:
+    """Frames, rows, columns and colours, as Gymnasium's FrameStackObservation gives. SB3 takes that for a vector."""
+    if not isinstance(space, spaces.Box) or len(space.shape) != 4 or space.dtype != np.uint8:
+        return False
+    return space.shape[3] < min(space.shape[1:3]) and bool((space.low == 0).all() and (space.high == 255).all())
+
+
+def is_pixels(space: spaces.Space) -> bool:
+    return is_image(space) or is_frame_stack(space)
+
+
 def has_images(space: spaces.Space) -> bool:
-    return any(map(is_image, leaves(space).values()))
+    return any(map(is_pixels, leaves(space).values()))
 
 
 def is_channels_last(space: spaces.Space) -> bool:

@@ -6,7 +6,7 @@ from gymnasium import spaces
 from torch.nn import functional as F
 
 from sb3_adversarial.core.observations import Obs, leaves
-from sb3_adversarial.core.spaces import is_channels_last, is_image
+from sb3_adversarial.core.spaces import is_channels_last, is_frame_stack, is_pixels
 
 #: A learner can stray any distance in a column where the expert barely moves, and that must not drown the others.
 FARTHEST = 10.0
@@ -39,7 +39,7 @@ class StateFeatures:
         self._statistics = {}
         for key, columns in self._columns(expert).items():
             spread = deviations(columns)
-            if is_image(self._spaces[key]):  # Pixels share a unit, and one that never changed for the expert counts.
+            if is_pixels(self._spaces[key]):  # Pixels share a unit, and one that never changed for the expert counts.
                 spread = np.full_like(spread, np.sqrt(np.mean(spread**2)))
             kept = np.flatnonzero(spread)
             self._statistics[key] = (kept, columns.mean(axis=0, dtype=np.float64)[kept], 1 / spread[kept])
@@ -55,12 +55,15 @@ class StateFeatures:
         return np.concatenate(parts, axis=1, dtype=np.float32)
 
     def _columns(self, obs: Obs) -> dict[str, np.ndarray]:
-        return {key: _flat(leaves(obs)[key], space) for key, space in self._spaces.items()}
+        return {key: flat_columns(leaves(obs)[key], space) for key, space in self._spaces.items()}
 
 
-def _flat(values: np.ndarray, space: spaces.Space) -> np.ndarray:
-    if is_image(space):
-        images = th.tensor(values.transpose(0, 3, 1, 2) if is_channels_last(space) else values, dtype=th.float32)
+def flat_columns(values: np.ndarray, space: spaces.Space) -> np.ndarray:
+    """One part of an observation, in its own units. Of a stack of frames, the newest."""
+    if is_pixels(space):
+        values = values[:, -1] if is_frame_stack(space) else values
+        is_last = is_frame_stack(space) or is_channels_last(space)
+        images = th.tensor(values.transpose(0, 3, 1, 2) if is_last else values, dtype=th.float32)
         height, width = (min(side, _THUMBNAIL_SIDE) for side in images.shape[2:])
         return F.adaptive_avg_pool2d(images, (height, width)).flatten(1).numpy()
     values = values.reshape(len(values), -1)

@@ -43,3 +43,24 @@ class WholeImages(BaseFeaturesExtractor):
         if not isinstance(observations, dict):
             return self.inner(pad(observations, self.padding[""]))
         return self.inner(observations | {key: pad(observations[key], sides) for key, sides in self.padding.items()})
+
+
+class StackedImages(BaseFeaturesExtractor):
+    """``WholeImages``, where some parts are stacks of colour frames. Each becomes one image with many channels."""
+
+    def __init__(self, observation_space: spaces.Space, **kwargs: Any):
+        parts: dict[str, Any] = dict(getattr(observation_space, "spaces", {"": observation_space}))
+        stacks = [key for key, part in parts.items() if len(part.shape) == 4]
+        self.brightest = {key: float(parts[key].high.max()) for key in stacks}
+        for key in stacks:
+            frames, height, width, colors = parts[key].shape
+            parts[key] = spaces.Box(0, 255, (frames * colors, height, width), np.uint8)
+        inner = WholeImages(parts[""] if "" in parts else spaces.Dict(parts), **kwargs)
+        super().__init__(observation_space, inner.features_dim)
+        self.inner = inner
+
+    def forward(self, observations: Any) -> th.Tensor:
+        parts = dict(observations) if isinstance(observations, dict) else {"": observations}
+        for key, brightest in self.brightest.items():
+            parts[key] = parts[key].permute(0, 1, 4, 2, 3).flatten(1, 2) / brightest
+        return self.inner(parts.get("", parts))

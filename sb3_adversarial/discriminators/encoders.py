@@ -12,8 +12,9 @@ from torch import nn
 
 from sb3_adversarial.core import options
 from sb3_adversarial.core.observations import Nested, Obs, TensorObs, leaves, map_obs, map_space, stack
-from sb3_adversarial.core.spaces import is_channels_last, is_image, reshaped_box, value_range
+from sb3_adversarial.core.spaces import is_channels_last, is_frame_stack, is_image, reshaped_box, value_range
 from sb3_adversarial.core.tensors import ArrayOrTensor, as_tensor
+from sb3_adversarial.core.whole_images import StackedImages
 from sb3_adversarial.discriminators.conditioning import Conditioner
 from sb3_adversarial.discriminators.networks import RunningStandardizer
 
@@ -32,10 +33,10 @@ class ValueEncoder(nn.Module):
     device_marker: th.Tensor
     offsets: th.Tensor
 
-    def __init__(self, space: spaces.Space, normalize: bool):
+    def __init__(self, space: spaces.Space, normalize: bool, is_stack: bool = False):
         super().__init__()
         self.space = space
-        self.is_image = is_image(space)
+        self.is_image = is_image(space) or is_stack
         self.is_categorical = isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
         self.shape = space.shape or (1,)
         self.size = math.prod(self.shape)
@@ -140,7 +141,12 @@ class ObservationEncoder(nn.Module):
     ):
         super().__init__()
         self.keys = list(space.keys()) if isinstance(space, spaces.Dict) else None
-        self.parts = nn.ModuleList(ValueEncoder(part, normalize) for part in leaves(space).values())
+        stacks = [
+            key for key, part in leaves(space).items() if extractor_class is StackedImages and is_frame_stack(part)
+        ]
+        self.parts = nn.ModuleList(ValueEncoder(part, normalize, key in stacks) for key, part in leaves(space).items())
+        if stacks:  # They reach the extractor divided by 255.
+            space = map_space(lambda part: spaces.Box(0.0, 1.0, part.shape) if is_frame_stack(part) else part, space)
         extractor_space = map_space(
             lambda part: reshaped_box(part, lambda x: x.transpose(2, 0, 1)) if is_channels_last(part) else part, space
         )

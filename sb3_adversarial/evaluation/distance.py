@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from sb3_adversarial.core.observations import Obs, leaves, spread_rows
-from sb3_adversarial.core.spaces import is_image
+from sb3_adversarial.core.spaces import is_pixels
 
 #: How many observations of the expert, and of the policy, are compared.
 SAMPLE_SIZE = 1024
@@ -51,7 +51,7 @@ class StateDistance:
         parts = []
         for key, space in leaves(self._space).items():
             values = leaves(obs)[key].reshape(SAMPLE_SIZE, -1)
-            if is_image(space):
+            if is_pixels(space):
                 values = values[:, spread_rows(values.shape[1], min(values.shape[1], _MOST_PIXELS))]
             elif isinstance(space, spaces.Discrete) and space.n <= _MOST_PIXELS:
                 values = values == space.start + np.arange(space.n)

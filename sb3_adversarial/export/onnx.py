@@ -21,9 +21,12 @@ from sb3_adversarial.core.observations import Nested, Obs, leaves, map_obs, n_ro
 from sb3_adversarial.core.spaces import has_images
 from sb3_adversarial.core.vec_envs import env_attribute
 from sb3_adversarial.core.version import __version__
+from sb3_adversarial.data.demonstrations import Demonstrations, DemonstrationSource, episodes_of
+from sb3_adversarial.data.episodes import NAMED_COLUMNS
 from sb3_adversarial.export.reward import RawReward
 from sb3_adversarial.rewards.learned import LearnedReward
-from sb3_adversarial.sb3.raw_policy import RawPolicy
+from sb3_adversarial.sb3.chunked import ChunkedIQL
+from sb3_adversarial.sb3.raw_policy import RawChunks, RawPolicy
 from sb3_adversarial.sb3.real_observations import real_observations
 
 _FORMAT = 1
@@ -41,6 +44,7 @@ class _Function:
 
     :param real: Real observations, as arguments for ``reference``. Empty if there are none.
     :param defaults: The values of inputs that a caller may leave out.
+    :param may_tie: Whether it chooses among proposals, so that rounding can tip the choice in a rare row.
     """
 
     name: str
@@ -52,29 +56,35 @@ class _Function:
     device: th.device
     real: dict[str, Nested]
     defaults: dict[str, np.ndarray] = field(default_factory=dict)
+    may_tie: bool = False
 
 
-def export_onnx(source: BaseAlgorithm | LearnedReward, path: PathLike) -> str:
+def export_onnx(
+    source: BaseAlgorithm | LearnedReward, path: PathLike, demonstrations: DemonstrationSource | None = None
+) -> str:
     """Write a policy or a reward as one ONNX file for batches of raw values, and return its inputs and outputs as text.
 
     It is written only once onnxruntime has given the same answers as ``source``, on real and on random observations.
     A model with no episodes under way, such as one just loaded, plays up to 64 steps of its environment for that.
 
     :param source: An SB3 model, which brings its VecNormalize along, or a ``LearnedReward``.
+    :param demonstrations: Their names for the numbers of an observation and of an action go into the metadata.
     """
+    episodes = None if demonstrations is None else episodes_of(Demonstrations.load(demonstrations))
+    names = {key: found for key in NAMED_COLUMNS.values() if (found := getattr(episodes, key, None))}
     if isinstance(source, LearnedReward):
-        return _write(_reward(source), path)
+        return _write(_reward(source), path, names)
     if not isinstance(source, BaseAlgorithm):
         raise ValueError(f"export_onnx takes an SB3 model or a LearnedReward, not {source!r:.200}.")
     was_training = source.policy.training
     try:
-        return _write(_policy(source), path)
+        return _write(_policy(source), path, names)
     finally:
         source.policy.set_training_mode(was_training)
 
 
 def _policy(model: BaseAlgorithm) -> _Function:
-    policy = RawPolicy(model)
+    policy = RawChunks(model) if isinstance(model, ChunkedIQL) else RawPolicy(model)
     env = model.get_env()
     inputs = {"obs": policy.observation_space, **policy.other_inputs}
     outputs = {"action": policy.action_space}
@@ -82,9 +92,13 @@ def _policy(model: BaseAlgorithm) -> _Function:
     labels = getattr(None if env is None else env_attribute(env, "context_code"), "labels", None)
     metadata: dict[str, object] = {} if labels is None else {"contexts": labels}
     function = _Function("policy", policy, policy.predict, inputs, outputs, metadata, model.device, real={})
+    if isinstance(model, ChunkedIQL):
+        metadata["chunk_length"] = model.policy.chunk_length
+        function.defaults["episode_step"] = np.zeros(1, np.int64)
+        function.may_tie = True
     if (real := real_observations(model)) is not None:
         function.real = {"obs": real.raw, "seen": real.seen}
-        if policy.coordinates is not None and "episode_step" in inputs:
+        if policy.coordinates is not None and policy.coordinates.normalized_stacking and "episode_step" in inputs:
             function.real["episode_step"] = policy.coordinates.episode_steps(real.seen)
             if not _frames_may_be_zero(real.raw, policy.coordinates):
                 function.defaults["episode_step"] = np.zeros(1, np.int64)
@@ -116,7 +130,7 @@ def _reward(reward: LearnedReward) -> _Function:
     return _Function("reward", module, reference, module.inputs, outputs, metadata, th.device("cpu"), real)
 
 
-def _write(function: _Function, path: PathLike) -> str:
+def _write(function: _Function, path: PathLike, names: Mapping[str, object]) -> str:
     onnx, runtime = (import_extra(module, "onnx", "Exporting") for module in ("onnx", "onnxruntime"))
     try:
         graph = onnx.load_from_string(_traced(function))
@@ -128,10 +142,12 @@ def _write(function: _Function, path: PathLike) -> str:
         graph.producer_name = "sb3_adversarial"
         graph.producer_version = __version__
         graph.model_version = _FORMAT
-        onnx.helper.set_model_props(graph, {key: json.dumps(value) for key, value in function.metadata.items()})
+        metadata = {**function.metadata, **names}
+        onnx.helper.set_model_props(graph, {key: json.dumps(value) for key, value in metadata.items()})
         content = graph.SerializeToString()
         settings = runtime.SessionOptions()
         settings.intra_op_num_threads = 1
+        settings.log_severity_level = 3  # It warns of each input that has a default.
         session = runtime.InferenceSession(content, settings, providers=["CPUExecutionProvider"])
         _require_agreement(function, session, _samples(function, _CHECKED_ROWS))
         if function.real:
@@ -216,5 +232,10 @@ def _require_agreement(function: _Function, session: Any, given: dict[str, Neste
     with np.errstate(all="ignore"):
         expected = function.reference(**given)
     for name, ours, theirs in zip(function.outputs, found, expected, strict=True):
-        if ours.shape != theirs.shape or not np.allclose(ours, theirs, _TOLERANCE, _TOLERANCE, equal_nan=True):
+        if ours.shape != theirs.shape or _differing_rows(ours, theirs) > function.may_tie:
             raise ValueError(f"onnxruntime and PyTorch disagree on {name}")
+
+
+def _differing_rows(ours: np.ndarray, theirs: np.ndarray) -> int:
+    is_close = np.isclose(ours, theirs, _TOLERANCE, _TOLERANCE, equal_nan=True)
+    return int((~is_close.reshape(len(ours), -1).all(axis=1)).sum())

@@ -11,8 +11,8 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_adversarial.cloning.behavior_cloning import behavior_clone
 from sb3_adversarial.core.observations import leaves
-from sb3_adversarial.core.spaces import is_channels_last, is_image
-from sb3_adversarial.core.whole_images import WholeImages, missing_pixels
+from sb3_adversarial.core.spaces import is_channels_last, is_frame_stack, is_image
+from sb3_adversarial.core.whole_images import StackedImages, WholeImages, missing_pixels
 from sb3_adversarial.data.demonstrations import Demonstrations
 from sb3_adversarial.data.expert import ExpertData
 from sb3_adversarial.discriminators.base import Discriminator
@@ -84,7 +84,9 @@ def merged(defaults: Mapping[str, Any], given: Mapping[str, Any], nested: str = 
 
 
 def extractor_kwargs(space: spaces.Space) -> Kwargs:
-    """For a policy or a discriminator, where SB3's CNN would crop an image."""
+    """For a policy or a discriminator, where SB3's CNN would crop an image, or SB3 would not use one."""
+    if any(map(is_frame_stack, leaves(space).values())):
+        return {"features_extractor_class": StackedImages}
     images = [part for part in leaves(space).values() if is_image(part)]
     sides = [side for part in images for side in (part.shape[:2] if is_channels_last(part) else part.shape[1:])]
     return {"features_extractor_class": WholeImages} if any(map(missing_pixels, sides)) else {}

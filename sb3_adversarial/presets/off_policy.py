@@ -17,7 +17,7 @@ from sb3_adversarial.core.action_range import action_range
 from sb3_adversarial.core.coordinates import Coordinates
 from sb3_adversarial.core.observations import Obs, leaves
 from sb3_adversarial.core.samples import affordable
-from sb3_adversarial.core.spaces import has_images, is_image
+from sb3_adversarial.core.spaces import has_images, is_image, is_pixels
 from sb3_adversarial.core.state_features import deviations
 from sb3_adversarial.core.tensors import has_fused_adam
 from sb3_adversarial.discriminators.airl import AIRL
@@ -49,7 +49,7 @@ class OffPolicyPreset(Preset):
         own: Kwargs = {"action_range": [end.tolist() for end in action_range(space, task.expert.episodes.actions)]}
         if not task.expert.is_partial and Coordinates(task.env).normalizer is None:
             rows = affordable(np.arange(task.expert.episodes.n_steps), task.expert)
-            own["statistics"] = _statistics(task.expert.take(rows).obs, task.observation_space, for_constants=0)
+            own["statistics"] = vector_statistics(task.expert.take(rows).obs, task.observation_space, for_constants=0)
         if task.discriminator in _BOUNDED and kwargs["gamma"] < 1:
             own["initial_value"] = _TYPICAL_REWARD / (1 - kwargs["gamma"])
         kwargs.setdefault("learning_starts", 0 if task.can_clone else _RANDOM_STEPS)
@@ -64,7 +64,7 @@ class OffPolicyPreset(Preset):
         own: Kwargs = {"input_noise": 0.0}
         if reward.examples is not None and coordinates.normalizer is None:
             # The examples are few, so a column that is constant in them may still matter.
-            own["statistics"] = _statistics(reward.examples, coordinates.observation_space, for_constants=1)
+            own["statistics"] = vector_statistics(reward.examples, coordinates.observation_space, for_constants=1)
         return _make_td3(rewarded, seed, kwargs, own)
 
     def callback_kwargs(self, task: Task) -> Kwargs:
@@ -102,16 +102,12 @@ class OffPolicyPreset(Preset):
 def _td3_kwargs(env: VecEnv, space: spaces.Space) -> Kwargs:
     if not isinstance(env.action_space, spaces.Box):
         raise ValueError(f"preset='off-policy' needs continuous actions, not {env.action_space}. Use preset='fast'.")
-    device = get_device("auto" if has_images(space) else "cpu")  # A small MLP is slower on a GPU.
     is_dict = isinstance(space, spaces.Dict)
     train_freq = max(_STEPS_PER_ROLLOUT // env.num_envs, 1)
-    row_bytes = sum(math.prod(part.shape) * part.dtype.itemsize for part in leaves(space).values())
     shape = env.action_space.shape
-    extractor = CombinedExtractor if is_dict else NatureCNN if is_image(space) else FlattenExtractor
-    return {
+    own = {
         "policy": ImitationTD3Policy,
         "learning_rate": 6e-4,
-        "buffer_size": min(_MOST_BUFFER_BYTES // (2 * row_bytes), 1_000_000),
         "batch_size": 32 if has_images(space) else 128,
         "gamma": 0.97,
         "tau": 0.02,
@@ -121,11 +117,21 @@ def _td3_kwargs(env: VecEnv, space: spaces.Space) -> Kwargs:
         "action_noise": NormalActionNoise(np.zeros(shape), np.full(shape, _ACTION_NOISE)),
         "target_policy_noise": 0.1,
         "target_noise_clip": 0.3,
+        "policy_kwargs": {"net_arch": [256, 256], "n_critics": 1},
+    }
+    return merged(replay_kwargs(space), own)
+
+
+def replay_kwargs(space: spaces.Space) -> Kwargs:
+    """Those of an off-policy model's arguments that follow from the observations."""
+    device = get_device("auto" if has_images(space) else "cpu")  # A small MLP is slower on a GPU.
+    row_bytes = sum(math.prod(part.shape) * part.dtype.itemsize for part in leaves(space).values())
+    plain_extractor = NatureCNN if is_image(space) else FlattenExtractor
+    return {
+        "buffer_size": min(_MOST_BUFFER_BYTES // (2 * row_bytes), 1_000_000),
         "device": device,
         "policy_kwargs": {
-            "net_arch": [256, 256],
-            "n_critics": 1,
-            "features_extractor_class": extractor,
+            "features_extractor_class": CombinedExtractor if isinstance(space, spaces.Dict) else plain_extractor,
             "optimizer_kwargs": {"fused": has_fused_adam(device) or None},
             **extractor_kwargs(space),
         },
@@ -142,11 +148,11 @@ def _make_td3(env: VecEnv, seed: int | None, kwargs: Kwargs, own_policy_kwargs: 
     return make_model(OffPolicyPreset.algorithm, env, seed, kwargs)
 
 
-def _statistics(sample: Obs, space: spaces.Space, for_constants: float) -> Statistics:
+def vector_statistics(sample: Obs, space: spaces.Space, for_constants: float) -> Statistics:
     """:param for_constants: The deviation of a column that is constant in ``sample``."""
     statistics = {}
     for key, part in leaves(space).items():
-        if isinstance(part, spaces.Box) and not is_image(part):
+        if isinstance(part, spaces.Box) and not is_pixels(part):
             columns = leaves(sample)[key].reshape(-1, math.prod(part.shape))
             spread = [value or for_constants for value in deviations(columns).tolist()]
             statistics[key] = (columns.mean(axis=0, dtype=np.float64).tolist(), spread)

@@ -13,7 +13,7 @@ from sb3_adversarial.data.demonstrations import Demonstrations, DemonstrationSou
 from sb3_adversarial.discriminators.base import Discriminator
 from sb3_adversarial.discriminators.catalog import resolve_class, resolve_kwargs
 from sb3_adversarial.discriminators.encoders import ObservationSelector
-from sb3_adversarial.presets.base import Task, extractor_kwargs, merged
+from sb3_adversarial.presets.base import Preset, Task, extractor_kwargs, merged
 from sb3_adversarial.presets.catalog import find_preset
 from sb3_adversarial.sb3.models import make_env, seedable, vectorize
 
@@ -38,12 +38,29 @@ def prepare(
     :param env: An id or a function, of which the preset makes as many as it likes, or an environment or a VecEnv.
     :param demonstrations: A ``Demonstrations``, or anything that ``Demonstrations.load`` takes.
     :param preset: "fast" takes the least wall time, and "frugal" the fewest environment steps.
+        "chunked" is for people's demonstrations of manipulation.
     :param discriminator: "GAIL" by default.
     :param model_kwargs: Arguments for the model that replace the preset's; ``policy_kwargs`` key by key.
     :param callback_kwargs: The same for the callback, and its ``discriminator_kwargs``.
     :param progress_bar: Show one while cloning.
     """
     chosen = find_preset(preset)
+    model, callback, task = set_up(chosen, env, demonstrations, discriminator, seed, model_kwargs, callback_kwargs)
+    if task.can_clone:
+        chosen.clone(model, task, progress_bar=progress_bar or bool(callback.verbose))
+    return model, callback
+
+
+def set_up(
+    chosen: Preset,
+    env: EnvSource,
+    demonstrations: DemonstrationSource,
+    discriminator: str | type[Discriminator] | None,
+    seed: int | None,
+    model_kwargs: Mapping[str, Any] | None,
+    callback_kwargs: Mapping[str, Any] | None,
+) -> tuple[BaseAlgorithm, TrainDiscriminatorCallback, Task]:
+    """``prepare``, up to the cloning."""
     kind = resolve_class(discriminator or "GAIL")
     demonstrations = Demonstrations.load(demonstrations)
     given = dict(callback_kwargs or {})
@@ -61,10 +78,7 @@ def prepare(
     kwargs["infer_actions"] = task.can_infer_actions or bool(given.get("infer_actions"))
     kwargs["discriminator_kwargs"] = extractor_kwargs(selected) | kwargs["discriminator_kwargs"]
     callback = TrainDiscriminatorCallback(kind, demonstrations, **kwargs)
-    model = chosen.make_model(task, dict(model_kwargs or {}))
-    if task.can_clone:
-        chosen.clone(model, task, progress_bar=progress_bar or bool(callback.verbose))
-    return model, callback
+    return chosen.make_model(task, dict(model_kwargs or {})), callback, task
 
 
 def vec_env_of(env: EnvSource, n_envs: int, seed: int | None) -> VecEnv:

@@ -79,7 +79,8 @@ def _section(content: Kwargs, env: str | None) -> Kwargs:
 
 
 def _key(name: object) -> str:
-    return str(name).lstrip("-").replace("-", "_")
+    key = str(name).lstrip("-").replace("-", "_")
+    return "from_run" if key == "from" else key
 
 
 def _checked(given: Mapping[str, object]) -> Kwargs:
@@ -111,6 +112,10 @@ def _value(name: str, value: object) -> object:
         return value or None
     if name == "demos" and isinstance(value, list | tuple):
         return [_text(name, item) for item in value]
+    if name == "resize":
+        if not isinstance(value, list | tuple) or len(value) != 2:
+            raise ValueError(f"resize must be a height and a width, such as [96, 128], not {value!r}.")
+        return [options.integer(name, side, 1) for side in value]
     if name == "contexts" and type(value) is not int:
         if value != AUTO:
             raise ValueError(f"contexts must be {AUTO!r} or the number of behaviours, not {value!r}.")

@@ -17,7 +17,7 @@ from sb3_adversarial.runs.settings import RunSettings
 
 def load_demonstrations(settings: RunSettings) -> tuple[Demonstrations, ContextEncoder | None]:
     """Those of a new run. If the settings ask for contexts, they are labelled, and come with their encoder."""
-    demonstrations = Demonstrations.load(settings.demos, **settings.hint)
+    demonstrations = Demonstrations.load(settings.demos, **settings.hints())
     if not settings.infers_contexts:
         return demonstrations, None
     count = settings.contexts if isinstance(settings.contexts, int) else None

@@ -1,7 +1,9 @@
 """The folder that ``train`` writes and the other commands read."""
 
+import json
 import shutil
 import warnings
+from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
@@ -11,12 +13,14 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_adversarial.adversarial import checkpoints
 from sb3_adversarial.contexts.encoders import ContextEncoder
+from sb3_adversarial.core.archive import naming_damage
 from sb3_adversarial.data.demonstrations import Demonstrations
 from sb3_adversarial.discriminators.catalog import resolve_class, resolve_kwargs
+from sb3_adversarial.evaluation.held_out import HeldOutErrors
 from sb3_adversarial.presets.base import Kwargs
 from sb3_adversarial.rewards.learned import LearnedReward
 from sb3_adversarial.runs.contexts import RunContexts
-from sb3_adversarial.runs.environment import Environment
+from sb3_adversarial.runs.environment import Environment, playback_env
 from sb3_adversarial.runs.logs import Logs
 from sb3_adversarial.runs.settings import RunSettings
 from sb3_adversarial.runs.yaml_files import write_yaml
@@ -36,6 +40,7 @@ class RunFiles:
         self.configuration = folder / "config.yaml"
         self.demonstrations = folder / "demonstrations.npz"
         self.encoder = folder / "encoder.zip"
+        self.errors = folder / "held_out.json"
         self.logs = folder / "logs"
         self.checkpoints = folder / "checkpoints"
         self.model = folder / MODEL
@@ -72,7 +77,7 @@ def write_configuration(folder: Path, settings: RunSettings, demonstrations_file
 def write_settings(folder: Path, settings: RunSettings) -> None:
     files = RunFiles(folder)
     settings.save(files.settings)
-    if not settings.is_retrained:
+    if not (settings.is_retrained or settings.is_clone):
         write_configuration(folder, settings, files.demonstrations)
 
 
@@ -114,7 +119,18 @@ class RunFolder:
     def environment(self) -> Environment:
         encoder = self.encoder()
         contexts = None if encoder is None else RunContexts(encoder, np.asarray(self.demonstrations().contexts))
-        return Environment(self.settings.env, self.settings.env_arg, contexts)
+        settings = self.settings
+        return Environment(settings.env, settings.env_arg, contexts, settings.resize, settings.frame_stack)
+
+    def playback(self) -> VecEnv:
+        """What stands in for the environment of a clone."""
+        return playback_env(self.demonstrations(), self.settings.frame_stack)
+
+    def held_out_errors(self) -> HeldOutErrors | None:
+        with naming_damage(self.files.errors, ValueError, KeyError, TypeError):
+            stored = json.loads(self.files.errors.read_bytes())
+            is_measured = stored["held_out_error"] is not None
+            return HeldOutErrors(*(stored[each.name] for each in fields(HeldOutErrors))) if is_measured else None
 
     def checkpoint_to_resume(self) -> Path:
         required = [checkpoints.callback_file(CALLBACK_NAME), checkpoints.reward_file(CALLBACK_NAME)]
@@ -127,7 +143,8 @@ class RunFolder:
         return self._newest(MODEL, self.files.model)
 
     def model(self, env: VecEnv, vecnormalize: Path | None = None) -> BaseAlgorithm:
-        return self._load(self.model_file(), env, vecnormalize)
+        """A clone's spaces have other bounds than ``env``'s, which SB3 would refuse. It can still play there."""
+        return self._load(self.model_file(), self.playback() if self.settings.is_clone else env, vecnormalize)
 
     def clone(self, env: VecEnv) -> BaseAlgorithm | None:
         """The policy before training, if the run cloned."""

@@ -68,6 +68,8 @@ def with_changes(settings: RunSettings, given: Kwargs) -> RunSettings:
 
 
 def require_same_settings(run: RunFolder, given: Kwargs) -> None:
+    if run.settings.is_clone:
+        raise ValueError(f"{run.path} was made by clone. Go on from it with: train --from {run.path} --env ID")
     allowed = with_changes(run.settings, given)
     wanted = given | {"model_arg": allowed.model_arg | given.get("model_arg", {})}
     compared_by_content = ("demos", "hint") if "demos" in given else ()
@@ -83,7 +85,8 @@ def require_same_settings(run: RunFolder, given: Kwargs) -> None:
 
 def _require_same_demonstrations(run: RunFolder, given: Kwargs) -> None:
     """By content, because the file may have been moved, or rewritten under its old name."""
-    both = [Demonstrations.load(given["demos"], **given.get("hint", run.settings.hint)), run.demonstrations()]
+    hints = replace(run.settings, hint=given.get("hint", run.settings.hint)).hints()
+    both = [Demonstrations.load(given["demos"], **hints), run.demonstrations()]
     if run.settings.infers_contexts:  # Only the run's copy is labelled with them.
         both = [Demonstrations(replace(episodes_of(each), contexts=None)) for each in both]
     if fingerprint(both[0]) != fingerprint(both[1]):

@@ -13,6 +13,7 @@ from tqdm import tqdm
 
 from sb3_adversarial.core.archive import PathLike
 from sb3_adversarial.runs import guards, sets, training
+from sb3_adversarial.runs.cloning import inherited_options
 from sb3_adversarial.runs.configuration import Launch, chosen_options
 from sb3_adversarial.runs.engines import Outcome
 from sb3_adversarial.runs.executor import Executor, Task, describe
@@ -44,7 +45,7 @@ def train(config: PathLike | None = None, **options: object) -> list[Path]:
         return [run.path for run in runs]
     if not uses_jobs and (launch.jobs or 1) > 1:
         raise ValueError("--jobs says how many seeds train at a time. Add --seeds N, or leave it out.")
-    settings = RunSettings.from_options(given)
+    settings = RunSettings.from_options(inherited_options(given) if "from_run" in given else given)
     out = out or _free_path(settings)
     if not uses_jobs:
         training.train(out, settings)

@@ -37,6 +37,8 @@ def retrain(source: RunFolder, out: Path, given: Kwargs, which: str | None) -> N
     old = source.settings
     if old.is_retrained:
         raise ValueError(f"{source.path} was itself retrained. Give the run that learned the reward.")
+    if old.is_clone:
+        raise ValueError(f"{source.path} was made by clone, which learns no reward. Train first, with train --from.")
     preset = find_preset(given.get("preset", DEFAULT_PRESET))
     environment = source.environment().changed(given.get("env"), given.get("env_arg", {}))
     with guards.new_run_folder(out):
@@ -51,6 +53,8 @@ def retrain(source: RunFolder, out: Path, given: Kwargs, which: str | None) -> N
             algo=preset.algorithm,
             n_envs=preset.n_retraining_envs if old.n_envs > 1 else 1,
             vec_env=old.vec_env,
+            frame_stack=old.frame_stack,
+            resize=old.resize,
             discriminator=old.discriminator,
             discriminator_arg=old.discriminator_arg,
             retrained_from=str(source.path),

@@ -13,6 +13,8 @@ from sb3_adversarial.sb3.models import algorithm_class
 
 DEFAULT_PRESET = "fast"
 NO_PRESET = "none"
+#: The ``env`` of a folder that ``clone`` made.
+NO_ENV = ""
 #: The value of ``contexts`` that leaves their number to be found.
 AUTO = "auto"
 #: The settings that a resumed run may change: its length, and how it uses the machine.
@@ -45,6 +47,9 @@ class RunSettings:
     play: bool = True
     contexts: int | str | None = None
     context_size: int | None = None
+    frame_stack: int | None = None
+    resize: list[int] | None = None
+    from_run: str | None = None
     env_arg: Kwargs = field(default_factory=dict)
     hint: Kwargs = field(default_factory=dict)
     model_arg: Kwargs = field(default_factory=dict)
@@ -57,7 +62,7 @@ class RunSettings:
     def from_options(cls, given: Kwargs) -> "RunSettings":
         """For a new run. The preset, the algorithm and the number of environments follow from each other."""
         if not {"env", "demos"} <= given.keys():
-            raise ValueError("train needs --env and --demos, or --resume RUN.")
+            raise ValueError("train needs --env and --demos, or --resume RUN. With no environment, use clone.")
         usual = PRESETS[DEFAULT_PRESET].algorithm
         algo = given.get("algo", usual)
         name = given.get("preset", DEFAULT_PRESET if algo == usual else NO_PRESET)
@@ -89,8 +94,16 @@ class RunSettings:
         left_out = () if self.is_retrained else _RETRAINING_ONLY
         return {name: value for name, value in asdict(self).items() if name not in left_out}
 
+    def hints(self) -> Kwargs:
+        """For ``Demonstrations.load``."""
+        return self.hint | ({"resize": self.resize} if self.resize else {})
+
     def model_kwargs(self) -> Kwargs:
         return checked_arguments(algorithm_class(self.algo), self.model_arg)
+
+    @property
+    def is_clone(self) -> bool:
+        return self.env == NO_ENV
 
     @property
     def is_retrained(self) -> bool:

@@ -20,6 +20,7 @@ from sb3_adversarial.presets.base import Kwargs
 from sb3_adversarial.presets.plain import plain_model, warmup_after_cloning
 from sb3_adversarial.presets.prepare import prepare
 from sb3_adversarial.runs import guards
+from sb3_adversarial.runs.cloning import CHUNKED, prepare_from_clone
 from sb3_adversarial.runs.contexts import load_demonstrations
 from sb3_adversarial.runs.evaluating import final_evaluation, scorer_for
 from sb3_adversarial.runs.folder import CALLBACK_NAME, RunFolder, save_model, write_settings
@@ -89,6 +90,8 @@ def _start(run: RunFolder, env: VecEnv) -> tuple[BaseAlgorithm, TrainDiscriminat
             if settings.clone:
                 kwargs.setdefault("warmup_steps", warmup_after_cloning(settings.algo, settings.steps))
             callback = TrainDiscriminatorCallback(settings.discriminator, demonstrations, **kwargs)
+        elif settings.from_run and settings.preset == CHUNKED:  # Other presets clone again, which takes seconds.
+            model, callback = prepare_from_clone(run, env, kwargs)
         else:
             model, callback = prepare(
                 env,

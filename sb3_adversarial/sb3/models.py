@@ -19,17 +19,18 @@ from sb3_adversarial.core.spaces import is_image
 from sb3_adversarial.discriminators.networks import activation_class
 from sb3_adversarial.sb3.checks.arguments import checked_arguments, require_usable_device
 from sb3_adversarial.sb3.checks.support import require_counting_from_zero
+from sb3_adversarial.sb3.chunked import ChunkedIQL
 from sb3_adversarial.sb3.env_processes import EnvProcesses
 
 _CONTRIB = {name.upper(): name for name in ("TRPO", "MaskablePPO", "RecurrentPPO", "TQC", "CrossQ", "QRDQN")}
-ALGORITHMS = ("PPO", "A2C", "SAC", "TD3", "DDPG", "DQN", *_CONTRIB)
+ALGORITHMS = ("PPO", "A2C", "SAC", "TD3", "DDPG", "DQN", *_CONTRIB, "CHUNKEDIQL")
 VEC_ENVS = ("dummy", "subproc")
 
 
 def algorithm_class(name: str) -> Any:
     if name in _CONTRIB:
         return getattr(import_extra("sb3_contrib", "contrib", _CONTRIB[name]), _CONTRIB[name])
-    return getattr(stable_baselines3, name)
+    return ChunkedIQL if name == "CHUNKEDIQL" else getattr(stable_baselines3, name)
 
 
 def _policy_name(algorithm: str, space: spaces.Space) -> str:

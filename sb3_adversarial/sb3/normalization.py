@@ -10,7 +10,7 @@ from stable_baselines3.common.vec_env import VecEnv, VecNormalize, unwrap_vec_no
 
 from sb3_adversarial.core.coordinates import UNCLIPPED, Coordinates
 from sb3_adversarial.core.observations import leaves, passes
-from sb3_adversarial.core.spaces import is_image
+from sb3_adversarial.core.spaces import is_pixels
 from sb3_adversarial.core.state_features import rounding_noise
 from sb3_adversarial.data.expert import ExpertData
 
@@ -39,7 +39,7 @@ def with_running_statistics(env: VecEnv, gamma: float) -> VecNormalize:
 
 def _vectors(space: spaces.Space) -> dict[str, Any]:
     """The arguments with which VecNormalize standardises just those parts."""
-    keys = [key for key, part in leaves(space).items() if isinstance(part, spaces.Box) and not is_image(part)]
+    keys = [key for key, part in leaves(space).items() if isinstance(part, spaces.Box) and not is_pixels(part)]
     return {"norm_obs": bool(keys), "norm_obs_keys": keys if keys and isinstance(space, spaces.Dict) else None}
 
 

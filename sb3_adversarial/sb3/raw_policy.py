@@ -12,7 +12,7 @@ from torch import nn
 
 from sb3_adversarial.core.coordinates import Coordinates
 from sb3_adversarial.core.observations import Obs, TensorObs, leaves, map_obs
-from sb3_adversarial.core.spaces import has_images, require_supported, space_of_predictions, value_range
+from sb3_adversarial.core.spaces import has_images, require_supported, reshaped_box, space_of_predictions, value_range
 from sb3_adversarial.recording.saved_statistics import warn_if_missing
 from sb3_adversarial.sb3.actor import Actor
 from sb3_adversarial.sb3.checks.support import require_torch_policy
@@ -114,6 +114,25 @@ class RawPolicy(nn.Module):
         elif isinstance(space, spaces.Box):
             actions = actions.maximum(actions.new_tensor(space.low)).minimum(actions.new_tensor(space.high))
         return actions.to(getattr(th, np.dtype(space.dtype).name))
+
+
+class RawChunks(RawPolicy):
+    """The whole chunk that a ``ChunkedPolicy`` plans at an episode's step."""
+
+    def __init__(self, model: BaseAlgorithm):
+        super().__init__(model)
+        length = self.policy.chunk_length
+        self.action_space = reshaped_box(self.action_space, lambda bound: np.stack([bound] * length))  # type: ignore[arg-type]
+        self.other_inputs = {"episode_step": spaces.Discrete(1000)}
+
+    def forward(self, obs: TensorObs, episode_step: th.Tensor) -> list[th.Tensor]:  # type: ignore[override]
+        chunks = self.policy.plan(map_obs(_in_layout, obs, self.policy.observation_space), episode_step)
+        return [chunks.to(getattr(th, np.dtype(self.action_space.dtype).name))]
+
+    @th.no_grad()
+    def predict(self, obs: Obs, episode_step: np.ndarray, seen: Obs | None = None) -> list[np.ndarray]:  # type: ignore[override]
+        tensors, _ = self.policy.obs_to_tensor(obs if seen is None else seen)
+        return [self.policy.plan(tensors, th.as_tensor(episode_step, device=self.policy.device)).cpu().numpy()]
 
 
 def _normalized_frame(frame: TensorObs, coordinates: Coordinates) -> TensorObs:

@@ -24,6 +24,7 @@ REPLAY_BUFFER = "replay_buffer.pkl"
 # To act, a model needs only its policy, and any algorithm that shares the policy's class can load it.
 _POLICY_PACKAGES = {
     "sb3.td3_policy": "TD3",
+    "sb3.chunked_policy": "CHUNKEDIQL",
     "common.maskable": "MASKABLEPPO",
     "common.recurrent": "RECURRENTPPO",
     **{name.lower(): name for name in ("SAC", "TD3", "DQN", "TQC", "CROSSQ", "QRDQN")},

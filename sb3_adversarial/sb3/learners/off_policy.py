@@ -8,6 +8,7 @@ from stable_baselines3.common.buffers import ReplayBuffer
 
 from sb3_adversarial.sb3.checks.reward_audit import ReplayAudit
 from sb3_adversarial.sb3.checks.support import require_storable_observations
+from sb3_adversarial.sb3.chunk_buffer import ChunkBuffer
 from sb3_adversarial.sb3.hooks.update import around_next_update
 from sb3_adversarial.sb3.learners.base import Learner, Needs, UpdateTerm
 from sb3_adversarial.sb3.learners.relabelled_buffer import RelabelledBuffer
@@ -29,6 +30,8 @@ class OffPolicyLearner(Learner):
     def accept(self, needs: Needs) -> None:
         super().accept(needs)
         buffer = self.model.replay_buffer
+        if needs.expert_batches and isinstance(buffer, ChunkBuffer):
+            raise ValueError("expert_share adds single steps, and this model learns from chunks. Use cloning_weight.")
         if buffer.optimize_memory_usage and needs.next_obs:
             raise ValueError(
                 "optimize_memory_usage=True overwrites the last observation of each episode, which this discriminator "

@@ -12,6 +12,7 @@ from stable_baselines3.common.buffers import DictReplayBuffer, NStepReplayBuffer
 
 from sb3_adversarial.core.observations import leaves, map_obs, put, take
 from sb3_adversarial.core.transitions import Transitions
+from sb3_adversarial.sb3.chunk_buffer import ChunkBuffer
 from sb3_adversarial.sb3.learners.base import UpdateTerm, total_reward
 from sb3_adversarial.sb3.learners.replay import ReplayReader
 
@@ -72,7 +73,7 @@ class RelabelledBuffer:
         return max(min(self._batches_to_come, _VALUES_AT_ONCE // (row_size * batch_size)), 1)
 
     def _sample(self, batch_size: int, env: Any) -> Any:
-        is_n_step = isinstance(self._buffer, NStepReplayBuffer)
+        is_n_step = isinstance(self._buffer, NStepReplayBuffer | ChunkBuffer)
         samples = _sample_raw(self._n_step_view(env) if is_n_step else self._buffer, batch_size)
         self.was_sampled = True
         names = ("observations", "actions", "next_observations", "dones", "rewards", "discounts")
