@@ -14,8 +14,8 @@ from sb3_adversarial.discriminators.networks import layer_sizes
 class AIRL(Discriminator):
     """The logit is ``f − log π(a|s)``, with ``f = g(inputs) + γ h(s′) − h(s)`` and h = 0 after a termination.
 
-    :param reward: The policy's reward: "logit" (f − log π), "f", "g", or "D", the logit's sigmoid. By default "g"
-        if the inputs are states only, else "logit"; but "f" for off-policy learners, which add their own entropy bonus.
+    :param reward: The policy's reward: "logit" (f − log π), "f" or "g". By default "g" if the inputs are
+        states only, else "logit"; but "f" for off-policy learners, which add their own entropy bonus.
     :param potential_net_arch: Hidden layer sizes of h. ``net_arch`` gives those of g.
     :param shaping_gamma: The γ in f. By default the learner's, as in the paper; its authors' code uses 1.
     """
@@ -33,7 +33,7 @@ class AIRL(Discriminator):
     ):
         super().__init__(*args, **kwargs)
         self.reward_form = reward if reward is not None else "logit" if "action" in self.inputs else "g"
-        options.require_known("AIRL reward", [self.reward_form], ("logit", "f", "g", "D"))
+        options.require_known("AIRL reward", [self.reward_form], ("logit", "f", "g"))
         self.shaping_gamma = options.number(
             "shaping_gamma", self.gamma if shaping_gamma is None else shaping_gamma, 0, 1
         )
@@ -51,17 +51,14 @@ class AIRL(Discriminator):
         potential, next_potential = self.potential(th.cat(batch.columns("obs", "next_obs"))).chunk(2)
         return self.exported_reward(batch) + self.shaping_gamma * (1 - batch.terminated) * next_potential - potential
 
-    def reward(self, output: th.Tensor) -> th.Tensor:
-        return output.sigmoid() if self.reward_form == "D" else output
-
     def policy_reward(self, batch: Batch) -> th.Tensor:
-        if self.pays_log_prob:
-            return self.reward(self(batch))
+        if self.reward_form == "logit":
+            return self(batch)
         return self.shaped_reward(batch) if self.reward_form == "f" else self.exported_reward(batch)
 
     @property
     def pays_log_prob(self) -> bool:
-        return self.reward_form in ("logit", "D")
+        return self.reward_form == "logit"
 
     @classmethod
     def default_kwargs(cls, given: dict[str, Any], has_actions: bool, off_policy: bool) -> dict[str, Any]:

@@ -20,7 +20,6 @@ from sb3_adversarial.core.samples import affordable
 from sb3_adversarial.core.spaces import has_images, is_image, is_pixels
 from sb3_adversarial.core.state_features import deviations
 from sb3_adversarial.core.tensors import has_fused_adam
-from sb3_adversarial.discriminators.airl import AIRL
 from sb3_adversarial.discriminators.gail import GAIL
 from sb3_adversarial.presets.base import Kwargs, Preset, Task, extractor_kwargs, merged
 from sb3_adversarial.rewards.learned import LearnedReward
@@ -33,8 +32,6 @@ _STEPS_PER_ROUND = 256
 _ACTION_NOISE = 0.15
 #: With nothing to clone, the critic and any inverse model first need to see random actions.
 _RANDOM_STEPS = 2000
-#: Those that have a reward from 0 to 1. The others keep their own reward, and the absorbing state.
-_BOUNDED = (GAIL, AIRL)
 _TYPICAL_REWARD = 1 / 3
 _MOST_BUFFER_BYTES = 2**31
 
@@ -50,7 +47,7 @@ class OffPolicyPreset(Preset):
         if not task.expert.is_partial and Coordinates(task.env).normalizer is None:
             rows = affordable(np.arange(task.expert.episodes.n_steps), task.expert)
             own["statistics"] = vector_statistics(task.expert.take(rows).obs, task.observation_space, for_constants=0)
-        if task.discriminator in _BOUNDED and kwargs["gamma"] < 1:
+        if kwargs["gamma"] < 1:
             own["initial_value"] = _TYPICAL_REWARD / (1 - kwargs["gamma"])
         kwargs.setdefault("learning_starts", 0 if task.can_clone else _RANDOM_STEPS)
         return _make_td3(task.env, task.seed, kwargs, own)
@@ -70,7 +67,7 @@ class OffPolicyPreset(Preset):
     def callback_kwargs(self, task: Task) -> Kwargs:
         is_marked = task.expert.episodes.marked
         discriminator: Kwargs = {"gradient_penalty": 0.15}
-        if task.discriminator in _BOUNDED:
+        if task.discriminator is GAIL:
             discriminator["reward"] = "D"
         if task.discriminator is GAIL and is_marked:
             discriminator["inputs"] = ["obs", "next_obs"]
@@ -81,9 +78,12 @@ class OffPolicyPreset(Preset):
             "train_freq": _STEPS_PER_ROUND,
             "history": 20_000 // _STEPS_PER_ROUND,
         }
-        if task.discriminator in _BOUNDED:
+        if task.discriminator is GAIL:
             kwargs |= {"normalize_reward": False, "absorbing": False}
             kwargs |= {"reward_weight": 0.5, "neighbor_weight": 0.5, "ending_weight": 1.0}
+        else:
+            # These rewards have no bounds. They are scaled to vary about as much as the nearest-neighbour term.
+            kwargs |= {"reward_weight": 0.05, "neighbor_weight": 1.0, "ending_weight": 1.0}
         if not task.can_clone and not task.can_infer_actions:
             return kwargs
         kwargs |= {
