@@ -31,6 +31,23 @@ def curves(path, panels, columns):
     save(figure, path)
 
 
+def one_demonstration(path, panels):
+    """``panels`` maps a title to each seed's steps, scores in training, clone's score and final score."""
+    figure = Figure((3.4 * len(panels), 3), layout="constrained")
+    for axes, (title, seeds) in zip(figure.subplots(1, len(panels), sharey=True), panels.items(), strict=True):
+        for steps, scores, cloned, final in seeds:
+            end = max(seed[0][-1] for seed in seeds) / 1000
+            (noisy,) = axes.plot(np.array(steps) / 1000, scores, color=COLORS[0], linewidth=1)
+            (clone,) = axes.plot(0, cloned, "s", color=COLORS[1])
+            (trained,) = axes.plot(end, final, "o", color=COLORS[2])
+        axes.axhline(1, color="grey", linestyle="--", linewidth=1)
+        axes.set(title=title, xlabel="thousand environment steps")
+    figure.axes[0].set(ylabel="score (1 is the demonstration)")
+    labels = ["cloning alone", "in training, with action noise", "the final policy"]
+    figure.legend([clone, noisy, trained], labels, loc="outside lower center", ncols=3, frameon=False)
+    save(figure, path)
+
+
 def tabular_rewards(path, rewards):
     """``rewards`` maps a title to a table of (state, action)."""
     figure = Figure((9, 3.6), layout="constrained")

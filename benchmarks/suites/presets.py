@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from benchmarks import figures as drawing
 from benchmarks import preset_runs
 from benchmarks.runner import Job
 from benchmarks.scripted import PILOTED
 from benchmarks.suites import rivals
 from benchmarks.suites.common import KINDS
-from benchmarks.tables import by_experiment, markdown, spread
+from benchmarks.tables import by_experiment, each, markdown, spread
 
 
 class Row(NamedTuple):
@@ -23,6 +24,7 @@ class Row(NamedTuple):
     actions: bool = True
     #: Whether each seed learns from episodes of its own.
     own_episodes: bool = False
+    is_headline: bool = False
 
     @property
     def name(self):
@@ -78,7 +80,7 @@ def _score(returns, run):
 
 
 def _scores(runs, key="return"):
-    return _score([run[key] for run in runs], runs[0])
+    return np.array([_score(run[key], run) for run in runs])
 
 
 def _peer_score(results, row, like):
@@ -101,7 +103,7 @@ def misses(row, final, cloned):
     reasons = {
         "mean": np.mean(final) < row.target,
         "a seed": min(final) < row.target - 0.1,
-        "below cloning": np.mean(final) < np.mean(cloned) - 0.05,
+        "below cloning": cloned is not None and np.mean(final) < np.mean(cloned) - 0.05,
     }
     return [reason for reason, applies in reasons.items() if applies]
 
@@ -135,41 +137,73 @@ def _wall_time(results, runs):
     return markdown(["HalfCheetah, GAIL", "Steps", "Score", "CPU seconds"], rows)
 
 
-def report(results, figures):
-    groups, full, headline = by_experiment(results, "presets/"), [], []
-    for row in (*HARD, *ON_POLICY):
-        runs = groups[row.name]
-        final, cloned, theirs = _scores(runs), _scores(runs, "cloned_return"), _peer_score(results, row, runs[0])
-        task, missed = f"{row.env}, {row.discriminator}", misses(row, final, cloned)
-        shared = [
-            row.preset,
-            task,
-            row.demonstrations,
-            f"{row.steps // 1000}k",
-            len(runs),
-            spread(final),
-            spread(cloned),
-            theirs,
-        ]
-        seconds = np.mean([run["training_seconds"] for run in runs])
-        full.append(
-            [*shared, f"{min(final):.2f}", f"{seconds:.0f}", f"**missed**: {', '.join(missed)}" if missed else "met"]
-        )
-        headline += [shared] if row.discriminator == "GAIL" else []
-    header = ["Preset", "Task", "Episodes", "Steps", "Seeds", "Score", "Cloning alone", "imitation"]
-    ranked = [row for row in ON_POLICY if not row.actions or row.env in ("HalfCheetah-v5", "Hopper-v5")]
-    distance = [
-        [
-            row.env,
-            f"{row.preset}, {row.demonstrations} episodes{'' if row.actions else ' without actions'}",
-            spread(_scores(groups[row.name])),
-            _correlation(groups[row.name]),
-        ]
-        for row in ranked
+def _start(row, runs):
+    """The cells that every table of scores has."""
+    task = f"{row.env}{'' if row.discriminator == 'GAIL' else ', AIRL'}{'' if row.actions else ', no actions'}"
+    cloned = spread(_scores(runs, "cloned_return")) if row.actions else ""
+    return [row.preset, task, row.demonstrations, f"{row.steps // 1000}k", len(runs), cloned, spread(_scores(runs))]
+
+
+def _end(row, runs):
+    missed = row.target and misses(row, _scores(runs), _scores(runs, "cloned_return") if row.actions else None)
+    verdict = "" if row.target is None else f"**missed**: {', '.join(missed)}" if missed else "met"
+    return [f"{np.mean([run['training_seconds'] for run in runs]):.0f}", f"{row.target or ''} {verdict}".strip()]
+
+
+def _dip(runs):
+    return f"{np.mean([_score(run['curve']['return'], run).min() for run in runs]):.2f}"
+
+
+def _verdicts(groups):
+    """Older results hold no verdict."""
+    judged = [run for runs in groups.values() for run in runs if "verdict_without_reward" in run]
+    verdicts = np.array([run["verdict_without_reward"] for run in judged])
+    is_good = _scores(judged) >= 0.9
+    rows = [
+        [f"`{name}`", np.sum(is_good[verdicts == name]), np.sum(~is_good[verdicts == name])]
+        for name in ("expert", "short", "unknown")
     ]
+    return markdown(["Verdict with the reward hidden", "Runs that score 0.9 or more", "Runs below 0.9"], rows)
+
+
+def _curves(runs):
+    """For each seed: the steps, the scores in training, the clone's score and the final one."""
+    return [
+        (
+            run["curve"]["steps"],
+            _score(run["curve"]["return"], run),
+            *_score([run["cloned_return"], run["return"]], run),
+        )
+        for run in runs
+    ]
+
+
+def report(results, figures):
+    groups = by_experiment(results, "presets/")
+    hard = [(row, groups[row.name]) for row in HARD]
+    on_policy = [(row, groups[row.name]) for row in ON_POLICY]
+    from_one = [(row, runs) for row, runs in hard if row.demonstrations == 1 and row.actions]
+    panels = {row.env: _curves(runs) for row, runs in from_one if row.discriminator == "GAIL"}
+    drawing.one_demonstration(figures / "one-demonstration.png", panels)
+    start = ["Preset", "Task", "Episodes", "Steps", "Seeds", "Cloning alone", "Score"]
+    end = ["CPU seconds", "Target"]
     return {
-        "presets": markdown([*header, "Lowest seed", "CPU seconds", "Target"], full),
-        "presets-headline": markdown(header, headline),
-        "distance": markdown(["Task", "Run", "Final score", "Rank correlation"], distance),
+        "presets-hard": markdown(
+            [*start, "Each seed", "Lowest tenth in training", *end],
+            [[*_start(row, runs), each(_scores(runs)), _dip(runs), *_end(row, runs)] for row, runs in hard],
+        ),
+        "presets": markdown(
+            [*start, "Each seed", "imitation", *end],
+            [
+                [*_start(row, runs), each(_scores(runs)), _peer_score(results, row, runs[0]), *_end(row, runs)]
+                for row, runs in on_policy
+            ],
+        ),
+        "presets-headline": markdown(start, [_start(row, runs) for row, runs in hard if row.is_headline]),
+        "verdicts": _verdicts(groups),
+        "distance": markdown(
+            ["Preset", "Task", "Rank correlation"],
+            [[*_start(row, runs)[:2], _correlation(runs)] for row, runs in hard],
+        ),
         "wall-time": _wall_time(results, groups[f"fast/{rivals.CHEETAH}-GAIL-10"]),
     }
