@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
-from sb3_adversarial.core.observations import Obs, spread_rows
+from sb3_adversarial.core.observations import Obs, row_shapes, spread_rows
 from sb3_adversarial.data.demonstrations import Demonstrations, episodes_of, expert_data
 from sb3_adversarial.data.episodes import Episodes
-from sb3_adversarial.data.storage import scattered_rows
+from sb3_adversarial.data.expert import ExpertData
+from sb3_adversarial.data.storage import collect, pieces, scattered_rows
 from sb3_adversarial.discriminators.encoders import ObservationSelector
 from sb3_adversarial.evaluation.distance import SAMPLE_SIZE, StateDistance
 from sb3_adversarial.evaluation.trial import Trial
@@ -56,11 +57,11 @@ class Scorer:
     ):
         self._select = ObservationSelector(env.observation_space, obs_keys, features)
         fitted = expert_data(demonstrations, env, self._select.space)
-        self.expert = Demonstrations(fitted.episodes)
+        self.expert = Demonstrations(_as_the_policy_sees(fitted))
         self.is_partial = fitted.is_partial
         self.can_clone = demonstrations.has_actions and not fitted.is_partial
         self.warnings = fitted.warnings
-        self._distance = self._distance_from(fitted.episodes)
+        self._distance = self._distance_from(episodes_of(self.expert))
 
     def outcome(self, played: Demonstrations) -> Outcome:
         episodes = episodes_of(played)
@@ -89,6 +90,15 @@ class Scorer:
     def _distance_from(self, expert: Episodes) -> StateDistance:
         horizon = min(int(expert.lengths.max()), _LONGEST_HORIZON)
         return StateDistance(self._expert_sample(expert), self._select.space, _termination_rate(expert), horizon)
+
+
+def _as_the_policy_sees(expert: ExpertData) -> Episodes:
+    """Under VecFrameStack, demonstrations of single frames are stacked, as the policy's recorded episodes are."""
+    episodes = expert.episodes
+    if row_shapes(expert.take(slice(1)).obs) == row_shapes(episodes.observations):
+        return episodes
+    stacked = collect(expert.take(rows).obs for rows in pieces(episodes.observations, episodes.n_steps))
+    return replace(episodes, observations=stacked, has_final=np.zeros_like(episodes.has_final), observation_names=None)
 
 
 def _sample(episodes: Episodes) -> Obs:

@@ -6,6 +6,7 @@ import json
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -17,12 +18,13 @@ from torch import nn
 from sb3_adversarial.core.archive import PathLike, atomic_write
 from sb3_adversarial.core.coordinates import Coordinates
 from sb3_adversarial.core.extras import import_extra
-from sb3_adversarial.core.observations import Nested, Obs, leaves, map_obs, n_rows, rows_equal, stack
+from sb3_adversarial.core.observations import Nested, Obs, leaves, map_obs, n_rows, rows_equal, stack, take
 from sb3_adversarial.core.spaces import has_images
 from sb3_adversarial.core.vec_envs import env_attribute
 from sb3_adversarial.core.version import __version__
 from sb3_adversarial.data.demonstrations import Demonstrations, DemonstrationSource, episodes_of
 from sb3_adversarial.data.episodes import NAMED_COLUMNS
+from sb3_adversarial.data.names import vector_parts
 from sb3_adversarial.export.reward import RawReward
 from sb3_adversarial.rewards.learned import LearnedReward
 from sb3_adversarial.sb3.chunked import ChunkedIQL
@@ -70,8 +72,7 @@ def export_onnx(
     :param source: An SB3 model, which brings its VecNormalize along, or a ``LearnedReward``.
     :param demonstrations: Their names for the numbers of an observation and of an action go into the metadata.
     """
-    episodes = None if demonstrations is None else episodes_of(Demonstrations.load(demonstrations))
-    names = {key: found for key in NAMED_COLUMNS.values() if (found := getattr(episodes, key, None))}
+    names = {} if demonstrations is None else _names(Demonstrations.load(demonstrations))
     if isinstance(source, LearnedReward):
         return _write(_reward(source), path, names)
     if not isinstance(source, BaseAlgorithm):
@@ -81,6 +82,17 @@ def export_onnx(
         return _write(_policy(source), path, names)
     finally:
         source.policy.set_training_mode(was_training)
+
+
+def _names(demonstrations: Demonstrations) -> dict[str, object]:
+    """Those of a Dict are listed by input, because its parts may come in another order there."""
+    episodes = episodes_of(demonstrations)
+    names: dict[str, object] = {key: found for key in NAMED_COLUMNS.values() if (found := getattr(episodes, key))}
+    if episodes.observation_names and isinstance(episodes.observations, dict):
+        remaining = iter(episodes.observation_names)
+        parts = vector_parts(take(episodes.observations, slice(1)))
+        names["observation_names"] = {f"obs.{key}": list(islice(remaining, part.size)) for key, part in parts.items()}
+    return names
 
 
 def _policy(model: BaseAlgorithm) -> _Function:

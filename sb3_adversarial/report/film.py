@@ -40,6 +40,7 @@ class NoFramesError(ValueError):
 def image_in(obs: Obs) -> np.ndarray | None:
     """The first image in one observation, in RGB. Of stacked frames, the newest."""
     for part in map(np.asarray, leaves(obs).values()):
+        part = part[-1] if part.ndim == 4 else part
         if part.ndim == 3 and part.dtype == np.uint8:
             image = np.moveaxis(part, 0, -1) if np.argmin(part.shape) == 0 else part
             return image[..., -3:].copy() if image.shape[-1] % 3 == 0 else image[..., [-1] * 3]

@@ -116,8 +116,9 @@ def _reward(run: RunFolder) -> tuple[LearnedReward, str]:
 def _film(run: RunFolder, model: BaseAlgorithm, expert: Demonstrations, policy: Demonstrations, trial: Trial) -> str:
     longest = min(max(expert.episode_lengths[0], policy.episode_lengths[0]), _FILM_STEPS)
     environment = run.environment()
-    if environment.contexts is not None:  # Film both in the expert's first context. The camera needs raw observations.
+    if environment.contexts is not None or environment.frame_stack:  # The camera needs raw observations.
         expert = run.demonstrations()
+    if environment.contexts is not None:  # Film both in the expert's first context.
         environment = replace(environment, contexts=replace(environment.contexts, chosen=environment.contexts.drawn[0]))
     try:
         with film.Camera(environment, prefers_observations=True) as camera:

@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 from sb3_adversarial.core import options
 from sb3_adversarial.core.observations import as_batch, concatenate, leaves, map_obs, spread_rows
-from sb3_adversarial.core.spaces import has_images, is_image, value_range
+from sb3_adversarial.core.spaces import has_images, is_pixels, value_range
 from sb3_adversarial.core.transitions import Transitions
 from sb3_adversarial.data.demonstrations import Demonstrations
 from sb3_adversarial.report.dimensions import Dimension, dimensions, episode, label, sample
@@ -115,7 +115,7 @@ def _swept(reward: LearnedReward, steps: Transitions, row: int, values: Mapping[
     moved = steps.take(np.full(next(iter(values.values())).size, row))
     space = reward.observation_space
     moved.obs, moved.next_obs = (
-        map_obs(lambda part, subspace: part if is_image(subspace) else part.astype(float), obs, space)
+        map_obs(lambda part, subspace: part if is_pixels(subspace) else part.astype(float), obs, space)
         for obs in (moved.obs, moved.next_obs)
     )
     for dimension, wanted in values.items():

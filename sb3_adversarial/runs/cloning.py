@@ -42,12 +42,12 @@ class Clone:
 
     @property
     def held_out_error(self) -> float | None:
-        return self.errors and self.errors.held_out_error  # type: ignore[return-value]
+        return None if self.errors is None else self.errors.held_out_error
 
     @property
     def baseline_error(self) -> float | None:
         """The least of the baselines' errors."""
-        return self.errors and self.errors.baseline_error  # type: ignore[return-value]
+        return None if self.errors is None else self.errors.baseline_error
 
 
 def errors_data(errors: HeldOutErrors | None) -> dict[str, object]:
@@ -82,7 +82,7 @@ def clone(
         is_discrete = isinstance(Playback(episodes_of(demonstrations)).action_space, spaces.Discrete)
         given["preset"] = preset or ("fast" if is_discrete else CHUNKED)
         given["demos"] = os.fspath(demos) if isinstance(demos, str | os.PathLike) else "given in Python"
-        find_preset(given["preset"])
+        find_preset(given["preset"])  # For its error: unlike train, this cannot do without one.
         settings = RunSettings.from_options(given)
         result = _fit(demonstrations, settings, share)
         if path is not None:
@@ -119,7 +119,7 @@ def _fit(demonstrations: Demonstrations, settings: RunSettings, share: float) ->
 
 def inherited_options(given: Kwargs) -> Kwargs:
     """The options of ``train --from``, with those that the clone was made with."""
-    source = RunFolder(Path(given["from_run"]).expanduser())
+    source = RunFolder(Path(given["from_run"]))
     if not source.settings.is_clone:
         raise ValueError(f"--from takes a folder that clone made. To go on with {source.path}, use --resume.")
     own = {name: value for name in _INHERITED if (value := getattr(source.settings, name)) is not None}
@@ -130,7 +130,7 @@ def inherited_options(given: Kwargs) -> Kwargs:
         raise ValueError("train --from needs --env: the simulator in which to go on.")
     model_arg = source.settings.model_arg | given.get("model_arg", {})
     own["demos"] = os.fspath(source.files.demonstrations)
-    return own | given | {"from_run": os.fspath(source.path.resolve()), "model_arg": model_arg}
+    return own | given | {"model_arg": model_arg}
 
 
 def prepare_from_clone(
@@ -144,14 +144,14 @@ def prepare_from_clone(
     del units["action_range"]  # The simulator's may be wider than the demonstrations'.
     kwargs = merged(settings.model_kwargs(), {"policy_kwargs": units})
     preset = find_preset(settings.preset)
-    model, callback, _ = set_up(
-        preset, env, run.demonstrations(), settings.discriminator, settings.seed, kwargs, callback_kwargs
-    )
     try:
+        model, callback, _ = set_up(
+            preset, env, run.demonstrations(), settings.discriminator, settings.seed, kwargs, callback_kwargs
+        )
         model.policy.load_state_dict(cloned.policy.state_dict())
     except RuntimeError as error:
         raise ValueError(
             f"{source.path} was cloned for {cloned.observation_space}, but {settings.env} has "
-            f"{model.observation_space}. Leave out --from, and give --demos."
+            f"{env.observation_space}. Leave out --from, and give --demos."
         ) from error
     return model, callback

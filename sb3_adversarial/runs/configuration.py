@@ -112,6 +112,8 @@ def _value(name: str, value: object) -> object:
         return value or None
     if name == "demos" and isinstance(value, list | tuple):
         return [_text(name, item) for item in value]
+    if name == "from_run":
+        return os.fspath(Path(_text(name, value)).expanduser().resolve())
     if name == "resize":
         if not isinstance(value, list | tuple) or len(value) != 2:
             raise ValueError(f"resize must be a height and a width, such as [96, 128], not {value!r}.")

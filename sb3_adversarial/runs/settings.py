@@ -66,6 +66,8 @@ class RunSettings:
         usual = PRESETS[DEFAULT_PRESET].algorithm
         algo = given.get("algo", usual)
         name = given.get("preset", DEFAULT_PRESET if algo == usual else NO_PRESET)
+        if name == NO_PRESET and algo == PRESETS["chunked"].algorithm:
+            raise ValueError(f"{algo} takes its units from the demonstrations. Use --preset chunked.")
         if name == NO_PRESET:
             n_envs = plain_n_envs(algo)
         else:

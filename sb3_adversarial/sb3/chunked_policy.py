@@ -7,7 +7,7 @@ import numpy as np
 import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.policies import BasePolicy
-from stable_baselines3.common.torch_layers import create_mlp
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, create_mlp
 from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 from torch import nn
 
@@ -109,6 +109,12 @@ class ChunkedPolicy(BasePolicy):
         adam = {"lr": lr_schedule(1), **self.optimizer_kwargs}
         self.optimizer = self.optimizer_class(critics, **adam)
         self.actor.optimizer = self.optimizer_class(self.actor.parameters(), **adam)
+
+    def make_features_extractor(self) -> BaseFeaturesExtractor:
+        """A Dict's keys are sorted, so that a clone's weights fit an environment that lists them in any order."""
+        space = self.observation_space
+        space = spaces.Dict(sorted(space.items())) if isinstance(space, spaces.Dict) else space
+        return self.features_extractor_class(space, **self.features_extractor_kwargs)
 
     def features(self, obs: PyTorchObs, noise: float = 0.0) -> th.Tensor:
         return self.extract_features(self.standardizer.standardize(obs, noise), self.features_extractor)

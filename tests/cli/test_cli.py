@@ -56,7 +56,7 @@ def figures(text):
     return {name: float(value) for name, value in re.findall(r"^([a-z ]+): +(-?[\d.]+)", text, re.MULTILINE)}
 
 
-@pytest.mark.parametrize("command", ["demo", "record", "inspect", "train", "evaluate", "report"])
+@pytest.mark.parametrize("command", ["demo", "record", "inspect", "clone", "train", "evaluate", "report"])
 def test_help(cli, command):
     assert command in cli("--help")
     assert f"usage: sb3-adversarial {command}" in cli(command, "--help")

@@ -83,7 +83,7 @@ def test_train_goes_on_from_its_weights_and_can_be_resumed(cli, folder):
     cli("train", "--from", folder, "--env", "tests.fork:Fork-v0", "--steps", 256, "--out", "run")
     source, start = (ChunkedIQL.load(path) for path in (folder / "model.zip", "run/clone/model.zip"))
     assert th.equal(weights(source.policy), weights(start.policy))
-    assert "512 steps" in cli("train", "--resume", "run", "--steps", 512)
+    assert "512 steps" in cli("train", "--resume", "run", "--from", folder, "--steps", 512)
     # Its critic has barely trained, so it must still play as the clone does.
     played = [Demonstrations.record(each, Fork(), 1, seed=0) for each in (start, ChunkedIQL.load("run/model.zip"))]
     np.testing.assert_array_equal(*(each.transitions().actions for each in played))
@@ -105,6 +105,37 @@ def test_train_goes_on_from_its_weights_and_can_be_resumed(cli, folder):
 def test_a_wrong_use_of_its_folder_is_refused(cli, folder, arguments, message):
     assert message in cli(*arguments, folder, status=1)
     assert (folder / "model.zip").exists()
+
+
+def test_its_algorithm_needs_its_preset(cli):
+    assert "--preset chunked" in cli("train", "--env", "Any-v0", "--demos", "any.npz", "--algo", "chunkediql", status=1)
+
+
+class Unsorted(gym.ObservationWrapper):
+    observation_space = spaces.Dict([(key, spaces.Box(-10, 10, (1,))) for key in ("z", "a")])
+
+    def observation(self, obs):
+        return {"z": obs[:1], "a": obs[1:]}
+
+
+gym.register("UnsortedFork-v0", lambda: Unsorted(Fork()))
+
+
+@pytest.mark.filterwarnings("ignore:On 1 held-out")
+def test_a_dicts_order_changes_neither_the_clone_nor_its_names(cli):
+    onnx = pytest.importorskip("onnx")
+    env = f"{__name__}:UnsortedFork-v0"
+    steps = fork_demonstrations(2).transitions()
+    parts = {"z": steps.obs[:, :1], "a": steps.obs[:, 1:]}
+    data = Demonstrations.from_arrays(parts, steps.actions, episode_starts=np.arange(24) % 12 == 0)
+    source = clone(data.with_names(["across", "up"]), "clone", model_arg={"cloning_steps": 5, **SMALL}).model
+    cli("train", "--from", "clone", "--env", env, "--steps", 1, "--n-envs", 1, "--no-play", "--out", "run")
+    start = ChunkedIQL.load("run/clone/model.zip")
+    before, after = (model.predict(parts, deterministic=True)[0] for model in (source, start))
+    np.testing.assert_array_equal(before, after.clip(source.action_space.low, source.action_space.high))
+    cli("export", "clone")
+    metadata = {entry.key: json.loads(entry.value) for entry in onnx.load("clone/policy.onnx").metadata_props}
+    assert metadata["observation_names"] == {"obs.z": ["across"], "obs.a": ["up"]}
 
 
 def test_without_actions_it_refuses_and_leaves_no_folder(tmp_path):
@@ -147,3 +178,12 @@ def test_the_simulators_frames_are_resized_and_stacked_as_the_demonstrations_are
     first = Demonstrations.load("run/demonstrations.npz").transitions().obs[0]
     np.testing.assert_array_equal(env.reset()[0, ..., 3:], first)
     cli("evaluate", "run", "--env", f"{__name__}:ForkCamera-v0", "--episodes", 1)
+
+
+def test_a_run_with_stacked_frames_is_trained_scored_and_exported(cli):
+    pytest.importorskip("onnxruntime")
+    fork_demonstrations(6).save("fork.npz")
+    flags = ["--preset", "chunked", "--frame-stack", 3, "--model-arg", "cloning_steps=2", "--steps", 1]
+    cli("train", "--env", "tests.fork:Fork-v0", "--demos", "fork.npz", "--out", "run", *flags)
+    assert "distance" in cli("evaluate", "run", "--episodes", 2)
+    assert "obs float[batch, 6] -> action float[batch, 8, 2]" in cli("export", "run")
