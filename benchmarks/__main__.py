@@ -80,14 +80,16 @@ def main(argv=None):
     if arguments.no_report:
         return
     found, missing = published(results, jobs)
+    tables = {}
     if missing:
         print(f"The tables are left as they are, because {len(missing)} runs have no result, such as {missing[0]}.")
-        return
-    figures.mkdir(parents=True, exist_ok=True)
-    tables = suite.report(found, figures)
-    print(*tables.values(), sep="\n\n")
-    for page in () if arguments.smoke else (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+    else:
+        figures.mkdir(parents=True, exist_ok=True)
+        tables = suite.report(found, figures)
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")) if tables and not arguments.smoke else ():
         page.write_text(fill_in(page.read_text(encoding="utf-8"), tables), encoding="utf-8")
+    summary = suite.summary(found, arguments.only) if hasattr(suite, "summary") and any(arguments.only) else ""
+    print(summary or "\n\n".join(tables.values()))
 
 
 if __name__ == "__main__":

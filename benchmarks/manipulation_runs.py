@@ -6,46 +6,17 @@ import gymnasium as gym
 import numpy as np
 
 from benchmarks.expert_data import locate
-from benchmarks.scripted import make_fetch_reach
+from benchmarks.scripted import PICK_AND_PLACE, HesitantPicker, make_fetch
 from sb3_adversarial import Demonstrations, prepare
 from sb3_adversarial.evaluation.trial import Trial
 from sb3_adversarial.sb3.models import vectorize
 
 PUSH_T = "gym_pusht:gym_pusht/PushT-v0"
-PICK_AND_PLACE = "FetchPickAndPlace-v4"
 _EVALUATION_ENVS = 20
 
 
-class HesitantPicker:
-    """Picks and places as a person might. It pauses at random, and comes at the block from the left or the right."""
-
-    def __init__(self, seed):
-        self.rng = np.random.default_rng(seed)
-        self.goal = None
-
-    def __call__(self, obs):
-        gripper, block = obs["observation"][:3], obs["achieved_goal"]
-        if not np.array_equal(self.goal, obs["desired_goal"]):
-            self.goal = obs["desired_goal"].copy()
-            self.side = self.rng.choice([-0.07, 0.07])
-            self.stage = self.pause = self.closing = 0
-        fingers = 1.0 if self.stage < 3 else -1.0
-        if self.pause or self.rng.random() < 0.06:
-            self.pause = self.pause - 1 if self.pause else self.rng.integers(1, 4)
-            return np.array([0, 0, 0, fingers])
-        waypoints = [block + np.array([0, self.side, 0.08]), block + np.array([0, 0, 0.05]), block, block]
-        gap = (waypoints[self.stage] - gripper) if self.stage < 4 else self.goal - block
-        self.closing += self.stage == 3
-        if (self.stage < 3 and np.linalg.norm(gap) < (0.03, 0.015, 0.01)[self.stage]) or self.closing == 2:
-            self.stage += 1
-            self.closing = 0
-        return np.append(np.clip(15 * gap + self.rng.normal(0, 0.05, 3), -1, 1), fingers)
-
-
 def _make(env):
-    if env == PICK_AND_PLACE:
-        make_fetch_reach().close()  # Registers the Fetch tasks, and adapts them to this MuJoCo.
-    return lambda: gym.make(env, disable_env_checker=True)
+    return lambda: make_fetch(env) if env == PICK_AND_PLACE else gym.make(env, disable_env_checker=True)
 
 
 def _measure(model, make, episodes):

@@ -64,6 +64,16 @@ def _cells(results, key):
     return {name: values(*name.split("/"), runs) for name, runs in cells.items()}
 
 
+def summary(results, only):
+    """The cells whose runs' names hold any text in ``only``, beside the paper's."""
+    rows = [
+        [cell, f"{PAPER[cell]:.2f}", spread(values), each(values)]
+        for cell, values in _cells(results, "sampled_return").items()
+        if any(text in f"{cell}-{seed}" for text in only for seed in range(len(values)))
+    ]
+    return markdown(["Cell", "Paper", "Ours", "Each seed"], rows) if rows else ""
+
+
 def _tabular(results):
     rows = [
         [METHODS[method], *(show(_values(runs, key)) for key in ("correlation", "transfer") for show in (spread, each))]

@@ -8,7 +8,7 @@ import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
 from benchmarks.learner import EVALUATION_SEED
-from benchmarks.scripted import PILOTED, SCRIPTED, KeyboardPilot
+from benchmarks.scripted import PICK_AND_PLACE, PILOTED, SCRIPTED, HesitantPicker, KeyboardPilot, make_fetch
 from benchmarks.suites.common import ENV_OPTIONS, PRESET_DATA
 from benchmarks.training import load_demonstrations
 from sb3_adversarial import Demonstrations, prepare
@@ -27,13 +27,16 @@ def _heavy_cheetah():
 def maker(env):
     if env == "HeavyCheetah":
         return _heavy_cheetah
+    if env == PICK_AND_PLACE:
+        return partial(make_fetch, env)
     return SCRIPTED[env][0] if env in SCRIPTED else partial(gym.make, env, **ENV_OPTIONS.get(env, {}))
 
 
 def expert_and_random(run, env, n_demonstrations, first=0):
     """The demonstrations, and a random policy's return."""
-    if env in SCRIPTED or env == PILOTED:
-        script = KeyboardPilot(first) if env == PILOTED else SCRIPTED[env][1]
+    people = {PILOTED: KeyboardPilot, PICK_AND_PLACE: HesitantPicker}
+    if env in SCRIPTED or env in people:
+        script = people[env](first) if env in people else SCRIPTED[env][1]
         expert = Demonstrations.record(script, maker(env)(), n_demonstrations, seed=1000 + first)
         return expert, random_return(vectorize(maker(env), 5, 0), 20, EVALUATION_SEED)
     file, _, random = PRESET_DATA[env]

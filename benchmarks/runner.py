@@ -21,7 +21,7 @@ from sb3_adversarial.core.archive import atomic_write
 from sb3_adversarial.runs.executor import Executor, Task, describe
 
 ROOT = Path(__file__).parent.parent
-_SMOKE = {"steps": 64, "evaluate_every": 32, "episodes": 1, "rounds": 20, "repeats": 1}
+_SMOKE = {"steps": 64, "evaluate_every": 32, "episodes": 1, "rounds": 20, "repeats": 1, "cloning_batches": 2}
 
 
 @dataclass

@@ -2,6 +2,7 @@
 
 from collections import deque
 from enum import IntEnum
+from functools import partial
 from types import SimpleNamespace
 
 import gymnasium as gym
@@ -44,18 +45,44 @@ def catch(image):
     return 1 + int(gap > 2) - int(gap < -2)
 
 
-def make_fetch_reach():
+def make_fetch(task):
     import gymnasium_robotics.utils.mujoco_utils as utilities
     import mujoco
 
     # It looks for a NumPy integer in a tuple of MuJoCo's enums, which MuJoCo 4 no longer finds equal.
     joints = IntEnum("mjtJoint", {name: int(value) for name, value in mujoco.mjtJoint.__members__.items()})
     utilities.mujoco = SimpleNamespace(**vars(mujoco) | {"mjtJoint": joints})
-    return gym.make("FetchReach-v4")
+    return gym.make(task, disable_env_checker=True)
 
 
 def reach(obs):
     return np.append(np.clip(10 * (obs["desired_goal"] - obs["achieved_goal"]), -1, 1), 0)
+
+
+class HesitantPicker:
+    """Picks and places as a person might. It pauses at random, and comes at the block from the left or the right."""
+
+    def __init__(self, seed):
+        self.rng = np.random.default_rng(seed)
+        self.goal = None
+
+    def __call__(self, obs):
+        gripper, block = obs["observation"][:3], obs["achieved_goal"]
+        if not np.array_equal(self.goal, obs["desired_goal"]):
+            self.goal = obs["desired_goal"].copy()
+            self.side = self.rng.choice([-0.07, 0.07])
+            self.stage = self.pause = self.closing = 0
+        fingers = 1.0 if self.stage < 3 else -1.0
+        if self.pause or self.rng.random() < 0.06:
+            self.pause = self.pause - 1 if self.pause else self.rng.integers(1, 4)
+            return np.array([0, 0, 0, fingers])
+        waypoints = [block + np.array([0, self.side, 0.08]), block + np.array([0, 0, 0.05]), block, block]
+        gap = (waypoints[self.stage] - gripper) if self.stage < 4 else self.goal - block
+        self.closing += self.stage == 3
+        if (self.stage < 3 and np.linalg.norm(gap) < (0.03, 0.015, 0.01)[self.stage]) or self.closing == 2:
+            self.stage += 1
+            self.closing = 0
+        return np.append(np.clip(15 * gap + self.rng.normal(0, 0.05, 3), -1, 1), fingers)
 
 
 class KeyboardPilot:
@@ -87,5 +114,6 @@ class KeyboardPilot:
 
 
 #: What makes each task, and its expert.
-SCRIPTED = {"FetchReach-v4": (make_fetch_reach, reach), "Catch": (Catch, catch)}
+SCRIPTED = {"FetchReach-v4": (partial(make_fetch, "FetchReach-v4"), reach), "Catch": (Catch, catch)}
+PICK_AND_PLACE = "FetchPickAndPlace-v4"
 PILOTED = "LunarLanderContinuous-v3"

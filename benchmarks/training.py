@@ -28,13 +28,13 @@ def load_model(folder, env):
     return getattr(sb3, algorithm).load(folder / "model.zip", vec_env, device="cpu")
 
 
-def load_demonstrations(run, file=None, episodes=None):
+def load_demonstrations(run, file=None, episodes=None, first=0):
     """From a file of expert data, or from the job that plays the role "demonstrations"."""
     path = run.inputs["demonstrations"] / "demonstrations.npz" if file is None else locate(file, run.demos)
     if path is None:
         raise SystemExit(f"This benchmark reads {file}. Pass the folder that holds it as --demos PATH.")
     demonstrations = Demonstrations.load(path)
-    return demonstrations if episodes is None else demonstrations.select(slice(episodes))
+    return demonstrations if episodes is None else demonstrations.select(slice(first, first + episodes))
 
 
 def train(run, env, learner, steps, episodes=20, callback=None, demonstrations=None, evaluate_every=None):

@@ -248,6 +248,19 @@ class Line(gym.Env):
         return Demonstrations.record(lambda obs: [goal - obs[0] + 0.3 * rng.normal()], cls(), 20, seed=0)
 
 
+class Target(Line):
+    """The second column is a goal, which each reset sets."""
+
+    def observe(self):
+        if self.time == 0:
+            self.goal = self.np_random.uniform(-4, 4)
+        return np.float32([self.position, self.goal])
+
+    @classmethod
+    def demonstrations(cls):
+        return Demonstrations.record(lambda obs: [obs[1] - obs[0]], cls(), 20, seed=0)
+
+
 def balance(obs):
     """A CartPole expert."""
     return int(obs[2] + 0.5 * obs[3] + 0.02 * obs[0] + 0.05 * obs[1] > 0)

@@ -41,6 +41,8 @@ _LOCOMOTION = {
     ("Hopper-v5", "AIRL"): (_ppo(8192, learning_rate=5.807e-4, ent_coef=9.709e-3, **_HOPPER), (2048, 16, 8192)),
     ("Hopper-v5", "GAIL"): (_ppo(4096, learning_rate=4.398e-5, ent_coef=1.255e-3, **_HOPPER), (128, 8, 4096)),
 }
+#: The ant gets the hopper's.
+_LOCOMOTION |= {("Ant-v5", kind): _LOCOMOTION["Hopper-v5", kind] for kind in ("AIRL", "GAIL")}
 #: Its training script's named configurations pendulum, cartpole and acrobot, which are alike.
 _CLASSIC = (_ppo(2048, policy="FeedForward32Policy"), (1024, 4, 2048))
 #: The CartPole examples in its documentation, whose PPO has the same gamma as ours.
@@ -49,6 +51,8 @@ _DOCUMENTED = {"AIRL": (2048, 16, 512), "GAIL": (1024, 8, 512)}
 
 def peer_settings(env, kind, learner=None):
     """A learner, by default the peer's own, and the trainer's arguments to go with it."""
+    if learner is not None and learner["algorithm"] == "SAC":  # As much work a step as our off-policy preset does.
+        return learner, _trainer(kind, 128, 12, 20_000) | {"gen_train_timesteps": 256}
     if learner is not None and (env, kind) not in _LOCOMOTION:
         return learner, _trainer(kind, *_DOCUMENTED[kind]) | {"normalize_reward": False}
     own_learner, trainer = _LOCOMOTION.get((env, kind), _CLASSIC)

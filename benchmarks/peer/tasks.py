@@ -11,18 +11,19 @@ import numpy as np
 import torch as th
 from imitation.algorithms.adversarial.airl import AIRL
 from imitation.algorithms.adversarial.gail import GAIL
-from imitation.data.types import Transitions
+from imitation.algorithms.bc import BC
 from imitation.policies.base import FeedForward32Policy, NormalizeFeaturesExtractor
 from imitation.rewards.reward_nets import BasicRewardNet, BasicShapedRewardNet, NormalizedRewardNet
 from imitation.util import logger
 from imitation.util.networks import RunningNorm
-from stable_baselines3 import PPO
+from stable_baselines3 import PPO, SAC
 
-from benchmarks.learner import Progress, final_returns, make_env, model_arguments
+from benchmarks.learner import Progress, evaluate, final_returns, make_env, model_arguments
 from benchmarks.timing import alternate
 
-#: Its Gymnasium has no v5. In these two, v4 has the same physics and observations, and pays 1 more for a fall.
-OLDER_ENVS = {"HalfCheetah-v5": "HalfCheetah-v4", "Hopper-v5": "Hopper-v4"}
+#: Its Gymnasium has no v5. v4 has the same physics and observations, pays 1 more for a fall, and has no contact cost.
+OLDER_ENVS = {"HalfCheetah-v5": "HalfCheetah-v4", "Hopper-v5": "Hopper-v4", "Ant-v5": "Ant-v4"}
+ALGORITHMS = {"PPO": PPO, "SAC": SAC}
 KINDS = {"AIRL": (AIRL, BasicShapedRewardNet), "GAIL": (GAIL, BasicRewardNet)}
 POLICIES = {"MlpPolicy": "MlpPolicy", "FeedForward32Policy": FeedForward32Policy}
 
@@ -47,20 +48,19 @@ def _make_model(
         extractor = {"features_extractor_class": NormalizeFeaturesExtractor}
         learner["policy_kwargs"] = learner.get("policy_kwargs", {}) | extractor
     vec_env, kwargs = model_arguments(make_env(env, learner["n_envs"], seed), **learner)
-    model = PPO(POLICIES[policy], vec_env, seed=seed, **kwargs)
+    model = ALGORITHMS[learner["algorithm"]](POLICIES[policy], vec_env, seed=seed, **kwargs)
     if final_learning_rate is not None:  # It calls learn() once a round, which would restart an SB3 schedule.
         rates = learner["learning_rate"], final_learning_rate
         model.lr_schedule = lambda _: float(np.interp(model.num_timesteps, (0, decay_fraction * steps), rates))
     return model
 
 
-def _make_trainer(folder, seed, model, discriminator, reward_net=None, normalize_reward=True, batched=True, **options):
+def _make_trainer(folder, seed, model, discriminator, reward_net=None, normalize_reward=True, **options):
     env, (trainer_class, net_class) = model.get_env(), KINDS[discriminator]
     net = net_class(env.observation_space, env.action_space, normalize_input_layer=RunningNorm, **reward_net or {})
     columns = dict(np.load(folder / "demonstrations.npz"))
-    expert = Transitions(**columns, infos=np.array([{}] * len(columns["obs"])))
     return trainer_class(
-        demonstrations=ExpertBatches(columns, options["demo_batch_size"], seed) if batched else expert,
+        demonstrations=ExpertBatches(columns, options["demo_batch_size"], seed),
         venv=env,
         gen_algo=model,
         reward_net=NormalizedRewardNet(net, RunningNorm) if normalize_reward else net,
@@ -70,16 +70,42 @@ def _make_trainer(folder, seed, model, discriminator, reward_net=None, normalize
     )
 
 
-def train(folder, seed, env, learner, steps, episodes, trainer, evaluate_every):
+def _clone(folder, seed, model, batches):
+    """With the peer's own cloning. That needs ``evaluate_actions``, which SAC's policy lacks."""
+    columns = dict(np.load(folder / "demonstrations.npz"))
+    policy = model.policy
+    if isinstance(model, SAC):
+
+        def evaluate_actions(obs, actions):
+            mean, log_std, _ = policy.actor.get_action_dist_params(obs)
+            distribution = policy.actor.action_dist.proba_distribution(mean, log_std)
+            return None, distribution.log_prob(actions.clamp(-0.99, 0.99)), None
+
+        policy.evaluate_actions = evaluate_actions
+    cloning = BC(
+        observation_space=model.observation_space,
+        action_space=model.action_space,
+        rng=np.random.default_rng(seed),
+        policy=policy,
+        demonstrations=ExpertBatches(columns, 128, seed),
+        batch_size=128,
+        custom_logger=logger.configure(folder / "logs", format_strs=[]),
+    )
+    policy.set_training_mode(True)
+    cloning.train(n_batches=batches, progress_bar=False)
+
+
+def train(folder, seed, env, learner, steps, episodes, trainer, evaluate_every, cloning_batches=0):
     model = _make_model(env, seed, steps, **learner)
+    cloned = {}
+    if cloning_batches:
+        _clone(folder, seed, model, cloning_batches)
+        cloned["cloned_return"] = evaluate(model, env, episodes)
     progress = Progress(env, steps, evaluate_every)
     adversarial = _make_trainer(folder, seed, model, **trainer)
     adversarial.gen_callback = [adversarial.gen_callback, progress]
     adversarial.train(steps)
-    measurements = progress.measurements()
-    if isinstance(adversarial, AIRL):
-        network = adversarial.reward_test.mlp.eval()  # Of the observation and the action, side by side.
-        th.jit.trace(network, th.zeros(2, len(network.normalize_input.running_mean))).save(folder / "reward.pt")
+    measurements = progress.measurements() | cloned
     return {"steps": model.num_timesteps, **final_returns(model, env, episodes), **measurements}
 
 
@@ -93,10 +119,10 @@ def time_learning(folder, seed, env, learner, steps, repeats, variants):
 
 def main(folder):
     th.set_num_threads(1)
-    th.distributions.Distribution.set_default_validate_args(False)
     request, start = json.loads((folder / "request.json").read_text()), time.process_time()
     task = {"train": train, "time_learning": time_learning}[request.pop("task")]
-    response = task(folder, **request | {"env": OLDER_ENVS.get(request["env"], request["env"])})
+    env = request["env"]["id"] if isinstance(request["env"], dict) else request["env"]
+    response = task(folder, **request | {"env": OLDER_ENVS.get(env, env)})
     packages = ("imitation", "stable_baselines3", "gymnasium", "torch", "numpy", "mujoco")
     about = {
         "versions": {name: version(name) for name in packages},

@@ -29,15 +29,21 @@ def _our_same_work(kind):
     return {"discriminator": kind, "batch_size": 1024, "gradient_steps": 8, "discriminator_kwargs": networks}
 
 
-def _peer_same_work(kind, batched):
+def _peer_same_work(kind):
     networks = {"reward_hid_sizes": SMALL, "potential_hid_sizes": SMALL} if kind == "AIRL" else {"hid_sizes": SMALL}
     work = {"demo_batch_size": 1024, "n_disc_updates_per_round": 8, "reward_net": networks}
-    return {"discriminator": kind, "normalize_reward": False, "batched": batched, **work}
+    return {"discriminator": kind, "normalize_reward": False, **work}
 
 
-def _timing(name, task, env, label, variants):
+def _time_both(run, variants, **settings):
+    """In one job, so that both libraries get the same processor."""
+    sides = {"ours": time_learning, "imitation": launch.time_learning}
+    return {side: task(run, variants=variants[side], **settings) for side, task in sides.items()}
+
+
+def _timing(name, task, env, label, variants, turns=TURNS):
     learner, steps = LEARNERS[label]
-    settings = {"env": env, "learner": learner, "steps": steps, "repeats": TURNS}
+    settings = {"env": env, "learner": learner, "steps": steps, "repeats": turns}
     source = {"file": EXPERT_DATA[env][0]}
     return Job(_name(name, env, label), task, settings | {"variants": variants, "demonstrations": source})
 
@@ -48,13 +54,14 @@ def _name(*parts):
 
 def jobs():
     defaults = {CONTROL: None} | {kind: {"discriminator": kind} for kind in KINDS}
-    same_work = {f"{kind}, same work": _our_same_work(kind) for kind in KINDS}
-    peer = {kind: _peer_same_work(kind, False) for kind in KINDS}
-    peer |= {f"{kind}, batched": _peer_same_work(kind, True) for kind in KINDS}
+    same_work = {
+        side: {kind: settings(kind) for kind in KINDS}
+        for side, settings in (("ours", _our_same_work), ("imitation", _peer_same_work))
+    }
     for env in ENVS:
         for label in LEARNERS:
-            yield _timing("ours", time_learning, env, label, defaults | (same_work if label == "PPO" else {}))
-        yield _timing("imitation", launch.time_learning, env, "PPO", peer)
+            yield _timing("ours", time_learning, env, label, defaults)
+        yield _timing("same-work", _time_both, env, "PPO", same_work, turns=2)
     for kind in KINDS:
         for grown, sizes in GROWN.items():
             settings = {"kind": kind, "grown": grown, "sizes": sizes, "rounds": 60}
@@ -87,13 +94,11 @@ def _same_work_table(results):
     rows = []
     for env in ENVS:
         for kind in KINDS:
-            ours = _added(results[_name("ours", env, "PPO")], f"{kind}, same work")
-            row = [env, kind, _median_and_range(ours)]
-            for variant in (kind, f"{kind}, batched"):
-                theirs = np.median(_added(results[_name("imitation", env, "PPO")], variant))
-                row += [f"{theirs:.0f}%", f"{np.median(ours) / theirs:.2f}"]
-            rows.append(row)
-    return markdown(["Task", "Method", "We add", "imitation adds", "Ratio", "imitation, fed batches", "Ratio"], rows)
+            run = results[_name("same-work", env, "PPO")]
+            ours, theirs = (_added(run[side], kind) for side in ("ours", "imitation"))
+            ratio = np.median(ours) / np.median(theirs)
+            rows.append([env, kind, _median_and_range(ours), _median_and_range(theirs), f"{ratio:.2f}"])
+    return markdown(["Task", "Method", "We add", "imitation adds", "Ratio"], rows)
 
 
 def _scaling_table(results):

@@ -9,7 +9,7 @@ from benchmarks.tables import markdown
 
 SEED = 50
 #: The episodes, the first of them, and the steps. The runs are short, so that a slower variant shows.
-TASKS = {"HalfCheetah-v5": (1, 20, 30_000), PILOTED: (20, 500, 15_000)}
+TASKS = {"HalfCheetah-v5": (1, 20, 20_000), PILOTED: (20, 500, 15_000)}
 _UNBOUNDED = {"discriminator_kwargs": {"reward": "logit"}, "absorbing": True, "ending_weight": 0}
 #: A label, the arguments of ``prepare`` that it changes, and the tasks on which it is tried.
 VARIANTS = {

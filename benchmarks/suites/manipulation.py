@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-from benchmarks.manipulation_runs import PICK_AND_PLACE, PUSH_T, improve
+from benchmarks.manipulation_runs import PUSH_T, improve
 from benchmarks.runner import Job
+from benchmarks.scripted import PICK_AND_PLACE
 from benchmarks.tables import by_experiment, each, markdown, spread
 
 _PEOPLE = "public/pusht_human.npz"

@@ -1,7 +1,7 @@
 """The AIRL paper's experiments."""
 
 from benchmarks import maze_picture
-from benchmarks.paper_report import report  # noqa: F401
+from benchmarks.paper_report import report, summary  # noqa: F401
 from benchmarks.random_play import unit_gaussian
 from benchmarks.runner import Job
 from benchmarks.suites.common import CLASSIC_PPO

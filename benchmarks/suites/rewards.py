@@ -1,4 +1,4 @@
-"""Fresh policies on a fitted reward, beside the last snapshot and the true reward. One recipe for every task."""
+"""Fresh policies on a fitted reward of states, beside the true reward. One recipe for every task."""
 
 from typing import NamedTuple
 
@@ -6,137 +6,157 @@ import numpy as np
 
 from benchmarks import reward_runs
 from benchmarks.runner import Job
-from benchmarks.suites import rivals
-from benchmarks.suites.common import BETTER_HOPPER, KINDS, peer
+from benchmarks.scripted import PICK_AND_PLACE
+from benchmarks.suites.common import PRESET_DATA
 from benchmarks.suites.paper import ANT, DISABLED_ANT, MAZE, SHIFTED_MAZE
-from benchmarks.suites.presets import CLASSIC
 from benchmarks.tables import each, markdown
+
+#: The seeds below it, and from 50 up, were used for tuning.
+FIRST_SEED = 3
+_STEPS_WITH_ACTIONS = 100_000
 
 
 class Row(NamedTuple):
     """A reward is learned in ``env``, and the new policy trains in ``changed``, if there is one."""
 
     env: str
-    discriminator: str
-    imitation_steps: int
     steps: int
-    target: float
     seeds: int
+    target: float | None = 0.9
+    preset: str = "fast"
+    #: Each seed has its own, as far as the file reaches.
+    episodes: int = 10
+    file: str | None = None
     changed: str | None = None
     #: With these, each seed trains an expert of its own.
     expert_steps: int | None = None
-
-    @property
-    def is_classic(self):
-        return self.env in CLASSIC
+    ablations: tuple[str, ...] = ()
 
 
-ROWS = (
-    *(Row(env, kind, 20_000, 50_000, 0.9, 5) for env in CLASSIC for kind in KINDS),
-    *(Row(env, "GAIL", 100_000, 200_000, 0.8, 3) for env in ("HalfCheetah-v5", "Hopper-v5", "Ant-v5")),
-    Row(MAZE, "GAIL", 20_000, 200_000, 0.9, 5, SHIFTED_MAZE, expert_steps=200_000),
-    Row(ANT, "GAIL", 20_000, 300_000, 0.9, 3, DISABLED_ANT, expert_steps=400_000),
-    Row("HalfCheetah-v5", "GAIL", 100_000, 200_000, 0.9, 3, "HeavyCheetah"),
-)
-#: Its Gymnasium has neither our LunarLander nor our Ant.
-PEER_TASKS = (*rivals.CLASSIC, "HalfCheetah-v5", "Hopper-v5")
-#: The seeds below it were used for tuning.
-FIRST_SEED = 3
+ROWS = {
+    "Pendulum": Row("Pendulum-v1", 100_000, 5),
+    "Pendulum-sb2": Row("Pendulum-v1", 100_000, 5, file="public/sb2_pendulum.npz"),
+    "CartPole": Row("CartPole-v1", 100_000, 5),
+    "Acrobot": Row("Acrobot-v1", 100_000, 5),
+    "MountainCar": Row("MountainCar-v0", 200_000, 4, episodes=5, ablations=("no-progress", "no-average", "no-margin")),
+    "LunarLander": Row("LunarLander-v3", 400_000, 3, episodes=8),
+    "HalfCheetah": Row("HalfCheetah-v5", 150_000, 1, 0.8, "off-policy"),
+    "Hopper": Row("Hopper-v5", 150_000, 1, 0.8, "off-policy"),
+    "FetchReach": Row("FetchReach-v4", 25_000, 3, preset="off-policy", episodes=20, ablations=("no-goal",)),
+    "FetchPickAndPlace": Row(PICK_AND_PLACE, 25_000, 1, None, "off-policy", episodes=25),
+    "ShiftedMaze": Row(MAZE, 200_000, 3, changed=SHIFTED_MAZE, expert_steps=200_000),
+    "DisabledAnt": Row(ANT, 300_000, 2, changed=DISABLED_ANT, expert_steps=400_000),
+    "HeavyCheetah": Row("HalfCheetah-v5", 200_000, 3, changed="HeavyCheetah", ablations=("no-peak", "no-lasso")),
+}
+ABLATIONS = {
+    "no-progress": "No progress term",
+    "no-average": "Progress is not averaged over neighbours",
+    "no-margin": "No margin for endings",
+    "no-goal": "Columns are not measured from the goal",
+    "no-peak": "Progress in place of the peak",
+    "no-lasso": "No lasso on the peak's weights",
+}
 
 
 def _short(env):
     return env.rpartition("/")[2]
 
 
-def _episodes(row):
-    return 50 if row.is_classic else 10
-
-
-def imitation(row, seed):
+def imitation(name, seed):
+    row = ROWS[name]
+    source = {"episodes": row.episodes, "first": (seed - FIRST_SEED) * row.episodes}
     needs = {}
     if row.expert_steps:
         settings = {"env": row.env, "steps": row.expert_steps}
-        name = f"rewards/expert/{_short(row.env)}-{seed}"
-        needs["demonstrations"] = Job(name, reward_runs.record_expert, settings, seed)
-    settings = {"env": row.env, "discriminator": row.discriminator, "steps": row.imitation_steps, "episodes": 10}
-    name = f"rewards/imitation/{_short(row.env)}-{row.discriminator}-{seed}"
-    return Job(name, reward_runs.imitate, settings, seed, needs)
+        expert = Job(f"rewards/expert/{_short(row.env)}-{seed}", reward_runs.record_expert, settings, seed)
+        needs["demonstrations"] = expert
+        source["first"] = 0
+    elif row.env in PRESET_DATA:
+        source["file"] = row.file or PRESET_DATA[row.env][0]
+        source["first"] %= 20 if row.env == "HalfCheetah-v5" else 50
+    ablations = row.ablations if seed == FIRST_SEED else ()
+    settings = {"env": row.env, "steps": 20_000, "demonstrations": source, "ablations": list(ablations)}
+    return Job(f"rewards/imitation/{name}-{seed}", reward_runs.imitate, settings, seed, needs)
 
 
-def retraining(row, reward, seed):
+def retraining(name, reward, seed):
+    row = ROWS[name]
     env = row.changed or row.env
-    settings = {"env": env, "reward": reward, "steps": row.steps, "episodes": _episodes(row)}
-    if reward == "true":
-        return Job(f"rewards/true/{_short(env)}-{seed}", reward_runs.retrain, settings, seed)
-    name = f"rewards/{reward}/{_short(env)}-{row.discriminator}-{seed}"
-    return Job(name, reward_runs.retrain, settings, seed, {"imitation": imitation(row, seed)})
+    episodes = 10 if row.changed or env.endswith("-v5") else 50
+    steps = _STEPS_WITH_ACTIONS if reward == "fitted" else row.steps
+    settings = {"env": env, "reward": reward, "steps": steps, "episodes": episodes}
+    if reward == "true" and row.changed:
+        return Job(f"rewards/true/{_short(env)}-{seed}", reward_runs.true_reward, settings, seed)
+    needs = {"imitation": imitation(name, seed)}
+    return Job(f"rewards/{reward}/{name}-{seed}", reward_runs.retrain, settings | {"preset": row.preset}, seed, needs)
 
 
-def peer_retraining(row, seed):
-    """imitation's AIRL, with the settings that imitate best in the presets' suite, and more steps than we take."""
-    if row.is_classic:
-        learner, steps, data = rivals.PEER_LEARNERS["short-ppo"], 122_880, None
-    else:
-        learner, steps = None, 303_104
-        data = {"episodes": 10} | ({"file": BETTER_HOPPER[0]} if row.env == "Hopper-v5" else {})
-    source = peer(f"rewards/peer-airl/{row.env}", row.env, learner, steps, "AIRL", seed, data, evaluate_every=None)
-    settings = {"env": row.env, "reward": "peer", "steps": row.steps, "episodes": _episodes(row)}
-    return Job(f"rewards/peer/{row.env}-{seed}", reward_runs.retrain, settings, seed, {"imitation": source})
-
-
-def _seeds(count):
-    return range(FIRST_SEED, FIRST_SEED + count)
-
-
-def columns(row):
-    """Its jobs. The snapshot and the peer have one seed, as has the true reward where no score depends on it."""
-    return {
-        "fitted": [retraining(row, "states" if row.changed else "fitted", seed) for seed in _seeds(row.seeds)],
-        "snapshot": [] if row.changed else [retraining(row, "snapshot", FIRST_SEED)],
-        "peer": [peer_retraining(row, FIRST_SEED)] if row.env in PEER_TASKS and not row.changed else [],
-        "true": [retraining(row, "true", seed) for seed in _seeds(1 if row.is_classic else row.seeds)],
-    }
+def columns(name):
+    """A row's jobs, by their reward. All but "states" have one seed, unless the score depends on them."""
+    row = ROWS[name]
+    seeds = range(FIRST_SEED, FIRST_SEED + row.seeds)
+    found = {"states": seeds} | dict.fromkeys(row.ablations, seeds[:1])
+    if row.target:
+        found["true"] = seeds if row.changed else seeds[:1]
+    if row.preset == "fast" and not row.changed:
+        found["fitted"] = seeds[:1]
+    return {reward: [retraining(name, reward, seed) for seed in seeds] for reward, seeds in found.items()}
 
 
 def jobs():
-    found = {job.name: job for row in ROWS for column in columns(row).values() for job in column}
-    return sorted(found.values(), key=lambda job: job.seed)
+    found = [job for name in ROWS for column in columns(name).values() for job in column]
+    return sorted(found, key=lambda job: job.seed)
 
 
-def _line(results, row):
-    runs = {name: [results[job.name] for job in column] for name, column in columns(row).items()}
-    returns = {name: np.array([run["return"] for run in column]) for name, column in runs.items()}
-    expert, random = results[imitation(row, FIRST_SEED).name]["expert_return"], runs["true"][0]["random_return"]
-    best = expert if row.is_classic else returns["true"].mean()
-    scores = {name: (values - random) / (best - random) for name, values in returns.items()}
-    is_met = scores["fitted"].mean() >= row.target and scores["fitted"].min() >= row.target - 0.2
-    shown, digits = (scores, 2) if row.is_classic else (returns, int(abs(best) < 100))
-    names = ("fitted", "true") if row.changed else ("fitted", "snapshot", "peer", "true")
-    return [
-        f"{_short(row.changed or row.env)}, {row.discriminator}",
-        f"{row.steps // 1000}k",
-        f"{scores['fitted'].mean():.2f}",
-        *(each(shown[name], digits) for name in names),
-        f"{row.target}: {'met' if is_met else '**missed**'}",
-    ]
+def _scores(results, name):
+    """By reward. Success rates if there are any; else 1 is the expert, or the true reward in changed dynamics."""
+    runs = {reward: [results[job.name] for job in column] for reward, column in columns(name).items()}
+    if "success" in runs["states"][0] and not ROWS[name].changed:
+        return {reward: np.array([run["success"] for run in column]) for reward, column in runs.items()}
+    returns = {reward: np.array([run["return"] for run in column]) for reward, column in runs.items()}
+    best = returns["true"].mean() if ROWS[name].changed else results[imitation(name, FIRST_SEED).name]["expert_return"]
+    random = runs["states"][0]["random_return"]
+    return {reward: (values - random) / (best - random) for reward, values in returns.items()}
+
+
+def _target(row, scores):
+    if row.target is None:
+        return ""
+    target = min(row.target, 0.9 * scores["true"].mean()) if row.target < 0.9 else row.target
+    is_met = scores["states"].mean() >= target and scores["states"].min() >= target - 0.15
+    return f"{target:.2f} {'met' if is_met else '**missed**'}"
 
 
 def report(results, figures):
-    def table(rows, *rewards):
-        return markdown(
-            ["Task", "Steps", "Score", *rewards, "True reward", "Target"], [_line(results, row) for row in rows]
-        )
-
-    fits = [run for name, run in results.items() if name.startswith("rewards/imitation/")]
-    costs = np.array([[run["fit_seconds"], *run["cost_against_snapshot"]] for run in fits])
-    return {
-        "retraining": table([row for row in ROWS if not row.changed], "Each seed", "Last snapshot", "imitation"),
-        "retraining-changed": table([row for row in ROWS if row.changed], "Each seed"),
-        "fitting-cost": markdown(
-            ["Over all runs", "CPU seconds to fit", "Time ÷ a snapshot's, 32 rows", "4,096 rows"],
+    rows = []
+    ablations = []
+    for name, row in ROWS.items():
+        scores = _scores(results, name)
+        fits = [results[job.needs["imitation"].name] for job in columns(name)["states"]]
+        rows.append(
             [
-                [name, *(f"{value:.1f}" for value in f(costs, axis=0))]
-                for name, f in (("Median", np.median), ("Most", np.max))
-            ],
-        ),
+                name,
+                f"{row.preset}, {row.steps // 1000}k",
+                f"{scores['states'].mean():.2f}",
+                *(each(scores.get(reward, ())) for reward in ("states", "true", "fitted")),
+                sum(fit["warns"] for fit in fits),
+                f"{np.mean([fit['fit_seconds'] for fit in fits]):.0f}",
+                _target(row, scores),
+            ]
+        )
+        ablations += [[ABLATIONS[part], name, each(scores["states"][:1]), each(scores[part])] for part in row.ablations]
+    header = [
+        "Task",
+        "Learner",
+        "Score",
+        "Each seed",
+        "True reward",
+        "With actions",
+        "Warnings",
+        "Fit, s",
+        "Target",
+    ]
+    return {
+        "retraining": markdown(header, rows),
+        "reward-parts": markdown(["Change", "Task", "Before", "After"], ablations),
     }

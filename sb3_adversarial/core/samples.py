@@ -19,13 +19,28 @@ class Sample:
 
     :param endings: Those from which a step terminated.
     :param termination_rate: The share of its steps that terminated.
-    :param actions: For each row of ``obs``, the action that the expert or the trained policy takes there.
     """
 
     obs: Obs
     endings: Obs
     termination_rate: float
-    actions: np.ndarray | None = None
+
+
+@dataclass
+class ExpertSample:
+    """Steps of the demonstrations, with the first and the last of many episodes.
+
+    :param progress: From 0 at an episode's first step to 1 at its last. Where ends are not marked, 0.5.
+    :param means_to_end: Whether most of the episodes terminate.
+    """
+
+    obs: Obs
+    actions: np.ndarray | None
+    progress: np.ndarray
+    terminated: np.ndarray
+    episode_ids: np.ndarray
+    means_to_end: bool
+    termination_rate: float
 
 
 def affordable_rows(like: Obs) -> int:

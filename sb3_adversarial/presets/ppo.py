@@ -73,8 +73,7 @@ class PPOPreset(Preset):
     def make_retraining_model(
         self, env: VecEnv, reward: LearnedReward, seed: int | None, given: Kwargs
     ) -> BaseAlgorithm:
-        can_fail = reward.model.worse_policies_terminate()
-        kwargs = merged(retraining_kwargs(env, "action" in reward.inputs, can_fail), given)
+        kwargs = merged(retraining_kwargs(env, "action" in reward.inputs, reward.model.ending_is_the_goal()), given)
         env = with_running_statistics(VecLearnedReward(env, reward, kwargs["gamma"]), kwargs["gamma"])
         return make_model(self.algorithm, env, seed, kwargs)
 
@@ -97,22 +96,19 @@ def _ppo_kwargs(space: spaces.Space, n_envs: int, rollout: int, batch_size: int)
     }
 
 
-def retraining_kwargs(env: VecEnv, reads_actions: bool, can_fail: bool) -> Kwargs:
+def retraining_kwargs(env: VecEnv, reads_actions: bool, ending_is_the_goal: bool) -> Kwargs:
     """The horizon is as short as the reward allows, because a longer one adds noise.
 
     :param reads_actions: Such a reward scores the right action at once.
-    :param can_fail: A fall comes some time after the slip that causes it.
+    :param ending_is_the_goal: The horizon must then reach the ending.
     """
     rollout, batch_size, n_epochs = (1024, 256, 5) if reads_actions else (2048, 512, 8)
     kwargs = _ppo_kwargs(env.observation_space, env.num_envs, rollout, batch_size)
     kwargs |= {"n_epochs": n_epochs, "learning_rate": LinearSchedule(2e-3, 1e-4, 1)}
-    kwargs["policy_kwargs"]["log_std_init"] = -0.7 if reads_actions else 0.0
-    if reads_actions and not can_fail:
-        return kwargs | {"gamma": 0.9, "gae_lambda": 0.3}
     kwargs["policy_kwargs"] |= {"net_arch": [64, 64], "activation_fn": nn.Tanh}
     if reads_actions:
         return kwargs | {"gamma": 0.97, "gae_lambda": 0.8}
-    return kwargs | {"gamma": 0.98, "gae_lambda": 0.95, "ent_coef": 0.005}
+    return kwargs | {"gamma": 0.99 if ending_is_the_goal else 0.98, "gae_lambda": 0.95, "ent_coef": 0.005}
 
 
 # A few episodes are soon memorised. Actions are left out, because their noise alone tells the policy from the expert.

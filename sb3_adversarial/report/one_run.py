@@ -21,6 +21,7 @@ from sb3_adversarial.report import film, page, plots, reward_views
 from sb3_adversarial.report.advice import DISTANCE, advise, success_key
 from sb3_adversarial.report.dimensions import dimension_gaps, fixed_by_reset
 from sb3_adversarial.report.figures import POLICY, draw_curve, new_figure
+from sb3_adversarial.report.reward_checks import check_reward
 from sb3_adversarial.rewards.learned import LearnedReward
 from sb3_adversarial.runs.evaluating import compare, n_evaluation_envs, scorer_for
 from sb3_adversarial.runs.folder import CALLBACK_NAME, RunFolder
@@ -66,8 +67,12 @@ def write_report(run: RunFolder, path: Path, contents: Contents) -> Comparison:
         comparison, policy = compare(model, env, trial, demonstrations, run, contents.with_clone)
     policy = policy.with_names(contents.obs_names, contents.action_names)
     gaps = {} if expert is None else _controllable_gaps(expert, policy)
+    dependence = reward_views.reward_dependence(reward, *_sides(expert, policy))
+    findings = check_reward(reward, dependence, expert, policy)
+    doubts = [finding.text for finding in findings if finding.is_warning]
+    about_reward = " ".join([about_reward, *(finding.text for finding in findings)])
     parts = [
-        page.verdict(judge(comparison).text, [*_remarks(run, comparison), *scorer.warnings]),
+        page.verdict(judge(comparison).text, [*_remarks(run, comparison), *scorer.warnings, *doubts]),
         page.figures_table(cells(comparison.table)),
         page.paragraph(
             f"The policy is {run.model_file().relative_to(run.path).as_posix()}, after {model.num_timesteps:,} steps. "
@@ -77,7 +82,7 @@ def write_report(run: RunFolder, path: Path, contents: Contents) -> Comparison:
         _film(run, model, scorer.expert, policy, trial) if contents.with_film else "",
         _training(log, comparison, model.num_timesteps),
         _differences(expert, policy, gaps) if expert is not None and gaps else "",
-        *_reward_sections(reward, about_reward, expert, policy, contents.dims),
+        *_reward_sections(reward, about_reward, dependence, expert, policy, contents.dims),
         page.settings(run.settings.to_data() | {"clone": run.has_cloned()}),
         page.next_steps(advise(run, comparison, gaps, isinstance(model.action_space, spaces.Box))),
     ]
@@ -188,11 +193,19 @@ def _differences(expert: Demonstrations, policy: Demonstrations, gaps: Mapping[s
     return overview + page.section("Dimension by dimension", introduction, figures)
 
 
+def _sides(expert: Demonstrations | None, policy: Demonstrations) -> tuple[Demonstrations, Demonstrations | None]:
+    return (policy, None) if expert is None else (expert, policy)
+
+
 def _reward_sections(
-    reward: LearnedReward, about: str, expert: Demonstrations | None, policy: Demonstrations, dims: Sequence[int] | None
+    reward: LearnedReward,
+    about: str,
+    dependence: Mapping[str, float],
+    expert: Demonstrations | None,
+    policy: Demonstrations,
+    dims: Sequence[int] | None,
 ) -> list[str]:
-    sides: tuple[Demonstrations, Demonstrations | None] = (policy, None) if expert is None else (expert, policy)
-    dependence = reward_views.reward_dependence(reward, *sides)
+    sides = _sides(expert, policy)
     figures = [
         page.picture(
             reward_views.dependence_figure(dependence),

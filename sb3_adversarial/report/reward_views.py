@@ -28,11 +28,11 @@ _TICKS = 40
 _SLICES = 4
 
 
-def _values(reward: LearnedReward, steps: Transitions) -> np.ndarray:
+def rewards_of(reward: LearnedReward, steps: Transitions) -> np.ndarray:
     return np.asarray(reward(steps.obs, steps.actions, steps.next_obs), float)
 
 
-def _steps(reward: LearnedReward, *sides: Demonstrations | None) -> Transitions:
+def steps_of(reward: LearnedReward, *sides: Demonstrations | None) -> Transitions:
     """A sample of each side, one after the other, in the shapes of the reward's spaces."""
     most = _IMAGE_ROWS_A_SIDE if has_images(reward.observation_space) else _ROWS_A_SIDE
     samples = [sample(side, most) for side in sides if side is not None]
@@ -49,7 +49,7 @@ def _space(reward: LearnedReward, dimension: Dimension) -> spaces.Space:
     return leaves(reward.observation_space if dimension.role == "obs" else reward.action_space)[dimension.key]
 
 
-def _columns(steps: Transitions, role: str, key: str) -> list[np.ndarray]:
+def input_columns(steps: Transitions, role: str, key: str) -> list[np.ndarray]:
     """Views of one part, each row flat: of the action, or of the observation and the next one."""
     arguments = (steps.obs, steps.next_obs) if role == "obs" else (steps.actions,)
     return [leaves(values)[key].reshape(len(steps), -1) for values in arguments if values is not None]
@@ -68,19 +68,19 @@ def reward_dependence(
     It is ``sqrt(E[Δ²] / 2)`` in standard deviations of the reward: 1 for the only input that matters, and 0 for one
     that is ignored. An observation and the next one are exchanged together, and an image counts as one input.
     """
-    steps = _steps(reward, expert, policy)
+    steps = steps_of(reward, expert, policy)
     inputs: dict[str, tuple[str, str, int | slice]] = {**_inputs(reward, expert)}
     if set(reward.inputs) != {"action"}:
         images = [key for key, part in leaves(reward.observation_space).items() if len(part.shape) > 2]
         inputs |= {label("obs", key): ("obs", key, slice(None)) for key in images}
-    before = _values(reward, steps)
+    before = rewards_of(reward, steps)
     others = np.random.default_rng(0).permutation(len(steps))
     found = {}
     for name, (role, key, position) in inputs.items():
         changed = steps.take(np.arange(len(steps)))
-        for column in _columns(changed, role, key):
+        for column in input_columns(changed, role, key):
             column[:, position] = column[others, position]
-        found[name] = float(np.sqrt(np.mean((_values(reward, changed) - before) ** 2) / 2) / (before.std() or 1))
+        found[name] = float(np.sqrt(np.mean((rewards_of(reward, changed) - before) ** 2) / 2) / (before.std() or 1))
     return dict(sorted(found.items(), key=lambda item: -item[1]))
 
 
@@ -122,9 +122,9 @@ def _swept(reward: LearnedReward, steps: Transitions, row: int, values: Mapping[
         shift = wanted.ravel() - dimension.of(moved)
         moves_along = isinstance(_space(reward, dimension), spaces.Box)
         # The next observation changes too, or the pair would be impossible.
-        for column in _columns(moved, dimension.role, dimension.key):
+        for column in input_columns(moved, dimension.role, dimension.key):
             column[:, dimension.position] = column[:, dimension.position] + shift if moves_along else wanted.ravel()
-    return _values(reward, moved)
+    return rewards_of(reward, moved)
 
 
 def sliceable(reward: LearnedReward, expert: Demonstrations, dependence: Mapping[str, float]) -> list[str]:
@@ -144,8 +144,8 @@ def plot_reward_slices(
     :param names: Keys of ``reward_dependence``; by default its first four.
     """
     known = _inputs(reward, expert)
-    steps = _steps(reward, expert, policy)
-    theirs = _steps(reward, expert)
+    steps = steps_of(reward, expert, policy)
+    theirs = steps_of(reward, expert)
     if not (names := sliceable(reward, expert, reward_dependence(reward, expert, policy)) if names is None else names):
         raise ValueError("This reward depends on no input that can be varied. Images cannot.")
     options.require_known("input", names, known)
@@ -173,7 +173,7 @@ def plot_reward_along_episodes(reward: LearnedReward, expert: Demonstrations | N
     figure, (axes,) = new_figure()
     for side, (name, color) in zip((expert, policy), SIDES.items(), strict=True):
         if side is not None and len(steps := episode(side, 0)):
-            axes.plot(values := _values(reward, steps), color=color, linewidth=1, label=name)
+            axes.plot(values := rewards_of(reward, steps), color=color, linewidth=1, label=name)
             axes.scatter(np.flatnonzero(steps.terminated), values[steps.terminated], color=color, marker="x", zorder=3)
     axes.set(xlabel="step of the episode", ylabel="learned reward")
     axes.legend()
@@ -183,7 +183,7 @@ def plot_reward_along_episodes(reward: LearnedReward, expert: Demonstrations | N
 def plot_rewards(reward: LearnedReward, expert: Demonstrations, policy: Demonstrations) -> Figure:
     """The learned reward of the expert's steps against the policy's."""
     figure, (axes,) = new_figure()
-    values = [_values(reward, _steps(reward, side)) for side in (expert, policy)]
+    values = [rewards_of(reward, steps_of(reward, side)) for side in (expert, policy)]
     bins = np.histogram_bin_edges(np.concatenate(values), 50).tolist()
     for side, name, color in zip(values, SIDES, (EXPERT, POLICY), strict=True):
         axes.hist(side, bins, density=True, alpha=0.55, color=color, label=f"{name}, mean {side.mean():.2f}")
@@ -219,8 +219,8 @@ def plot_reward_map(
     :param dims: Positions in the flattened observation. A Dict's parts count in order, without its images.
     """
     chosen = map_dimensions(reward, expert, dims)
-    both = _steps(reward, expert, policy)
-    theirs = _steps(reward, expert)
+    both = steps_of(reward, expert, policy)
+    theirs = steps_of(reward, expert)
     ticks = [_ticks(reward, both, dimension) for dimension in chosen.values()]
     grid = dict(zip(chosen.values(), np.meshgrid(*ticks), strict=True))
     values = np.mean([_swept(reward, theirs, row, grid) for row in spread_rows(len(theirs), _MAP_ROWS)], axis=0)

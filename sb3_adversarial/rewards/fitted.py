@@ -1,6 +1,5 @@
-"""The form of a fitted reward; docs/rewards.md has the equations. Saved files name this module, so it cannot move."""
+"""The fitted reward of format 2, which is loaded but no longer fitted. Its files name this module."""
 
-import copy
 from collections.abc import Mapping, Sequence
 
 import torch as th
@@ -37,14 +36,6 @@ class Peak(nn.Module):
     def forward(self, states: th.Tensor) -> th.Tensor:
         gaps = states - self.target
         return -(gaps.square() @ self.weights.square() + (gaps @ self.cross_terms).square().sum(-1)).log1p()
-
-    def diagonal(self) -> "Peak":
-        """A copy with W = 0, in which each input keeps its total weight."""
-        peak = copy.deepcopy(self)
-        weights = (self.weights.square() + self.cross_terms.square().sum(dim=1)).sqrt().detach()
-        peak.weights.data = weights.clamp(min=1 / len(weights))  # A weight of 0 would have no gradient.
-        peak.cross_terms.requires_grad_(False).zero_()
-        return peak
 
 
 class FittedNetwork(nn.Module, RewardModel):
@@ -140,8 +131,8 @@ class FittedNetwork(nn.Module, RewardModel):
         failure = self._failure()
         return failure + success * (th.maximum(self.value(states) + MARGIN, self.success_reward) - failure)
 
-    def worse_policies_terminate(self) -> bool:
-        return bool(self.can_fail)
+    def ending_is_the_goal(self) -> bool:
+        return bool(self.can_succeed)
 
     def state_only_weights(self) -> dict[str, th.Tensor]:
         return {name: value for name, value in self.state_dict().items() if not name.startswith("action_model.")}

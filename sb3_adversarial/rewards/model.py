@@ -35,9 +35,9 @@ class RewardModel(Protocol):
         """The same for each row of ``batch.obs``, as the state from which an episode terminates."""
         return self.absorbing_reward().expand(len(obs))
 
-    def worse_policies_terminate(self) -> bool:
-        """Whether they may terminate more often than the expert, so that a learner needs a long horizon."""
-        return True
+    def ending_is_the_goal(self) -> bool:
+        """Whether some terminations are successes."""
+        return False
 
     def state_only_weights(self) -> dict[str, th.Tensor]:
         """The ``state_dict`` of the same class with the option ``inputs=["obs"]``."""

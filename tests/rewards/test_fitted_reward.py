@@ -18,14 +18,15 @@ from sb3_adversarial import (
     behavior_clone,
     prepare_retraining,
 )
-from sb3_adversarial.rewards.fitted import FittedNetwork, Peak
-from sb3_adversarial.rewards.fitting.fit import _fit_value
+from sb3_adversarial.rewards.fitting.goals import goal_slopes
+from sb3_adversarial.rewards.task_reward import Peak, TaskReward
 from tests.tasks import (
     Exit,
     Hook,
     Line,
     Match,
     Noise,
+    Target,
     mean_return,
     quick_ppo,
     random_demonstrations,
@@ -60,12 +61,19 @@ def test_the_peak_by_hand():
     peak = Peak(2)
     peak.target.data = th.tensor([1.0, 2.0])
     peak.weights.data = th.tensor([2.0, 0.0])
-    peak.cross_terms.data = th.tensor([[1.0], [-1.0]])
-    assert peak(th.tensor([[1.0, 2.0], [2.0, 1.0]])).tolist() == pytest.approx([0, -np.log(9)])
+    assert peak(th.tensor([[1.0, 2.0], [2.0, 1.0]])).tolist() == pytest.approx([0, -np.log(5)])
+
+
+def test_progress_is_that_of_the_best_expert_state_nearby():
+    network = TaskReward(spaces.Box(-9, 9, (1,)), spaces.Discrete(2), 0.9, inputs=["obs"])
+    network.expert_states[1:] = 4
+    network.progress[0] = 0.5
+    # The states 0 and 4 have progress 0.5 and 1, and each counts 1 / (1 + 2 × distance).
+    assert network.progress_near(th.tensor([[-1.0], [2.0]])).tolist() == pytest.approx([0.5 / 3, 1 / 5], abs=1e-3)
 
 
 def test_it_teaches_a_beginner_after_a_warm_start(fitted):
-    model = prepare_retraining(Line, fitted, seed=0, model_kwargs=QUICK).learn(5000)
+    model = prepare_retraining(Line, fitted, seed=0, model_kwargs=QUICK).learn(10_000)
     assert fitted.inputs == ("obs", "action") and mean_return(model, Line()) == pytest.approx(3, abs=0.4)
 
 
@@ -81,24 +89,30 @@ def test_it_falls_away_from_the_expert_and_ignores_what_does_not_matter(of_state
     assert np.abs(along - beside).max() < 0.1 * (along[9] - along[6])
 
 
-def test_the_peak_follows_a_goal_along_both_axes():
-    """Each state is a position and a goal. A worse policy strays further from its goal, and less so along y."""
+def test_a_goal_is_found_in_any_coordinates_and_not_by_chance():
+    """The columns are a position, a rotated goal, a speed that ends near 0, and noise."""
+    rng = np.random.default_rng(0)
+    goals = rng.normal(size=(12, 2))
+    rotation = np.array([[0.0, 2.0], [-3.0, 0.0]])
+    starts = np.c_[np.zeros((12, 2)), goals, np.zeros(12), rng.normal(size=12)]
+    endings = np.c_[goals @ rotation, goals, 1e-4 * goals[:, 0], rng.normal(size=12)]
+    columns, slopes = goal_slopes(starts, endings, np.ones(6))
+    assert columns[:2].tolist() == [2, 3]
+    assert slopes[:2, :2] == pytest.approx(rotation) and not slopes[:, 2:].any() and not slopes[2:].any()
+    assert not goal_slopes(starts[:5], endings[:5], np.ones(6))[1].any()
 
-    def states(stray):
-        goal = th.randn(2000, 2)
-        return th.cat([goal + th.tensor([0.2 + stray, 0.2 + stray / 2]) * th.randn(2000, 2), goal], dim=1)
 
-    network = FittedNetwork(spaces.Box(-9, 9, (4,)), spaces.Box(-1, 1, (2,)), gamma=0.9, inputs=["obs"])
-    _fit_value(network, [states(stray) for stray in (0, 0, 0.08, 0.15, 0.3, 0.45, 0.7)], n_noisy=6, steps=600)
-    off_in_x, off_in_y, at_another_goal = network.peak(th.tensor([[1.0, 0, 0, 0], [0, 1, 0, 0], [1, 1, 1, 1]]))
-    assert off_in_x < off_in_y < at_another_goal - 1
+def test_it_peaks_at_a_goal_that_no_demonstration_had():
+    reward = warm_started(Target, Target.demonstrations()).fit_reward().of_states()
+    positions = np.arange(-8, 9.0)
+    for goal in (-6, 1, 7):
+        assert positions[reward(np.c_[positions, np.full(17, goal)]).argmax()] == goal
 
 
-def test_the_action_penalty_counts_for_less_where_a_little_noise_ruins_the_policy(fitted, monkeypatch):
-    monkeypatch.setattr("sb3_adversarial.rewards.fitting.noisy_play.NOISE", np.array([0, 1, 1, 1, 1, 1]))
-    brittle = warm_started(Line, Line.demonstrations()).fit_reward()
-    steady_cost, brittle_cost = (each(np.zeros(2), [1]) - each(np.zeros(2), [-1]) for each in (fitted, brittle))
-    assert 0 < brittle_cost < steady_cost / 2
+def test_a_wrong_action_costs_a_bounded_amount(fitted, of_states):
+    actions = np.array([1.0, 0.5, -1.0])
+    right, near, wrong = of_states(np.zeros(2)) - fitted(np.zeros((3, 2)), actions)
+    assert 0 <= right < near < wrong == pytest.approx(3)
 
 
 @pytest.mark.parametrize(("expert_exits", "length"), [(True, 4), (False, 20)])
@@ -108,7 +122,7 @@ def test_a_new_policy_ends_its_episodes_if_the_expert_does(expert_exits, length)
     assert mean_return(prepare_retraining(Exit, reward, seed=0, model_kwargs=QUICK).learn(2000), Exit(), 1) == length
 
 
-def test_it_has_a_residual_where_either_of_two_ways_is_good():
+def test_either_of_two_ways_can_be_good():
     reward = warm_started(Line, Demonstrations.record(lambda obs: np.sign(obs[:1]), Line(), 20, seed=0)).fit_reward()
     left, middle, right = reward.of_states()(np.array([[-7, 0], [0, 0], [7, 0]]))
     assert min(left, right) > middle + 0.5

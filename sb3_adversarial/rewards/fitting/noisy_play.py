@@ -34,13 +34,12 @@ def play_with_noise(
     levels = np.arange(n_turns * env.num_envs).reshape(n_turns, -1) % len(NOISE)
     with borrowed_env(model, env):
         turns = [_play(_NoisyPolicy(model, turn, rng), env, length, n_turns, select) for turn in levels]
-    obs, intended, obs_levels, endings, ending_levels = (concatenate(parts) for parts in zip(*turns, strict=True))
+    obs, obs_levels, endings, ending_levels = (concatenate(parts) for parts in zip(*turns, strict=True))
     return [
         Sample(
             take(obs, obs_levels == level),
             take(endings, ending_levels == level),
             np.sum(ending_levels == level) / (length * np.sum(levels == level)),
-            intended[obs_levels == level],
         )
         for level in range(len(NOISE))
     ]
@@ -54,8 +53,6 @@ class _NoisyPolicy:
 
     def __init__(self, model: BaseAlgorithm, levels: np.ndarray, rng: np.random.Generator):
         self.levels = levels
-        #: The model's own actions at the latest step.
-        self.intended = np.zeros(0)
         self._predict = Predictor(model, deterministic=True)
         self._rng = rng
         self._space = copy.deepcopy(model.action_space)
@@ -66,19 +63,18 @@ class _NoisyPolicy:
 
     def __call__(self, now: Situation) -> np.ndarray:
         count = len(self.levels)
-        self.intended = self._predict(now)
+        actions = self._predict(now).copy()
         self._holds[now.starts] = self._rng.choice([1, _HELD_STEPS], now.starts.sum())
         chooses = now.starts | (self._rng.random(count) * self._holds < 1)
         self._is_random[chooses] = (self._rng.random(count) < NOISE[self.levels])[chooses]
         for index in np.flatnonzero(self._is_random & (chooses | (now.masks is not None))):
             self._random[index] = _random_action(self._space, take(now.masks, index))
-        actions = self.intended.copy()
         actions[self._is_random] = self._random[self._is_random]
         return actions
 
 
 def _play(policy: _NoisyPolicy, env: VecEnv, length: int, n_turns: int, select: Callable[[Obs], Obs]) -> list[Obs]:
-    """Observations, the model's actions and their levels; then the observations that terminated, and their levels."""
+    """Observations and their levels; then the observations that terminated, and their levels."""
     kept = []
     endings = []
     for number, step in enumerate(islice(rollout(env, Coordinates(env), policy), length)):
@@ -87,7 +83,7 @@ def _play(policy: _NoisyPolicy, env: VecEnv, length: int, n_turns: int, select: 
             stride = -(-length * env.num_envs * n_turns // affordable_rows(select(raw)))
             endings.append((take(select(raw), slice(0)), policy.levels[:0]))
         if number % stride == 0:
-            kept.append((select(raw), policy.intended, policy.levels))
+            kept.append((select(raw), policy.levels))
         if ended := [index for index in np.flatnonzero(step.dones) if not step.infos[index].get(TRUNCATED)]:
             endings.append((select(take(raw, ended)), policy.levels[ended]))
     return [concatenate(column) for rows in (kept, endings) for column in zip(*rows, strict=True)]

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-import numpy as np
 import torch as th
 from torch.nn import functional as F
 
@@ -37,11 +36,6 @@ class Ranking:
         rows = self._firsts[chosen] + (places * self._sizes[chosen]).long()
         better, worse = score(self._pooled[rows.flatten()]).reshape(rows.shape).mean(dim=2).unbind(1)
         return F.softplus(worse - better).mean()
-
-    @th.no_grad()
-    def gain(self, score: Score) -> float:
-        """How far the loss is below chance, in nats."""
-        return float(np.log(2) - np.mean([self.loss(score).item() for _ in range(30)]))
 
     @th.no_grad()
     def lead(self, score: Score) -> float:

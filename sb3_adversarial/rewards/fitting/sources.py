@@ -9,14 +9,13 @@ import gymnasium as gym
 import numpy as np
 import torch as th
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.torch_layers import create_mlp
 from stable_baselines3.common.vec_env import VecEnv
 from torch.nn.utils import parametrize
 
 from sb3_adversarial.core import options
 from sb3_adversarial.core.coordinates import Coordinates
 from sb3_adversarial.core.observations import at_most, n_rows, take
-from sb3_adversarial.core.samples import Sample, affordable_rows, example_observations
+from sb3_adversarial.core.samples import ExpertSample, Sample, affordable_rows, example_observations
 from sb3_adversarial.core.spaces import same_layout
 from sb3_adversarial.core.tensors import own_torch_random
 from sb3_adversarial.core.vec_envs import as_vec_env
@@ -25,15 +24,16 @@ from sb3_adversarial.data.expert import ExpertData
 from sb3_adversarial.discriminators.base import Discriminator
 from sb3_adversarial.discriminators.encoders import ObservationSelector
 from sb3_adversarial.discriminators.spec import DiscriminatorSpec, ModuleSpec
-from sb3_adversarial.rewards.fitted import FittedNetwork
 from sb3_adversarial.rewards.fitting.fit import fit
 from sb3_adversarial.rewards.fitting.noisy_play import play_with_noise
 from sb3_adversarial.rewards.learned import LearnedReward
+from sb3_adversarial.rewards.task_reward import TaskReward
 
 # By default noisy play takes this share of the run's steps, within these limits.
 _PLAY_SHARE = 0.5
 _LEAST_PLAY = 1_000
 _MOST_PLAY = 20_000
+_MOST_EPISODES = 256
 
 
 @dataclass(frozen=True)
@@ -77,8 +77,7 @@ def fit_reward(run: TrainedRun, model: BaseAlgorithm | None, steps: int | None) 
         space = copy.deepcopy(spec.action_space)
         space.seed(int(rng.integers(2**31)))
         random_actions = np.array([space.sample() for _ in range(256)])
-        terminates = bool(expert.episodes.terminated.mean() >= 0.5)
-        fit(network, _expert_sample(expert, select), noisy, past, terminates, random_actions)
+        fit(network, _expert_sample(expert, select), noisy, past, random_actions)
     return LearnedReward(spec, network, absorbing=True, examples=example_observations(run.past))
 
 
@@ -100,7 +99,7 @@ def _play_steps(run: TrainedRun, env: VecEnv | None, steps: int | None) -> int:
     return options.integer("steps", steps, 0)
 
 
-def _fitted_spec(run: TrainedRun, has_actions: bool) -> ModuleSpec[FittedNetwork]:
+def _fitted_spec(run: TrainedRun, has_actions: bool) -> ModuleSpec[TaskReward]:
     """The reward sees the same part of an observation as the discriminator."""
     selector = run.discriminator.selector
     inputs = run.discriminator.inputs
@@ -110,15 +109,12 @@ def _fitted_spec(run: TrainedRun, has_actions: bool) -> ModuleSpec[FittedNetwork
     kwargs |= {"obs_keys": selector.obs_keys, "features": selector.features}
     kwargs["inputs"] = ["obs"] if states_only else ["obs", "action"]
     gamma = run.spec.gamma if run.spec.gamma < 1 else 0.99  # The reward of terminating must be finite.
-    return ModuleSpec(FittedNetwork, kwargs, run.spec.observation_space, run.spec.action_space, gamma)
+    return ModuleSpec(TaskReward, kwargs, run.spec.observation_space, run.spec.action_space, gamma)
 
 
-def _new_network(spec: ModuleSpec[FittedNetwork], discriminator: Discriminator) -> FittedNetwork:
+def _new_network(spec: ModuleSpec[TaskReward], discriminator: Discriminator) -> TaskReward:
     """A trainable extractor starts as the discriminator's, with its statistics and any spectral norm applied."""
     trained = discriminator.obs_encoder
-    action_size = discriminator.action_encoder.size if "action" in spec.kwargs["inputs"] else 0
-    # Advances the random stream as earlier releases did, so that a seed still gives the published results.
-    create_mlp(trained.size + action_size, 1, [64, 64])
     network = spec.build().to(discriminator.preprocessor.device).eval()
     if trained.is_trainable:
         weights = trained.state_dict()
@@ -129,15 +125,24 @@ def _new_network(spec: ModuleSpec[FittedNetwork], discriminator: Discriminator) 
     return network
 
 
-def _expert_sample(expert: ExpertData, select: ObservationSelector) -> Sample:
+def _expert_sample(expert: ExpertData, select: ObservationSelector) -> ExpertSample:
     episodes = expert.episodes
     rows = expert.usable_rows(needs_next_obs=False, needs_terminal_obs=False)
     most = affordable_rows(expert.take(rows[:1]).obs)
-    steps = expert.take(at_most(rows, most))
-    last_rows = at_most(np.flatnonzero(episodes.at_last_steps(episodes.terminated)), most)
-    endings = expert.take(last_rows).obs if len(last_rows) else take(steps.obs, slice(0))
-    sample = Sample(steps.obs, endings, expert.termination_rate, steps.actions)
-    return sample if expert.is_partial else _selected(sample, select)
+    chosen = at_most(np.arange(len(episodes.lengths)), min(most // 4, _MOST_EPISODES))
+    rows = np.union1d(at_most(rows, most), [episodes.first_steps[chosen], episodes.last_steps[chosen]])
+    steps = expert.take(rows)
+    ids = expert.episode_ids[rows]
+    progress = (rows - episodes.first_steps[ids]) / np.maximum(episodes.lengths[ids] - 1, 1)
+    return ExpertSample(
+        steps.obs if expert.is_partial else select(steps.obs),
+        steps.actions,
+        np.where(episodes.marked, progress, 0.5).astype(np.float32),
+        steps.terminated.astype(bool),
+        ids,
+        bool(episodes.terminated.mean() >= 0.5),
+        expert.termination_rate,
+    )
 
 
 def _selected(sample: Sample, select: ObservationSelector) -> Sample:
