@@ -7,6 +7,7 @@ from dataclasses import fields
 from pathlib import Path
 
 import pytest
+from stable_baselines3 import TD3
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
@@ -42,6 +43,8 @@ def run_python(page):
 
 def test_the_readme_learns_with_an_all_default_ppo(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    # The first example is the demo command, which test_package.py runs whole.
+    monkeypatch.setattr(TD3, "learn", lambda self, _, learn=TD3.learn, **kwargs: learn(self, 64, **kwargs))
     # A random policy gets about 22. At PPO's constant learning rate, the return still swings below the best of 500.
     assert Demonstrations.record(run_python("README.md")["model"], "CartPole-v1", 10, seed=5).returns.mean() > 350
 

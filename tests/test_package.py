@@ -86,8 +86,9 @@ print(json.dumps(results))
 
 def test_the_demo_learns(outcomes):
     output = outcomes["demo"][1]
-    returns = {name: float(value) for name, value in re.findall(r"(\w+) return: +([\d.]+)", output)}
-    assert "Training" in output and returns["random"] < 50 and returns["learned"] > 0.9 * returns["expert"] > 400
+    returns = {name: float(value) for name, value in re.findall(r"(\w+) return: +([-\d.]+)", output)}
+    assert "Training" in output and max(returns["random"], returns["cloned"]) < -900
+    assert min(returns["learned"], returns["expert"]) > -400
 
 
 @pytest.mark.parametrize("name", COMMANDS)

@@ -110,6 +110,11 @@ TUNED = {
     ("maze", "gail"): {"steps": 150_000},
     ("maze", "airl"): {"steps": 150_000},
     **{("maze", method): {"steps": 150_000} for method in GAN_GCL},
+    # As in the authors' code: 32 episodes a batch, and the policy earns f with an entropy bonus.
+    ("pendulum", "gan-gcl"): {
+        "callback": discriminator("GAN-GCL", reward="f") | {"batch_size": 32 * 200},
+        "learner": {**CLASSIC_PPO, "ent_coef": 0.01},
+    },
     ("maze", "state-only"): {"callback": discriminator("AIRL", 40, history=75, inputs=["obs"], input_sparsity=0.02)},
     ("ant", "state-only"): {"callback": discriminator("AIRL", inputs=["obs"], net_arch=[], input_sparsity=0.1)},
     ("halfcheetah", "gail"): {"callback": discriminator("GAIL", 10)},

@@ -40,7 +40,7 @@ def time_training(run, milliseconds, **options):
     """All of ``train``, with the start of its processes, and the rate that SB3 logs once they have started."""
     shutil.rmtree(out := run.folder / "run", ignore_errors=True)
     task = {"env": f"{__name__}:WaitingCartPole-v0", "env_arg": {"milliseconds": milliseconds}}
-    demos, start = ROOT / "sb3_adversarial/cli/cartpole.npz", time.perf_counter()
+    demos, start = ROOT / "benchmarks/data/CartPole-v1.npz", time.perf_counter()
     train(**task, demos=demos, out=out, seed=run.seed, **options)
     seconds = time.perf_counter() - start
     weights = PPO.load(out / "model.zip", device="cpu").policy.parameters_to_vector()

@@ -12,13 +12,12 @@ from sb3_adversarial.contexts.grouping import group
 from sb3_adversarial.contexts.mixture import Cloner, Mixture
 from sb3_adversarial.contexts.steps import ReaderData, StepReader, each_episode, thinned
 from sb3_adversarial.core import options
-from sb3_adversarial.core.archive import FORMAT_VERSIONS, PathLike, naming_damage, read_archive, write_archive
+from sb3_adversarial.core.archive import PathLike, naming_damage, read_archive, write_archive
 from sb3_adversarial.core.observations import spread_rows
 from sb3_adversarial.core.tensors import Arrays, arrays_to_tensors, own_torch_random, tensors_to_arrays
 from sb3_adversarial.core.transitions import Transitions
 from sb3_adversarial.data.demonstrations import Demonstrations, DemonstrationSource
 
-FORMAT_VERSIONS.setdefault("encoder", 1)
 _GROUPED_EPISODES = 200
 _GROUPED_STEPS = 5_000
 _POOLED_EPISODES = 2_000

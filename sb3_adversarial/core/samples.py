@@ -31,7 +31,7 @@ class ExpertSample:
     """Steps of the demonstrations, with the first and the last of many episodes.
 
     :param progress: From 0 at an episode's first step to 1 at its last. Where ends are not marked, 0.5.
-    :param means_to_end: Whether most of the episodes terminate.
+    :param means_to_end: Whether terminating is the expert's aim.
     """
 
     obs: Obs

@@ -33,12 +33,13 @@ def prepare(
 ) -> tuple[BaseAlgorithm, TrainDiscriminatorCallback]:
     """A plain SB3 model that has cloned the demonstrations, and its callback: ``model.learn(n, callback=callback)``.
 
-    It takes no environment step. Vector observations are standardised by ``model.get_vec_normalize_env()``.
+    It takes no environment step. Under PPO, vectors are standardised by ``model.get_vec_normalize_env()``.
 
     :param env: An id or a function, of which the preset makes as many as it likes, or an environment or a VecEnv.
     :param demonstrations: A ``Demonstrations``, or anything that ``Demonstrations.load`` takes.
-    :param preset: "fast" takes the least wall time, and "frugal" the fewest environment steps.
-        "chunked" is for people's demonstrations of manipulation.
+    :param preset: "off-policy" learns the most from few demonstrations, with continuous actions. "fast" is a PPO
+        that takes the least wall time, and "frugal" one that takes fewer steps. "chunked" is for
+        people's demonstrations of manipulation.
     :param discriminator: "GAIL" by default.
     :param model_kwargs: Arguments for the model that replace the preset's; ``policy_kwargs`` key by key.
     :param callback_kwargs: The same for the callback, and its ``discriminator_kwargs``.

@@ -19,6 +19,7 @@ from sb3_adversarial import (
     prepare_retraining,
 )
 from sb3_adversarial.rewards.fitting.goals import goal_slopes
+from sb3_adversarial.rewards.fitting.sources import means_to_end
 from sb3_adversarial.rewards.task_reward import Peak, TaskReward
 from tests.tasks import (
     Exit,
@@ -120,6 +121,14 @@ def test_a_new_policy_ends_its_episodes_if_the_expert_does(expert_exits, length)
     expert = Demonstrations.record(lambda _: int(expert_exits), Exit(), 10)
     reward = warm_started(Exit, expert).fit_reward().of_states()
     assert mean_return(prepare_retraining(Exit, reward, seed=0, model_kwargs=QUICK).learn(2000), Exit(), 1) == length
+
+
+@pytest.mark.parametrize(
+    ("lengths", "expected"),
+    [([40, 45, 50], True), ([40, 45, 100], True), ([90, 95, 100], False), ([40, 100, 100], False)],
+)
+def test_an_expert_that_fails_just_before_the_time_limit_does_not_mean_to_end(lengths, expected):
+    assert means_to_end(np.array(lengths) < 100, np.array(lengths)) == expected
 
 
 def test_either_of_two_ways_can_be_good():

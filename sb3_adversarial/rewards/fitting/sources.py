@@ -34,6 +34,7 @@ _PLAY_SHARE = 0.5
 _LEAST_PLAY = 1_000
 _MOST_PLAY = 20_000
 _MOST_EPISODES = 256
+_NEARLY_LASTED = 0.75
 
 
 @dataclass(frozen=True)
@@ -140,9 +141,16 @@ def _expert_sample(expert: ExpertData, select: ObservationSelector) -> ExpertSam
         np.where(episodes.marked, progress, 0.5).astype(np.float32),
         steps.terminated.astype(bool),
         ids,
-        bool(episodes.terminated.mean() >= 0.5),
+        means_to_end(episodes.terminated, episodes.lengths),
         expert.termination_rate,
     )
+
+
+def means_to_end(terminated: np.ndarray, lengths: np.ndarray) -> bool:
+    """An expert that terminates only shortly before others time out was trying to last."""
+    if terminated.mean() < 0.5:
+        return False
+    return bool(terminated.all() or np.median(lengths[terminated]) < _NEARLY_LASTED * lengths[~terminated].max())
 
 
 def _selected(sample: Sample, select: ObservationSelector) -> Sample:

@@ -40,7 +40,7 @@ class ExpertSteps:
     progress: th.Tensor
     terminated: th.Tensor
     episode_ids: th.Tensor
-    #: Whether most of the episodes terminate.
+    #: Whether terminating is the expert's aim.
     means_to_end: bool
     termination_rate: float
 

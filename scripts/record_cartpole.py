@@ -1,4 +1,4 @@
-"""Writes the demonstrations that ship in the package for ``sb3-adversarial demo``."""
+"""Writes the CartPole demonstrations that the simulator benchmark uses."""
 
 from pathlib import Path
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from sb3_adversarial import Demonstrations
 
-PATH = Path(__file__).parent.parent / "sb3_adversarial/cli/cartpole.npz"
+PATH = Path(__file__).parent.parent / "benchmarks/data/CartPole-v1.npz"
 GAINS = np.array([0.5, 1.0, 15.0, 3.0])
 
 
