@@ -2,6 +2,7 @@
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 COLORS = ("#0072b2", "#d55e00", "#009e73", "#444444", "#cc79a7")
 
@@ -32,19 +33,24 @@ def curves(path, panels, columns):
 
 
 def one_demonstration(path, panels):
-    """``panels`` maps a title to each seed's steps, scores in training, clone's score and final score."""
-    figure = Figure((3.4 * len(panels), 3), layout="constrained")
-    for axes, (title, seeds) in zip(figure.subplots(1, len(panels), sharey=True), panels.items(), strict=True):
-        for steps, scores, cloned, final in seeds:
-            end = max(seed[0][-1] for seed in seeds) / 1000
-            (noisy,) = axes.plot(np.array(steps) / 1000, scores, color=COLORS[0], linewidth=1)
-            (clone,) = axes.plot(0, cloned, "s", color=COLORS[1])
-            (trained,) = axes.plot(end, final, "o", color=COLORS[2])
+    """``panels`` maps a title to our runs and the peer's: steps, scores in training, clone's score and final score."""
+    figure = Figure((3.4 * len(panels), 3.2), layout="constrained")
+    for axes, (title, sides) in zip(figure.subplots(1, len(panels), sharey=True), panels.items(), strict=True):
+        end = max(run[0][-1] for run in sides[0]) / 1000
+        for runs, color in zip(sides, COLORS, strict=False):
+            for steps, scores, cloned, final in runs:
+                axes.plot(np.array(steps) / 1000, scores, color=color, linewidth=1)
+                axes.plot(0, cloned, "s", end, final, "o", color=color)
         axes.axhline(1, color="grey", linestyle="--", linewidth=1)
         axes.set(title=title, xlabel="thousand environment steps")
     figure.axes[0].set(ylabel="score (1 is the demonstration)")
-    labels = ["cloning alone", "in training, with action noise", "the final policy"]
-    figure.legend([clone, noisy, trained], labels, loc="outside lower center", ncols=3, frameon=False)
+    keys = {
+        "ours, in training": Line2D([], [], color=COLORS[0]),
+        "imitation, in training": Line2D([], [], color=COLORS[1]),
+        "cloning alone": Line2D([], [], color="grey", marker="s", linestyle=""),
+        "final policy, without noise": Line2D([], [], color="grey", marker="o", linestyle=""),
+    }
+    figure.legend(keys.values(), keys, loc="outside lower center", ncols=4, frameon=False)
     save(figure, path)
 
 

@@ -95,9 +95,6 @@ def _comparisons(results):
         estimate = bootstrap.estimate(itemgetter(cell))
         return [shown(estimate, digits), each(sampled[cell], digits), spread(deterministic[cell], digits)]
 
-    def headline(cell, digits):
-        return f"{spread(sampled[cell], digits)} ({PAPER[cell]})"
-
     def reached(cell):
         return verdict(bootstrap.estimate(itemgetter(cell)), low=PAPER[cell])
 
@@ -107,17 +104,12 @@ def _comparisons(results):
         for task, (title, digits) in TRANSFER_TASKS.items()
         for name, (label, *_) in TRANSFER.items()
     ]
-    headlines = [
-        [label, *(headline(f"{task}/{name}", digits) for task, (_, digits) in TRANSFER_TASKS.items())]
-        for name, (label, *_) in TRANSFER.items()
-    ]
     titles = {task: title for task, (title, *_) in IMITATION.items()}
     labels = {f"{task}/{method}": [titles[task], METHODS[method]] for task in titles for method in METHODS}
     imitation = [[*label, f"{PAPER[cell]:.2f}", *ours(cell), reached(cell)] for cell, label in labels.items()]
     return {
         "claims": paper_claims.table(bootstrap, PAPER, titles),
         "transfer": markdown(header, transfer),
-        "transfer-headline": markdown(["Trained on", *(title for title, _ in TRANSFER_TASKS.values())], headlines),
         "imitation": markdown([*header, "Reaches the paper's"], imitation),
     }
 

@@ -20,7 +20,7 @@ class Row(NamedTuple):
 
 
 ROWS = {
-    "pusht-50": Row("PushT, best reward", PUSH_T, {"file": _PEOPLE, "episodes": 50}, 100_000, "best_reward", 3),
+    "pusht-50": Row("PushT, best reward", PUSH_T, {"file": _PEOPLE, "episodes": 50}, 100_000, "best_reward", 2),
     "pick-25": Row("FetchPickAndPlace, success", PICK_AND_PLACE, {"episodes": 25}, 60_000, "success", 1),
 }
 

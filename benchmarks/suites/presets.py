@@ -1,5 +1,6 @@
 """``prepare`` with its presets and nothing else, beside cloning alone and the peer."""
 
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -36,15 +37,16 @@ CLASSIC = (*rivals.CLASSIC, "LunarLander-v3")
 SHORT_HOPPER = Row("fast", "Hopper-v5", 10, 100_000, None)
 #: Where cloning fails, or there is nothing to clone.
 HARD = (
-    Row("off-policy", "Hopper-v5", 1, 25_000, 0.95, own_episodes=True),
+    Row("off-policy", "Hopper-v5", 1, 25_000, 0.95, own_episodes=True, is_headline=True),
     Row("off-policy", "Hopper-v5", 1, 25_000, 0.95, "AIRL", seeds=1, own_episodes=True),
-    Row("off-policy", "Ant-v5", 1, 50_000, 0.95, own_episodes=True),
-    Row("off-policy", "HalfCheetah-v5", 1, 100_000, 0.95, own_episodes=True),
-    Row("off-policy", "Humanoid-v5", 5, 150_000, seeds=1),
-    Row("off-policy", PILOTED, 20, 60_000, 0.95, own_episodes=True),
-    Row("off-policy", "Hopper-v5", 1, 50_000, actions=False, own_episodes=True),
-    Row("off-policy", "HalfCheetah-v5", 1, 100_000, actions=False, own_episodes=True),
-    *(Row("fast", env, 10, 30_000, 0.95, actions=False, own_episodes=True) for env in ("Acrobot-v1", "Pendulum-v1")),
+    Row("off-policy", "Ant-v5", 1, 50_000, 0.95, seeds=3, own_episodes=True, is_headline=True),
+    Row("off-policy", "HalfCheetah-v5", 1, 100_000, 0.95, seeds=2, own_episodes=True, is_headline=True),
+    Row("off-policy", "Humanoid-v5", 5, 150_000, seeds=1, is_headline=True),
+    Row("off-policy", PILOTED, 20, 60_000, 0.95, seeds=3, own_episodes=True, is_headline=True),
+    Row("off-policy", "Hopper-v5", 1, 50_000, seeds=3, actions=False, own_episodes=True, is_headline=True),
+    Row("off-policy", "HalfCheetah-v5", 1, 100_000, seeds=1, actions=False, own_episodes=True),
+    Row("fast", "Acrobot-v1", 10, 30_000, 0.95, actions=False, own_episodes=True, is_headline=True),
+    Row("fast", "Pendulum-v1", 10, 30_000, 0.95, actions=False, own_episodes=True),
     Row("fast", "LunarLander-v3", 10, 30_000, 0.95, actions=False),
     Row("fast", "MountainCar-v0", 20, 100_000, 0.95),
 )
@@ -83,20 +85,37 @@ def _scores(runs, key="return"):
     return np.array([_score(run[key], run) for run in runs])
 
 
-def _peer_score(results, row, like):
-    """The best of its settings: at the end on classic control, and on HalfCheetah nearest to our budget."""
-
-    def true_return(run):
-        nearest = np.abs(np.array(run["evaluations"]["steps"]) - row.steps).argmin()
-        return run["return"] if row.env in CLASSIC else run["evaluations"]["return"][nearest]
-
-    groups = [
-        runs
-        for name, runs in by_experiment(results, "imitation/").items()
-        if name.endswith(f"/{row.env}-{row.discriminator}")
-    ]
-    scores = [_score([*map(true_return, runs)], like) for runs in groups if row.preset == "fast"]
+def _peer_from_scratch(results, row, like):
+    """On classic control, the best of its settings and of GAIL and AIRL."""
+    groups = [runs for name, runs in by_experiment(results, "imitation/").items() if f"/{row.env}-" in name]
+    scores = [_score([run["return"] for run in runs], like) for runs in groups if row.env in rivals.CLASSIC]
     return spread(max(scores, key=np.mean)) if scores else ""
+
+
+def _peer_runs(results, row):
+    """By its learner and method, where it ran with this row's demonstration and steps."""
+    is_shared = (row.demonstrations, row.actions, row.discriminator) == (1, True, "GAIL")
+    groups = by_experiment(results, f"imitation/cloned/{row.env}/") if is_shared else {}
+    return {name: run for name, (run,) in groups.items()}
+
+
+def _peer_best(results, row, like):
+    """Its highest score, be that of a clone or of a trained policy."""
+    returns = [run[key] for run in _peer_runs(results, row).values() for key in ("cloned_return", "return")]
+    return f"{_score(max(returns), like):.2f}" if returns else ""
+
+
+def _peer_table(results, hard):
+    rows = []
+    for row, (ours, *_) in hard:
+        if runs := _peer_runs(results, row):
+            for name, run in {
+                "Ours, seed 0": ours,
+                **{f"imitation, {name}": run for name, run in runs.items()},
+            }.items():
+                scores = (f"{_score(run[key], ours):.2f}" for key in ("cloned_return", "return"))
+                rows.append([row.env, name, *scores, f"{run['training_seconds']:.0f}"])
+    return markdown(["Task", "Learner", "Cloning alone", "Trained", "CPU seconds"], rows)
 
 
 def misses(row, final, cloned):
@@ -122,19 +141,22 @@ def _correlation(runs):
     return f"{rank_correlation(-distances, returns):.2f}"
 
 
-def _wall_time(results, runs):
-    tuned = by_experiment(results, "locomotion/")[f"{rivals.CHEETAH}-GAIL"]
-    sides = (("`fast`", runs), ("A tuned PPO from scratch", tuned))
+def _from_scratch(results, like):
+    groups = {"Our bare callback, GAIL": by_experiment(results, "locomotion/")[f"{rivals.CHEETAH}-GAIL"]}
+    for kind in KINDS:
+        tried = [
+            by_experiment(results, f"imitation/{ppo}/")[f"{rivals.CHEETAH}-{kind}"] for ppo in ("our-ppo", "own-ppo")
+        ]
+        groups[f"imitation, {kind}"] = max(tried, key=lambda runs: np.mean([run["return"] for run in runs]))
     rows = [
         [
             label,
-            f"{side[0]['steps']:,}",
-            spread(_score([run["return"] for run in side], runs[0])),
-            spread([run["training_seconds"] for run in side], 0),
+            spread(_score([run["evaluations"]["return"][1] for run in runs], like)),
+            spread(_score([run["return"] for run in runs], like)),
         ]
-        for label, side in sides
+        for label, runs in groups.items()
     ]
-    return markdown(["HalfCheetah, GAIL", "Steps", "Score", "CPU seconds"], rows)
+    return markdown(["HalfCheetah, 10 episodes, no cloning", "After 300k steps", "After 1.5M"], rows)
 
 
 def _start(row, runs):
@@ -166,15 +188,15 @@ def _verdicts(groups):
     return markdown(["Verdict with the reward hidden", "Runs that score 0.9 or more", "Runs below 0.9"], rows)
 
 
-def _curves(runs):
-    """For each seed: the steps, the scores in training, the clone's score and the final one."""
+def _curves(runs, likes):
+    """For each run, on the scale of one of ours: the steps, the scores in training, the clone's and the final one."""
     return [
         (
             run["curve"]["steps"],
-            _score(run["curve"]["return"], run),
-            *_score([run["cloned_return"], run["return"]], run),
+            _score(run["curve"]["return"], like),
+            *_score([run["cloned_return"], run["return"]], like),
         )
-        for run in runs
+        for run, like in zip(runs, likes, strict=False)
     ]
 
 
@@ -183,7 +205,11 @@ def report(results, figures):
     hard = [(row, groups[row.name]) for row in HARD]
     on_policy = [(row, groups[row.name]) for row in ON_POLICY]
     from_one = [(row, runs) for row, runs in hard if row.demonstrations == 1 and row.actions]
-    panels = {row.env: _curves(runs) for row, runs in from_one if row.discriminator == "GAIL"}
+    panels = {
+        row.env: (_curves(runs, runs), _curves(_peer_runs(results, row).values(), repeat(runs[0])))
+        for row, runs in from_one
+        if row.discriminator == "GAIL"
+    }
     drawing.one_demonstration(figures / "one-demonstration.png", panels)
     start = ["Preset", "Task", "Episodes", "Steps", "Seeds", "Cloning alone", "Score"]
     end = ["CPU seconds", "Target"]
@@ -193,17 +219,21 @@ def report(results, figures):
             [[*_start(row, runs), each(_scores(runs)), _dip(runs), *_end(row, runs)] for row, runs in hard],
         ),
         "presets": markdown(
-            [*start, "Each seed", "imitation", *end],
+            [*start, "Each seed", "imitation, no cloning", *end],
             [
-                [*_start(row, runs), each(_scores(runs)), _peer_score(results, row, runs[0]), *_end(row, runs)]
+                [*_start(row, runs), each(_scores(runs)), _peer_from_scratch(results, row, runs[0]), *_end(row, runs)]
                 for row, runs in on_policy
             ],
         ),
-        "presets-headline": markdown(start, [_start(row, runs) for row, runs in hard if row.is_headline]),
+        "presets-headline": markdown(
+            [*start, "imitation"],
+            [[*_start(row, runs), _peer_best(results, row, runs[0])] for row, runs in hard if row.is_headline],
+        ),
+        "peer": _peer_table(results, hard),
         "verdicts": _verdicts(groups),
         "distance": markdown(
             ["Preset", "Task", "Rank correlation"],
             [[*_start(row, runs)[:2], _correlation(runs)] for row, runs in hard],
         ),
-        "wall-time": _wall_time(results, groups[f"fast/{rivals.CHEETAH}-GAIL-10"]),
+        "from-scratch": _from_scratch(results, groups[f"fast/{rivals.CHEETAH}-GAIL-10"][0]),
     }
