@@ -27,8 +27,8 @@ def add_arguments(parser: Parser) -> None:
 def run(arguments: Namespace) -> None:
     """Clone demonstrations with no environment, and measure the error on episodes that were held out."""
     names = ("demos", "out", "preset", "held_out", "seed", "resize", "frame_stack")
-    pairs = {name: dict(getattr(arguments, name) or {}) for name in ("hint", "model_arg")}
-    errors = clone(**{name: getattr(arguments, name) for name in names} | pairs).errors
+    given = {name: getattr(arguments, name) for name in names}
+    errors = clone(**given, hint=dict(arguments.hint or {}), model_arg=dict(arguments.model_arg or {})).errors
     if arguments.json:
         print(json.dumps(errors_data(errors), indent=2))
     elif errors is not None:

@@ -73,7 +73,7 @@ class PPOPreset(Preset):
     def make_retraining_model(
         self, env: VecEnv, reward: LearnedReward, seed: int | None, given: Kwargs
     ) -> BaseAlgorithm:
-        kwargs = merged(retraining_kwargs(env, "action" in reward.inputs, reward.model.ending_is_the_goal()), given)
+        kwargs = merged(retraining_kwargs(env, reward.model.judges_actions(), reward.model.ending_is_the_goal()), given)
         env = with_running_statistics(VecLearnedReward(env, reward, kwargs["gamma"]), kwargs["gamma"])
         return make_model(self.algorithm, env, seed, kwargs)
 

@@ -35,6 +35,10 @@ class RewardModel(Protocol):
         """The same for each row of ``batch.obs``, as the state from which an episode terminates."""
         return self.absorbing_reward().expand(len(obs))
 
+    def judges_actions(self) -> bool:
+        """Whether it scores the right action at once, so that a learner needs only a short horizon."""
+        return "action" in self.preprocessor.used
+
     def ending_is_the_goal(self) -> bool:
         """Whether some terminations are successes."""
         return False

@@ -148,6 +148,9 @@ class TaskReward(nn.Module, RewardModel):
     def absorbing_rewards(self, obs: th.Tensor) -> th.Tensor:
         return self._after_termination(self.states(obs))
 
+    def judges_actions(self) -> bool:
+        return bool(self.action_weight > 0)
+
     def ending_is_the_goal(self) -> bool:
         return bool(self.success_reward > self.failure_reward)
 

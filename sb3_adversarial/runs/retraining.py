@@ -48,7 +48,7 @@ def retrain(source: RunFolder, out: Path, given: Kwargs, which: str | None) -> N
         defaults = RunSettings(
             env=old.env,
             demos=old.demos,
-            steps=DEFAULT_STEPS if "action" in reward.inputs else DEFAULT_STEPS_WITHOUT_ACTIONS,
+            steps=DEFAULT_STEPS if reward.model.judges_actions() else DEFAULT_STEPS_WITHOUT_ACTIONS,
             preset=DEFAULT_PRESET,
             algo=preset.algorithm,
             n_envs=preset.n_retraining_envs if old.n_envs > 1 else 1,

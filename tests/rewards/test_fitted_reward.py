@@ -110,10 +110,15 @@ def test_it_peaks_at_a_goal_that_no_demonstration_had():
         assert positions[reward(np.c_[positions, np.full(17, goal)]).argmax()] == goal
 
 
-def test_a_wrong_action_costs_a_bounded_amount(fitted, of_states):
-    actions = np.array([1.0, 0.5, -1.0])
-    right, near, wrong = of_states(np.zeros(2)) - fitted(np.zeros((3, 2)), actions)
-    assert 0 <= right < near < wrong == pytest.approx(3)
+def test_actions_are_penalised_within_a_bound_and_only_where_states_do_not_suffice(fitted, monkeypatch):
+    monkeypatch.setattr("sb3_adversarial.rewards.fitting.noisy_play.NOISE", np.array([0, 1, 1, 1, 1, 1]))
+    brittle = warm_started(Line, Line.demonstrations()).fit_reward()
+    steady_costs, (right, near, wrong) = (
+        reward.of_states()(np.zeros(2)) - reward(np.zeros((3, 2)), np.array([1.0, 0.5, -1.0]))
+        for reward in (fitted, brittle)
+    )
+    assert steady_costs == pytest.approx(0, abs=1e-5) and not fitted.model.judges_actions()
+    assert -1e-5 < right < near < wrong == pytest.approx(3)
 
 
 @pytest.mark.parametrize(("expert_exits", "length"), [(True, 4), (False, 20)])

@@ -36,14 +36,26 @@ def fit(
     elif network.action_model is not None:  # Predicting actions teaches a CNN what to look at.
         _fit_actions(network, expert, random, steps, trains_extractor=True)
     device = network.preprocessor.device
-    columns = (th.as_tensor(each, device=device) for each in (expert.progress, expert.terminated, expert.episode_ids))
-    encoded = ExpertSteps(_encode(network, expert.obs), *columns, expert.means_to_end, expert.termination_rate)
-    policies = [[_encoded(network, sample) for sample in samples] for samples in (noisy, past)]
-    _check_on_held_out(network, encoded, *policies, steps // 2)
-    fit_states(network, encoded, *policies, steps)
-    if network.action_model is not None:
+    encoded = ExpertSteps(
+        _encode(network, expert.obs),
+        th.as_tensor(expert.progress, device=device),
+        th.as_tensor(expert.terminated, device=device),
+        th.as_tensor(expert.episode_ids, device=device),
+        expert.means_to_end,
+        expert.termination_rate,
+    )
+    noisy_steps = [_encoded(network, sample) for sample in noisy]
+    past_steps = [_encoded(network, sample) for sample in past]
+    _check_on_held_out(network, encoded, noisy_steps, past_steps, steps // 2)
+    fit_states(network, encoded, noisy_steps, past_steps, steps)
+    if network.action_model is not None and not _states_suffice(network, noisy_steps):
         _fit_actions(network, expert, random, 2 * steps, trains_extractor=False)
         network.action_weight.fill_(_ACTION_WEIGHT)
+
+
+def _states_suffice(network: TaskReward, noisy: list[Steps]) -> bool:
+    """Where one peak describes the task and a policy recovers from slips, a penalty on actions can only mislead."""
+    return len(noisy) > 1 and network.progress_scale.item() == 0 and mean_value(network, noisy[1]) > 0.5
 
 
 def _check_on_held_out(
