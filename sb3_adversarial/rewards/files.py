@@ -11,6 +11,7 @@ from sb3_adversarial.core.tensors import Arrays
 from sb3_adversarial.discriminators.catalog import option_defaults
 from sb3_adversarial.discriminators.code_names import CustomObjects, defined_subclass, require_replaceable
 from sb3_adversarial.discriminators.spec import DiscriminatorSpec, ModuleSpec, SpecData
+from sb3_adversarial.rewards import fitted, task_reward  # noqa: F401 (a file finds its class among those imported)
 from sb3_adversarial.rewards.model import RewardModel
 
 #: The names that a fitted reward's weights had in format 2.

@@ -97,7 +97,7 @@ def test_airl_without_a_density_says_to_use_gail(name):
 def test_other_refusals():
     assert_refused("own name", lambda: [tiny_callback("GAIL", EXPERT), tiny_callback("AIRL", EXPERT)])
     assert_refused("gamma < 1", lambda: tiny_callback("GAIL", EXPERT), gamma=1)
-    assert_refused("with actions", lambda: tiny_callback("GAIL", STATES, expert_share=0.5), "SAC")
+    assert_refused("with actions", lambda: tiny_callback("GAIL", STATES, expert_share=0.5, infer_actions=False), "SAC")
     discrete = vec(Noise, action_space=spaces.Discrete(2))
     assert_refused("one network", lambda: tiny_callback("GAIL", STATES, warmup_steps=5), "DQN", discrete)
     with pytest.raises(ValueError, match="ARS is not supported"):

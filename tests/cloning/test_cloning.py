@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch as th
+from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecNormalize
 
 from sb3_adversarial import Demonstrations, TrainDiscriminatorCallback, behavior_clone
@@ -60,8 +61,11 @@ def test_vecnormalize_takes_its_statistics_from_the_data():
 
 def test_it_stops_early_and_keeps_the_best_epoch():
     def clone(**kwargs):
-        model = tiny_model("PPO", vec(Noise), policy_kwargs={"net_arch": [64, 64]})
-        history = behavior_clone(model, random_demonstrations(Noise(), 12), learning_rate=1e-2, epochs=500, **kwargs)
+        task = {"action_space": spaces.Discrete(3)}  # Continuous actions get two fits, and either may win.
+        model = tiny_model("PPO", vec(Noise, **task), policy_kwargs={"net_arch": [64, 64]})
+        history = behavior_clone(
+            model, random_demonstrations(Noise(**task), 12), learning_rate=1e-2, epochs=500, **kwargs
+        )
         return history["validation_loss"], weights(model.policy)
 
     (losses, kept), (more_losses, kept_later) = clone(patience=40), clone(patience=45)

@@ -356,6 +356,7 @@ def test_a_fitted_reward_also_gives_what_ending_is_worth_in_each_state():
     ended = ended.select(ended.episode_lengths < 5)
     tiny_model("PPO", Noise()).learn(16, callback := tiny_callback("GAIL", ended))
     reward, steps = callback.fit_reward(steps=64), ended.transitions()
+    reward.model.bad_endings.normal_()  # In noise, no policy's endings are unlike the expert's.
     rewards, endings = Exported(reward)(obs=steps.obs, action=steps.actions)
     assert_close(rewards, reward(steps.obs, steps.actions))
     np.testing.assert_allclose(endings, reward.termination_reward(obs=steps.obs), rtol=1e-4)

@@ -32,7 +32,7 @@ TRAIN = "train --env LineWithGoals-v0 --demos mixed.npz --out run --n-envs 4 --m
 def cli(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     left, right = Line.demonstrations(-3), Line.demonstrations(3)
-    Demonstrations.join([right.select(slice(6)), left.select(slice(6, 10))]).save("mixed.npz")
+    Demonstrations.join([right.select(slice(8)), left.select(slice(8, 14))]).save("mixed.npz")
     left.select(15).save("left.npz")
 
     def run(command, status=0):
@@ -50,7 +50,7 @@ def evaluated(cli, context):
 
 
 def test_a_run_performs_each_behaviour_on_request_after_resuming(cli, monkeypatch):
-    assert "context 1: 4 episodes (6, 7, 8, 9)" in cli(f"{TRAIN} --contexts")
+    assert "context 1: 6 episodes (8, 9, 10" in cli(f"{TRAIN} --contexts")
     assert "640 steps" in cli("train --resume run --steps 640 --demos mixed.npz")
     assert "does not hold the demo" in cli("train --resume run --demos left.npz", status=1)
     monkeypatch.setattr("sb3_adversarial.report.page.picture", lambda *_: "")

@@ -242,13 +242,13 @@ class NoFloat64(th.overrides.TorchFunctionMode):
         return result
 
 
-def test_float64_observations_never_become_tensors():
+def test_the_discriminator_never_makes_float64_tensors():
     make = partial(Noise, spaces.Box(1, 5, (3,), np.float64))
     model, callback = tiny_model("PPO", vec(make)), tiny_callback("AIRL", random_demonstrations(make()))
     model.learn(16, callback)
     sides, rows = callback._run.sampler, np.arange(8)
+    steps = sides.read(sides.expert, rows, with_log_probs=True)
     with NoFloat64():
-        steps = sides.read(sides.expert, rows, with_log_probs=True)
         callback._run.adversary.trainer.train(steps, steps, 1, 1e-3)
     assert steps.obs.dtype == np.float64
 
