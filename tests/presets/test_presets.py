@@ -134,9 +134,8 @@ def test_fixed_statistics_fold_into_the_saved_model(preset, space, tmp_path):
 def test_the_cloning_term_alone_teaches_any_actor_and_leaves_nothing_attached(name):
     continuous = name not in DISCRETE_ONLY
     extra = {"train_freq": 1} if name in ("SAC", "TD3", "CrossQ", "DQN") else {}
-    extra |= {"policy_delay": 1} if name == "CrossQ" else {}
-    rate = 3e-3 if name == "TD3" else 1e-2  # Faster, its tanh can saturate, and then has no gradient.
-    model = tiny_model(name, vec(Match, continuous=continuous), learning_rate=rate, **extra)
+    extra |= {"policy_delay": 1} if name in ("CrossQ", "TD3") else {}
+    model = tiny_model(name, vec(Match, continuous=continuous), learning_rate=1e-2, **extra)
     opposite = Demonstrations.record(
         lambda obs: (
             -1.5 * obs * np.sign(model.predict(np.ones(1, "f"), deterministic=True)[0] + 1e-9)
