@@ -18,6 +18,8 @@ _MOST_STEPS = 600
 _ACTION_WEIGHT = 3.0
 #: One episode in this many is held out, to check the fit.
 _HELD_OUT = 5
+#: A policy that keeps this value under a little noise recovers from slips. A runner keeps about none.
+_RECOVERED = 0.25
 
 
 def fit(
@@ -55,7 +57,7 @@ def fit(
 
 def _states_suffice(network: TaskReward, noisy: list[Steps]) -> bool:
     """Where one peak describes the task and a policy recovers from slips, a penalty on actions can only mislead."""
-    return len(noisy) > 1 and network.progress_scale.item() == 0 and mean_value(network, noisy[1]) > 0.5
+    return len(noisy) > 1 and network.progress_scale.item() == 0 and mean_value(network, noisy[1]) > _RECOVERED
 
 
 def _check_on_held_out(
