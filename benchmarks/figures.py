@@ -33,14 +33,15 @@ def curves(path, panels, columns):
 
 
 def one_demonstration(path, panels):
-    """``panels`` maps a title to our runs and the peer's: steps, scores in training, clone's score and final score."""
+    """``panels`` maps a title to the steps, our runs and the peer's. A run is its curve, and its first and last score."""
     figure = Figure((3.4 * len(panels), 3.2), layout="constrained")
-    for axes, (title, sides) in zip(figure.subplots(1, len(panels), sharey=True), panels.items(), strict=True):
-        end = max(run[0][-1] for run in sides[0]) / 1000
+    for axes, (title, (budget, *sides)) in zip(
+        figure.subplots(1, len(panels), sharey=True), panels.items(), strict=True
+    ):
         for runs, color in zip(sides, COLORS, strict=False):
             for steps, scores, cloned, final in runs:
                 axes.plot(np.array(steps) / 1000, scores, color=color, linewidth=1)
-                axes.plot(0, cloned, "s", end, final, "o", color=color)
+                axes.plot(0, cloned, "s", budget / 1000, final, "o", color=color)
         axes.axhline(1, color="grey", linestyle="--", linewidth=1)
         axes.set(title=title, xlabel="thousand environment steps")
     figure.axes[0].set(ylabel="score (1 is the demonstration)")

@@ -206,7 +206,7 @@ def report(results, figures):
     on_policy = [(row, groups[row.name]) for row in ON_POLICY]
     from_one = [(row, runs) for row, runs in hard if row.demonstrations == 1 and row.actions]
     panels = {
-        row.env: (_curves(runs, runs), _curves(_peer_runs(results, row).values(), repeat(runs[0])))
+        row.env: (row.steps, _curves(runs, runs), _curves(_peer_runs(results, row).values(), repeat(runs[0])))
         for row, runs in from_one
         if row.discriminator == "GAIL"
     }
