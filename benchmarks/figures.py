@@ -33,7 +33,7 @@ def curves(path, panels, columns):
 
 
 def one_demonstration(path, panels):
-    """``panels`` maps a title to the steps, our runs and the peer's. A run is its curve, and its first and last score."""
+    """``panels`` maps a title to the steps, our runs and the peer's. A run is a curve, a first and a last score."""
     figure = Figure((3.4 * len(panels), 3.2), layout="constrained")
     for axes, (title, (budget, *sides)) in zip(
         figure.subplots(1, len(panels), sharey=True), panels.items(), strict=True
