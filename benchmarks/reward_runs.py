@@ -1,7 +1,6 @@
 """Learns a reward as a user would, and trains a fresh policy on it."""
 
 import time
-from contextlib import ExitStack
 from unittest.mock import patch
 
 import numpy as np
@@ -21,12 +20,12 @@ from sb3_adversarial.sb3.normalization import with_running_statistics
 
 #: The constants of ``rewards.fitting`` that take one part out of the fit.
 ABLATIONS = {
-    "no-progress": {"states._PROGRESS_WEIGHT": 0},
-    "no-average": {"states._NEIGHBORS": 1},
-    "no-margin": {"states._MARGIN": 0},
-    "no-peak": {"states._LEAST_LEAD": 1e3},
-    "no-lasso": {"states._LASSO": 0},
-    "no-goal": {"goals._LEAST_CONTRAST": np.inf},
+    "no-progress": ("states._PROGRESS_WEIGHT", 0),
+    "no-average": ("states._NEIGHBORS", 1),
+    "no-margin": ("states._MARGIN", 0),
+    "no-peak": ("states._LEAST_LEAD", 1e3),
+    "no-lasso": ("states._LASSO", 0),
+    "no-goal": ("goals._LEAST_CONTRAST", np.inf),
 }
 
 
@@ -47,9 +46,8 @@ def imitate(run, env, steps, demonstrations, ablations):
     fitted.save(run.folder / "fitted.zip")
     (states := fitted.of_states()).save(run.folder / "states.zip")
     for name in ablations:
-        with ExitStack() as stack:
-            for constant, value in ABLATIONS[name].items():
-                stack.enter_context(patch(f"sb3_adversarial.rewards.fitting.{constant}", value))
+        constant, value = ABLATIONS[name]
+        with patch(f"sb3_adversarial.rewards.fitting.{constant}", value):
             callback.fit_reward().of_states().save(run.folder / f"{name}.zip")
     policy = played(model, env, 2)
     findings = check_reward(states, reward_dependence(states, expert, policy), expert, policy)

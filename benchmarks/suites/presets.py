@@ -109,10 +109,8 @@ def _peer_table(results, hard):
     rows = []
     for row, (ours, *_) in hard:
         if runs := _peer_runs(results, row):
-            for name, run in {
-                "Ours, seed 0": ours,
-                **{f"imitation, {name}": run for name, run in runs.items()},
-            }.items():
+            sides = {"Ours, seed 0": ours} | {f"imitation, {name}": run for name, run in runs.items()}
+            for name, run in sides.items():
                 scores = (f"{_score(run[key], ours):.2f}" for key in ("cloned_return", "return"))
                 rows.append([row.env, name, *scores, f"{run['training_seconds']:.0f}"])
     return markdown(["Task", "Learner", "Cloning alone", "Trained", "CPU seconds"], rows)

@@ -1,15 +1,13 @@
 """The fitted reward of format 2, which is loaded but no longer fitted. Its files name this module."""
 
-from collections.abc import Mapping, Sequence
+from typing import Any
 
 import torch as th
-from gymnasium import spaces
 from stable_baselines3.common.torch_layers import create_mlp
 from torch import nn
 
-from sb3_adversarial.discriminators.encoders import Features
-from sb3_adversarial.discriminators.inputs import Batch, Preprocessor
-from sb3_adversarial.rewards.model import RewardModel
+from sb3_adversarial.discriminators.inputs import Batch
+from sb3_adversarial.rewards.fitted_base import FittedReward
 
 #: The largest mean penalty of random actions.
 ACTION_WEIGHT = 4.0
@@ -38,19 +36,14 @@ class Peak(nn.Module):
         return -(gaps.square() @ self.weights.square() + (gaps @ self.cross_terms).square().sum(-1)).log1p()
 
 
-class FittedNetwork(nn.Module, RewardModel):
+class FittedNetwork(FittedReward):
     """``r = v(s) − c ‖a − μ(s)‖``, where v runs from about 0 for the worst policy to 1 for the expert.
 
-    μ is ``action_model``, and exists only if ``inputs`` holds "action". The options are as in ``Discriminator``.
+    μ is ``action_model``.
     """
 
-    reads_last_state = True
-
-    state_mean: th.Tensor
-    state_spread: th.Tensor
     value_scale: th.Tensor
     value_offset: th.Tensor
-    action_bounds: th.Tensor
     action_scale: th.Tensor
     #: The reward of each step after a termination that is unlike the expert's.
     failure_reward: th.Tensor
@@ -63,38 +56,12 @@ class FittedNetwork(nn.Module, RewardModel):
     #: Set where one peak cannot rank the policies, as when a swing in either direction is good.
     has_residual: th.Tensor
 
-    def __init__(
-        self,
-        observation_space: spaces.Space,
-        action_space: spaces.Space,
-        gamma: float,
-        *,
-        inputs: Sequence[str] = ("obs", "action"),
-        obs_keys: Sequence[str] | None = None,
-        features: Features = None,
-        features_extractor_class: type[nn.Module] | None = None,
-        features_extractor_kwargs: Mapping[str, object] | None = None,
-    ):
-        super().__init__()
-        self.preprocessor = Preprocessor.inside(
-            self,
-            observation_space,
-            action_space,
-            inputs,
-            obs_keys=obs_keys,
-            features=features,
-            extractor_class=features_extractor_class,
-            extractor_kwargs=features_extractor_kwargs,
-        )
+    def __init__(self, *args: Any, **kwargs: Any):
+        super().__init__(*args, **kwargs)
         size = self.preprocessor.obs_encoder.size
-        action_size = self.preprocessor.action_encoder.size
         self.peak = Peak(size)
         self.residual = nn.Sequential(*create_mlp(size, 1, [32, 32]), nn.Flatten(0))
         self.success_logit = nn.Sequential(*create_mlp(size, 1, [32]), nn.Flatten(0))
-        self.action_model = nn.Sequential(*create_mlp(size, action_size, [96, 96])) if "action" in inputs else None
-        self.register_buffer("state_mean", th.zeros(size))
-        self.register_buffer("state_spread", th.ones(size))
-        self.register_buffer("action_bounds", th.zeros(2, action_size))
         for name in ("value_scale", "value_offset", "action_scale", "failure_reward", "success_reward", "can_succeed"):
             self.register_buffer(name, th.zeros(()))
         for name in ("can_fail", "has_residual"):
@@ -117,11 +84,6 @@ class FittedNetwork(nn.Module, RewardModel):
         peak = self.peak(states)
         return peak + _MAX_RESIDUAL * self.residual(states).tanh() if self.has_residual else peak
 
-    def action_error(self, states: th.Tensor, actions: th.Tensor) -> th.Tensor:
-        assert self.action_model is not None
-        predicted = self.action_model(states).clamp(self.action_bounds[0], self.action_bounds[1])
-        return (actions - predicted).square().mean(dim=1).sqrt()
-
     def absorbing_reward(self) -> th.Tensor:
         return th.where(self.success_reward > self.failure_reward, self.success_reward, self._failure())
 
@@ -133,9 +95,6 @@ class FittedNetwork(nn.Module, RewardModel):
 
     def ending_is_the_goal(self) -> bool:
         return bool(self.can_succeed)
-
-    def state_only_weights(self) -> dict[str, th.Tensor]:
-        return {name: value for name, value in self.state_dict().items() if not name.startswith("action_model.")}
 
     def _failure(self) -> th.Tensor:
         """Below a random policy's step, including its action penalty."""
