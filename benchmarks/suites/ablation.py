@@ -14,6 +14,7 @@ TASKS = {
     "Hopper-v5": (LOCOMOTION_PPO, 102_400, {"episodes": 10}),
 }
 _OF_CALLBACK = {"absorbing": [False], "history": [0], "normalize_reward": [False], "gradient_steps": [3, 30]}
+_OF_CALLBACK |= {"learning_rate": [0.003]}
 _OF_DISCRIMINATOR = {
     "AIRL": {"reward": ["f"], "gradient_penalty": [0.1], "normalize_inputs": [False]},
     "GAIL": {"reward": ["-log(1-D)"], "gradient_penalty": [0, 1], "normalize_inputs": [False]},
