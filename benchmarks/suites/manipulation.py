@@ -2,26 +2,30 @@
 
 from typing import NamedTuple
 
-from benchmarks.manipulation_runs import PUSH_T, improve
+from benchmarks.manipulation_runs import PUSH_T, PUSH_T_PIXELS, improve
 from benchmarks.runner import Job
 from benchmarks.scripted import PICK_AND_PLACE
 from benchmarks.tables import by_experiment, each, markdown, spread
 
 _PEOPLE = "public/pusht_human.npz"
+_STAGES = {"clone": "cloning_seconds", "final": "learning_seconds"}
 
 
 class Row(NamedTuple):
     label: str
-    env: str
+    env: str | dict
     demonstrations: dict
     steps: int
     measure: str
     seeds: int
 
 
+_FIFTY, _ALL = ({"file": _PEOPLE, "episodes": count} for count in (50, 206))
 ROWS = {
-    "pusht-50": Row("PushT, best reward", PUSH_T, {"file": _PEOPLE, "episodes": 50}, 100_000, "best_reward", 2),
-    "pick-25": Row("FetchPickAndPlace, success", PICK_AND_PLACE, {"episodes": 25}, 60_000, "success", 1),
+    "pusht-50": Row("PushT, best reward", PUSH_T, _FIFTY, 100_000, "best_reward", 3),
+    "pusht-206": Row("PushT, best reward", PUSH_T, _ALL, 200_000, "best_reward", 3),
+    "pusht-pixels": Row("PushT from pixels, best reward", PUSH_T_PIXELS, _ALL, 0, "best_reward", 1),
+    "pick-25": Row("FetchPickAndPlace, success", PICK_AND_PLACE, {"episodes": 25}, 200_000, "success", 3),
 }
 
 
@@ -34,11 +38,11 @@ def jobs():
 
 def report(results, figures):
     rows = []
-    for name, runs in by_experiment(results, "manipulation/").items():
-        row = ROWS[name]
-        clone, final = ([run[stage][row.measure] for run in runs] for stage in ("clone", "final"))
-        seconds = [spread([run[f"{stage}_seconds"] for run in runs], 0) for stage in ("cloning", "learning")]
-        sizes = [row.demonstrations["episodes"], f"{row.steps:,}", len(runs)]
-        rows.append([row.label, *sizes, each(clone), each(final), *seconds])
+    groups = by_experiment(results, "manipulation/")
+    for name, row in ROWS.items():
+        runs = groups[name]
+        scores = [each([run[stage][row.measure] for run in runs]) if stage in runs[0] else "" for stage in _STAGES]
+        seconds = [spread([run[key] for run in runs], 0) if key in runs[0] else "" for key in _STAGES.values()]
+        rows.append([row.label, row.demonstrations["episodes"], f"{row.steps:,}", len(runs), *scores, *seconds])
     header = ["Task", "Demonstrations", "Steps", "Seeds", "Clone", "Trained", "Cloning, CPU s", "Training, CPU s"]
     return {"manipulation": markdown(header, rows)}

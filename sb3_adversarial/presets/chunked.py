@@ -15,6 +15,7 @@ from sb3_adversarial.presets.base import Kwargs, Preset, Task, merged
 from sb3_adversarial.presets.off_policy import replay_kwargs, vector_statistics
 from sb3_adversarial.sb3.chunked import ChunkedIQL
 from sb3_adversarial.sb3.chunked_policy import ChunkedPolicy
+from sb3_adversarial.sb3.keypoints import Keypoints
 from sb3_adversarial.sb3.models import make_model
 
 _CHUNK_LENGTH = 8
@@ -45,6 +46,8 @@ class ChunkedPreset(Preset):
             "train_freq": train_freq,
             "gradient_steps": train_freq * env.num_envs // _STEPS_PER_UPDATE,
         }
+        if has_images(task.observation_space):
+            own["policy_kwargs"]["features_extractor_class"] = Keypoints
         length = (given.get("policy_kwargs") or {}).get("chunk_length", _CHUNK_LENGTH)
         own["policy_kwargs"] |= _units(task, options.integer("chunk_length", length, 1))
         own["policy_kwargs"]["action_range"] = [

@@ -1,7 +1,8 @@
 """The policy class of the ``off-policy`` preset, for a stock TD3. Saved models name it, so it must not move."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -66,6 +67,8 @@ class LayerNormCritic(ContinuousCritic):
     def __init__(self, standardizer: Standardizer, initial_value: float, **kwargs: Any):
         super().__init__(**kwargs)
         self.standardizer = standardizer
+        #: Of observations and actions. The actor's loss adds it.
+        self.actor_penalty: Callable[[th.Tensor, th.Tensor], th.Tensor] | None = None
         for network in self.q_networks:
             assert isinstance(network, nn.Sequential)
             linear = [(index, layer) for index, layer in enumerate(network) if isinstance(layer, nn.Linear)]
@@ -86,7 +89,12 @@ class LayerNormCritic(ContinuousCritic):
                 values = F.linear(values, layer.weight.detach(), layer.bias.detach())
             else:
                 values = layer(values)
-        return values
+        return values if self.actor_penalty is None else values - self.actor_penalty(obs, actions)
+
+
+def _proximal_term(average: Actor, weight: float, obs: th.Tensor, actions: th.Tensor) -> th.Tensor:
+    """Adam follows a faint, noisy slope of the critic as fast as a steep one. With this, speed follows the slope."""
+    return weight * (actions - average(obs)).square().sum(dim=1, keepdim=True)
 
 
 class ImitationTD3Policy(TD3Policy):
@@ -97,8 +105,11 @@ class ImitationTD3Policy(TD3Policy):
     :param action_noise: The deviation of the model's action noise, from which AIRL gets log π.
     :param input_noise: On the actor's standardised inputs, while it trains.
     :param averaged_steps: About how many of the actor's gradient steps the average spans.
+    :param proximal_weight: In the actor's loss, the weight of the squared distance from the average's actions.
     :param initial_value: Where the critic starts. From 0, the warm-up would be spent on reaching the right level.
     """
+
+    critic: LayerNormCritic
 
     def __init__(
         self,
@@ -111,6 +122,7 @@ class ImitationTD3Policy(TD3Policy):
         action_noise: float = 0.15,
         input_noise: float = 0.1,
         averaged_steps: int = 500,
+        proximal_weight: float = 0.0,
         initial_value: float = 0.0,
         **kwargs: Any,
     ):
@@ -120,6 +132,7 @@ class ImitationTD3Policy(TD3Policy):
             "action_noise": action_noise,
             "input_noise": input_noise,
             "averaged_steps": averaged_steps,
+            "proximal_weight": proximal_weight,
             "initial_value": initial_value,
         }
         ends = action_range or (action_space.low, action_space.high)
@@ -132,6 +145,8 @@ class ImitationTD3Policy(TD3Policy):
         self.actor_average.load_state_dict(self.actor.state_dict())
         self._averaged = list(self.actor_average.parameters()), list(self.actor.parameters())
         self.actor.optimizer.register_step_post_hook(self._update_average)
+        if weight := self._options["proximal_weight"]:
+            self.critic.actor_penalty = partial(_proximal_term, self.actor_average, weight)
 
     @th.no_grad()
     def _update_average(self, *_: object) -> None:
