@@ -15,6 +15,8 @@ from sb3_adversarial.sb3.chunked import ChunkedIQL
 from sb3_adversarial.sb3.chunked_policy import ChunkedPolicy, Positions
 
 _STEPS = (3000, 30_000)
+#: The flow's, and the features extractor's.
+_LEARNING_RATES = (3e-3, 5e-4)
 _ROWS_PER_STEP = 256
 _INPUT_NOISE = 0.03
 _SHIFT_SHARE = 0.04
@@ -111,7 +113,7 @@ def clone_chunks(model: ChunkedIQL, expert: ExpertData, progress_bar: bool) -> N
     policy.set_training_mode(True)
     with own_torch_random(rng, model.device), denormals_flushed(), th.enable_grad():
         for step in tqdm(range(steps), desc="Cloning", unit="step", disable=not progress_bar, mininterval=0.5):
-            for group, rate in zip(optimizer.param_groups, (3e-3, 5e-4), strict=True):
+            for group, rate in zip(optimizer.param_groups, _LEARNING_RATES, strict=True):
                 group["lr"] = rate * min((step + 1) / 50, 1 - step / steps)
             loss.fit_loss(loss.draw(rng, loss.batch_size)).backward()
             optimizer.step()

@@ -80,12 +80,15 @@ def without_one_hot(episodes: Episodes, space: spaces.Space) -> tuple[Episodes, 
     return replace(episodes, observations=decoded), [_ONE_HOT.format("observations")]
 
 
-def _observation_warnings(name: str, values: np.ndarray, space: spaces.Space, normalized_env: bool) -> list[str]:
+def _observation_warnings(
+    name: str, values: np.ndarray, space: spaces.Space, normalized_env: bool, context_size: int
+) -> list[str]:
     if not isinstance(space, spaces.Box) or is_image(space):
         return []
     warnings = []
     outside = columns_outside(values, space)
-    varies = values.min(axis=0) != values.max(axis=0)
+    varies = np.ravel(values.min(axis=0) != values.max(axis=0))
+    varies[len(varies) - context_size :] = True  # Contexts are compared with the environment's elsewhere.
     if looks_normalized(values, has_normalizer=normalized_env, leave_space=len(outside) > 0):
         warnings.append(
             f"The demonstrations' {name} look normalised already. Give raw ones, as the environment returns them "
@@ -138,9 +141,16 @@ def _conform_actions(actions: np.ndarray, space: spaces.Space) -> tuple[np.ndarr
 
 
 def conform(
-    episodes: Episodes, observation_space: spaces.Space, action_space: spaces.Space, normalized_env: bool
+    episodes: Episodes,
+    observation_space: spaces.Space,
+    action_space: spaces.Space,
+    normalized_env: bool,
+    context_size: int = 0,
 ) -> tuple[Episodes, list[str]]:
-    """The episodes in the shapes of the spaces, and what is suspicious about them."""
+    """The episodes in the shapes of the spaces, and what is suspicious about them.
+
+    :param context_size: How many columns hold a context: the last of a plain observation, or of the key "context".
+    """
     if not fits(episodes.observations, observation_space):
         raise ValueError(
             f"The demonstrations' observations have shape {row_shapes(episodes.observations)}, but the environment's "
@@ -153,7 +163,7 @@ def conform(
         name = f"observations[{key!r}]" if key else "observations"
         space = leaves(observation_space)[key]
         checked[key] = _require_valid_values(name, values, space)
-        warnings += _observation_warnings(name, values, space, normalized_env)
+        warnings += _observation_warnings(name, values, space, normalized_env, context_size * (key in ("", "context")))
     actions = episodes.actions
     if actions is not None:
         actions, action_warnings = _conform_actions(actions, action_space)

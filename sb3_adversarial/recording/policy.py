@@ -17,7 +17,7 @@ from sb3_adversarial.core.archive import PathLike
 from sb3_adversarial.core.coordinates import Coordinates
 from sb3_adversarial.core.episode_ends import OVERWRITTEN, TERMINAL, TRUNCATED, FinalObservations, never_repeats
 from sb3_adversarial.core.observations import Obs, map_obs, space_shapes, stack, take
-from sb3_adversarial.core.spaces import require_supported
+from sb3_adversarial.core.spaces import require_supported, space_of_predictions
 from sb3_adversarial.core.vec_envs import as_vec_env, time_limit
 from sb3_adversarial.data.episodes import Episodes, join_episodes, one_episode
 from sb3_adversarial.data.names import unused_note
@@ -48,7 +48,7 @@ class _Actor:
         self._policy = policy
         self._text = text
         self._predict = Predictor(policy, deterministic) if hasattr(policy, "predict") else None
-        self._space = env.action_space
+        self._space = env.action_space if self._predict is None else space_of_predictions(env.action_space)
         self._stacked: Obs | None = None
         self._restack = None
         self._episode_steps = np.zeros(env.num_envs, np.int64)

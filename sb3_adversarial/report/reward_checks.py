@@ -78,4 +78,5 @@ def _held_out(reward: LearnedReward) -> Finding | None:
     if held_out > poor_play + _LEAST_LEAD:
         return Finding(f"It tells demonstrations from poor play: {evidence}.")
     advice = "Record more episodes, or check that the observations show what the task is about."
-    return Finding(f"Do not trust the learned reward. It has memorised the demonstrations: {evidence}. {advice}", True)
+    fault = "It cannot tell new demonstrations from poor play"
+    return Finding(f"Do not trust the learned reward. {fault}: {evidence}. {advice}", True)

@@ -91,3 +91,8 @@ def test_mistakes():
         tiny_model("PPO", labelled_line()).learn(8, tiny_callback("GAIL", Line.demonstrations()))
     with pytest.warns(UserWarning, match="ContextWrapper"):
         tiny_model("PPO", Line()).learn(8, tiny_callback("GAIL", EXPERT))
+
+
+def test_a_single_context_is_not_reported_as_a_constant_column():
+    only = Line.demonstrations().with_contexts("right")
+    assert only.episode_lengths.sum() >= 50 and not only.check(ContextWrapper(Line(), only.contexts))

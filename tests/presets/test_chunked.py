@@ -157,6 +157,24 @@ def test_a_stack_of_colour_frames_gets_a_cnn(preset, monkeypatch, tmp_path):
     assert sum(np.allclose(each.detach(), expected) for each in seen) >= 1 + (preset != "off-policy")
 
 
+def test_it_finds_a_dot_in_an_image_between_the_places_that_it_has_seen():
+    def pictures(columns):
+        images = np.zeros((len(columns), 24, 48, 1), np.uint8)
+        for image, column in zip(images, columns, strict=True):
+            image[10:14, column - 2 : column + 2] = 255
+        return images
+
+    shown = np.tile(np.arange(4, 45, 4), 4)
+    actions = np.repeat((shown[:, None] - 24) / 24, 2, axis=1)
+    expert = Demonstrations.from_arrays(pictures(shown), actions, terminals=np.ones(len(shown), bool))
+    env = Noise(spaces.Box(0, 255, (24, 48, 1), np.uint8))
+    kwargs = {"cloning_steps": 300, "buffer_size": 64, "policy_kwargs": {"chunk_length": 1, "net_arch": [64, 64]}}
+    model, _ = prepare(env, expert, preset="chunked", seed=0, model_kwargs=kwargs)
+    unseen = np.array([10, 22, 38])
+    found = model.predict(pictures(np.repeat(unseen, 20)))[0].reshape(3, -1).mean(axis=1)
+    np.testing.assert_allclose(24 * found + 24, unseen, atol=2)
+
+
 def test_a_shift_moves_all_frames_of_a_stack_alike():
     stacks = th.zeros(50, 2, 50, 50, 3, dtype=th.uint8)
     stacks[:, :, 25, 25] = 255

@@ -77,6 +77,15 @@ def test_it_is_a_stock_td3_that_acts_alone_on_raw_observations(form, tmp_path):
     assert mean_return(TD3.load(tmp_path / "model.zip"), Match(**task), 3) == pytest.approx(1)
 
 
+def test_the_actor_pays_for_its_distance_from_the_average():
+    kwargs = {"policy_kwargs": {"net_arch": [8], "proximal_weight": 2.0}}
+    policy = prepare(Noise, random_demonstrations(Noise()), preset="off-policy", seed=0, model_kwargs=kwargs)[0].policy
+    obs = th.ones(2, 3)
+    actions = policy.actor_average(obs) + th.tensor([[0, 0], [0.3, -0.4]])
+    penalty = policy.critic(obs, actions)[0] - policy.critic.q1_forward(obs, actions)
+    assert penalty.ravel().tolist() == pytest.approx([0, 2 * 0.25], abs=1e-5)
+
+
 def test_discrete_actions_are_sent_to_the_fast_preset():
     with pytest.raises(ValueError, match="preset='fast'"):
         prepare(Match, Match.demonstrations(), preset="off-policy")

@@ -147,3 +147,11 @@ def test_an_episode_that_never_ends_is_stopped_unless_there_is_a_time_limit(monk
     with pytest.raises(ValueError, match="max_episode_steps"):
         Demonstrations.record(lambda _: [0.0], Walk(None), 1)
     assert len(Demonstrations.record(lambda _: [0.0], gym.wrappers.TimeLimit(Walk(None), 60), 1)) == 60
+
+
+def test_a_model_plays_an_integer_box_with_the_fractions_that_it_trained_with():
+    env = Noise(action_space=gym.spaces.Box(-5, 5, (2,), np.int64))
+    model = tiny_model("PPO", env)
+    steps = Demonstrations.record(model, env, 2, seed=0).transitions()
+    np.testing.assert_allclose(steps.actions, model.predict(steps.obs, deterministic=True)[0], atol=1e-6)
+    assert (steps.actions % 1).all()
