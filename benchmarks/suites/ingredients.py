@@ -29,10 +29,10 @@ VARIANTS = {
     "no-endings": ("No value for endings", {"callback_kwargs": {"ending_weight": 0}}, [PILOTED]),
     "no-expert-rows": ("No expert rows in the batches", {"callback_kwargs": {"expert_share": 0}}, ["HalfCheetah-v5"]),
     "no-cloning-term": ("No cloning term", {"callback_kwargs": {"cloning_weight": 0}}, _BOTH),
-    "no-proximal": ("No proximal term", {"model_kwargs": {"policy_kwargs": {"proximal_weight": 0}}}, TASKS),
+    "no-proximal": ("No proximal term", {"model_kwargs": {"policy_kwargs": {"proximal_weight": 0}}}, ["Ant-v5"]),
     "no-average": (
-        "No average of the actor, and so no proximal term",
-        {"model_kwargs": {"policy_kwargs": {"averaged_steps": 1, "proximal_weight": 0}}},
+        "No average of the actor",
+        {"model_kwargs": {"policy_kwargs": {"averaged_steps": 1}}},
         ["HalfCheetah-v5"],
     ),
     "no-input-noise": (
