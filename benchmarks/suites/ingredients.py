@@ -9,8 +9,7 @@ from benchmarks.tables import markdown
 
 SEED = 50
 #: The episodes, the first of them, and the steps. The runs are short, so that a slower variant shows.
-TASKS = {"HalfCheetah-v5": (1, 20, 20_000), PILOTED: (20, 500, 15_000), "Ant-v5": (1, 10, 20_000)}
-_BOTH = ["HalfCheetah-v5", PILOTED]
+TASKS = {"HalfCheetah-v5": (1, 20, 20_000), PILOTED: (20, 500, 15_000)}
 _UNBOUNDED = {"discriminator_kwargs": {"reward": "logit"}, "absorbing": True, "ending_weight": 0}
 #: A label, the arguments of ``prepare`` that it changes, and the tasks on which it is tried.
 VARIANTS = {
@@ -18,18 +17,17 @@ VARIANTS = {
     "no-neighbors": (
         "No nearest-neighbour term",
         {"callback_kwargs": {"neighbor_weight": 0, "reward_weight": 1}},
-        _BOTH,
+        TASKS,
     ),
-    "no-discriminator": ("No discriminator", {"callback_kwargs": {"neighbor_weight": 1, "reward_weight": 0}}, _BOTH),
+    "no-discriminator": ("No discriminator", {"callback_kwargs": {"neighbor_weight": 1, "reward_weight": 0}}, TASKS),
     "unbounded": (
         "The logit and the absorbing state, in place of D and the endings",
         {"callback_kwargs": _UNBOUNDED},
-        _BOTH,
+        TASKS,
     ),
     "no-endings": ("No value for endings", {"callback_kwargs": {"ending_weight": 0}}, [PILOTED]),
     "no-expert-rows": ("No expert rows in the batches", {"callback_kwargs": {"expert_share": 0}}, ["HalfCheetah-v5"]),
-    "no-cloning-term": ("No cloning term", {"callback_kwargs": {"cloning_weight": 0}}, _BOTH),
-    "no-proximal": ("No proximal term", {"model_kwargs": {"policy_kwargs": {"proximal_weight": 0}}}, ["Ant-v5"]),
+    "no-cloning-term": ("No cloning term", {"callback_kwargs": {"cloning_weight": 0}}, TASKS),
     "no-average": (
         "No average of the actor",
         {"model_kwargs": {"policy_kwargs": {"averaged_steps": 1}}},

@@ -74,6 +74,8 @@ def jobs():
                 settings["first"] = seed * row.demonstrations
             if seed < row.seeds:
                 yield Job(f"presets/{row.name}-{seed}", preset_runs.train, settings, seed)
+            if seed < row.seeds and row.preset == "off-policy":
+                yield Job(f"proximal/{row.name}-{seed}", preset_runs.train_with_proximal_term, settings, seed)
     yield from rivals.jobs()
 
 
@@ -174,6 +176,16 @@ def _dip(runs):
     return f"{np.mean([_score(run['curve']['return'], run).min() for run in runs]):.2f}"
 
 
+def _proximal_table(results, hard):
+    groups = by_experiment(results, "proximal/")
+    rows = []
+    for row, runs in hard:
+        if row.name in groups:
+            both = runs, groups[row.name]
+            rows.append([_start(row, runs)[1], *(each(_scores(side)) for side in both), *map(_dip, both)])
+    return markdown(["Task", "Each seed", "With the term", "Lowest tenth", "With the term"], rows)
+
+
 def _verdicts(groups):
     """Older results hold no verdict."""
     judged = [run for runs in groups.values() for run in runs if "verdict_without_reward" in run]
@@ -228,6 +240,7 @@ def report(results, figures):
             [[*_start(row, runs), _peer_best(results, row, runs[0])] for row, runs in hard if row.is_headline],
         ),
         "peer": _peer_table(results, hard),
+        "proximal": _proximal_table(results, hard),
         "verdicts": _verdicts(groups),
         "distance": markdown(
             ["Preset", "Task", "Rank correlation"],

@@ -30,7 +30,6 @@ from sb3_adversarial.sb3.td3_policy import ImitationTD3Policy, Statistics
 _STEPS_PER_ROLLOUT = 64
 _STEPS_PER_ROUND = 256
 _ACTION_NOISE = 0.15
-_PROXIMAL_WEIGHT = 1.0
 #: With nothing to clone, the critic and any inverse model first need to see random actions.
 _RANDOM_STEPS = 2000
 _TYPICAL_REWARD = 1 / 3
@@ -45,7 +44,6 @@ class OffPolicyPreset(Preset):
         kwargs = merged(_td3_kwargs(task.env, task.observation_space), given)
         space = cast(spaces.Box, task.env.action_space)
         own: Kwargs = {"action_range": [end.tolist() for end in action_range(space, task.expert.episodes.actions)]}
-        own["proximal_weight"] = _PROXIMAL_WEIGHT
         if not task.expert.is_partial and Coordinates(task.env).normalizer is None:
             rows = affordable(np.arange(task.expert.episodes.n_steps), task.expert)
             own["statistics"] = vector_statistics(task.expert.take(rows).obs, task.observation_space, for_constants=0)
