@@ -30,6 +30,11 @@ class ContextCode:
             raise ValueError(f"Unknown context {unknown[0]!r}. The ContextWrapper has: {self.labels}.")
         return np.eye(self.size, dtype=np.float32)[[self.labels.index(label) for label in contexts.tolist()]]
 
+    @property
+    def columns(self) -> dict[str, slice]:
+        """Where ``join`` may put the vector, by the observation's key. A plain observation has the key ""."""
+        return dict.fromkeys(("", "context"), slice(-self.size, None))
+
     def join(self, obs: Obs, vectors: np.ndarray) -> Obs:
         """A batch of observations, each with its vector."""
         if self.flat and not isinstance(obs, dict):

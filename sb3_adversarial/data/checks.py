@@ -1,5 +1,6 @@
 """Demonstrations against an environment: errors for what is certainly wrong, messages for what is suspicious."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -81,14 +82,14 @@ def without_one_hot(episodes: Episodes, space: spaces.Space) -> tuple[Episodes, 
 
 
 def _observation_warnings(
-    name: str, values: np.ndarray, space: spaces.Space, normalized_env: bool, context_size: int
+    name: str, values: np.ndarray, space: spaces.Space, normalized_env: bool, may_be_constant: slice
 ) -> list[str]:
     if not isinstance(space, spaces.Box) or is_image(space):
         return []
     warnings = []
     outside = columns_outside(values, space)
     varies = np.ravel(values.min(axis=0) != values.max(axis=0))
-    varies[len(varies) - context_size :] = True  # Contexts are compared with the environment's elsewhere.
+    varies[may_be_constant] = True
     if looks_normalized(values, has_normalizer=normalized_env, leave_space=len(outside) > 0):
         warnings.append(
             f"The demonstrations' {name} look normalised already. Give raw ones, as the environment returns them "
@@ -145,11 +146,11 @@ def conform(
     observation_space: spaces.Space,
     action_space: spaces.Space,
     normalized_env: bool,
-    context_size: int = 0,
+    may_be_constant: Mapping[str, slice],
 ) -> tuple[Episodes, list[str]]:
     """The episodes in the shapes of the spaces, and what is suspicious about them.
 
-    :param context_size: How many columns hold a context: the last of a plain observation, or of the key "context".
+    :param may_be_constant: By the observation's key, the flat columns that need no warning if they never vary.
     """
     if not fits(episodes.observations, observation_space):
         raise ValueError(
@@ -163,7 +164,7 @@ def conform(
         name = f"observations[{key!r}]" if key else "observations"
         space = leaves(observation_space)[key]
         checked[key] = _require_valid_values(name, values, space)
-        warnings += _observation_warnings(name, values, space, normalized_env, context_size * (key in ("", "context")))
+        warnings += _observation_warnings(name, values, space, normalized_env, may_be_constant.get(key, slice(0)))
     actions = episodes.actions
     if actions is not None:
         actions, action_warnings = _conform_actions(actions, action_space)

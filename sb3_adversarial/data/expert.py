@@ -57,8 +57,8 @@ class ExpertData:
             elif partial_space is not None and fits(episodes.observations, partial_space):
                 space = partial_space
                 self.is_partial = True
-        context_size = 0 if self.context_code is None or self.is_partial else self.context_code.size
-        episodes, found = conform(episodes, space, env.action_space, coordinates.has_users_normalizer, context_size)
+        contexts = {} if self.context_code is None or self.is_partial else self.context_code.columns
+        episodes, found = conform(episodes, space, env.action_space, coordinates.has_users_normalizer, contexts)
         self.warnings += found
         if limit := time_limit(env):
             episodes = with_env_time_limit(episodes, limit)
