@@ -118,7 +118,8 @@ TUNED = {
     ("maze", "state-only"): {"callback": discriminator("AIRL", 40, history=75, inputs=["obs"], input_sparsity=0.02)},
     ("ant", "state-only"): {"callback": discriminator("AIRL", inputs=["obs"], net_arch=[], input_sparsity=0.1)},
     ("halfcheetah", "gail"): {"callback": discriminator("GAIL", 10)},
-    ("halfcheetah", "airl"): {"callback": discriminator("AIRL", 10)},
+    # The policy's noise shrinks slowly, and the score is of sampled actions.
+    ("halfcheetah", "airl"): {"callback": discriminator("AIRL", 10), "steps": 1_200_000},
     ("halfcheetah", "state-only"): {
         "callback": discriminator("AIRL", 10, inputs=["obs"]),
         # g lacks the −log π of AIRL's usual reward. With no entropy bonus the policy narrows, and AIRL saturates.
