@@ -25,10 +25,14 @@ class FreshInfos(list):
         return list(self)
 
 
-def make_env(env, n_envs, seed):
+def make_one(env):
     """``env`` is an id, or ``{"id": ..., **keyword arguments}``."""
     spec = env if isinstance(env, dict) else {"id": env}
-    vec_env = DummyVecEnv([lambda: gym.make(**spec, disable_env_checker=True)] * n_envs)
+    return gym.make(**spec, disable_env_checker=True)
+
+
+def make_env(env, n_envs, seed):
+    vec_env = DummyVecEnv([lambda: make_one(env)] * n_envs)
     vec_env.buf_infos = FreshInfos(vec_env.buf_infos)
     vec_env.seed(seed)
     return VecMonitor(vec_env)

@@ -2,11 +2,12 @@
 
 import time
 from dataclasses import replace
+from functools import partial
 
-import gymnasium as gym
 import numpy as np
 
 from benchmarks.expert_data import locate
+from benchmarks.learner import make_one
 from benchmarks.scripted import PICK_AND_PLACE, HesitantPicker, make_fetch
 from sb3_adversarial import Demonstrations, prepare
 from sb3_adversarial.data.demonstrations import episodes_of
@@ -17,11 +18,6 @@ PUSH_T = "gym_pusht:gym_pusht/PushT-v0"
 #: A 96 × 96 image and the pusher's position, as Diffusion Policy has them.
 PUSH_T_PIXELS = {"id": PUSH_T, "obs_type": "pixels_agent_pos"}
 _EVALUATION_ENVS = 20
-
-
-def _make(env):
-    spec = env if isinstance(env, dict) else {"id": env}
-    return lambda: make_fetch(env) if env == PICK_AND_PLACE else gym.make(**spec, disable_env_checker=True)
 
 
 def _rendered(expert, env):
@@ -52,15 +48,16 @@ def _measure(model, make, episodes):
 
 
 def improve(run, env, demonstrations, steps, episodes):
-    make = _make(env)
-    count = demonstrations["episodes"]
+    make = partial(make_fetch if env == PICK_AND_PLACE else make_one, env)
+    is_smoke = episodes == 1
+    count = 5 if is_smoke else demonstrations["episodes"]
     if "file" in demonstrations:
         expert = Demonstrations.load(locate(demonstrations["file"], run.demos)).select(slice(count))
         expert = _rendered(expert, make()) if env == PUSH_T_PIXELS else expert
     else:
         expert = Demonstrations.record(HesitantPicker(run.seed), make(), count, seed=1000 * (run.seed + 1))
     start = time.process_time()
-    cloning = {"cloning_steps": 64} if episodes == 1 else {}  # For --smoke.
+    cloning = {"cloning_steps": 64} if is_smoke else {}
     model, callback = prepare(make, expert, preset="chunked", seed=run.seed, model_kwargs=cloning)
     results = {
         "expert_success": None if expert.successes is None else float(expert.successes.mean()),

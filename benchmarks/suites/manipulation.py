@@ -17,15 +17,15 @@ class Row(NamedTuple):
     demonstrations: dict
     steps: int
     measure: str
-    seeds: int
+    seeds: int = 3
 
 
 _FIFTY, _ALL = ({"file": _PEOPLE, "episodes": count} for count in (50, 206))
 ROWS = {
-    "pusht-50": Row("PushT, best reward", PUSH_T, _FIFTY, 100_000, "best_reward", 3),
-    "pusht-206": Row("PushT, best reward", PUSH_T, _ALL, 200_000, "best_reward", 2),
+    "pusht-50": Row("PushT, best reward", PUSH_T, _FIFTY, 100_000, "best_reward"),
+    "pusht-206": Row("PushT, best reward", PUSH_T, _ALL, 100_000, "best_reward"),
     "pusht-pixels": Row("PushT from pixels, best reward", PUSH_T_PIXELS, _ALL, 0, "best_reward", 1),
-    "pick-25": Row("FetchPickAndPlace, success", PICK_AND_PLACE, {"episodes": 25}, 200_000, "success", 1),
+    "pick-25": Row("FetchPickAndPlace, success", PICK_AND_PLACE, {"episodes": 25}, 200_000, "success"),
 }
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import unwrap_vec_normalize
 
 from sb3_adversarial.cloning.chunks import chunk_steps, clone_chunks, find_positions, position_values
@@ -20,7 +21,7 @@ from sb3_adversarial.sb3.models import make_model
 
 _CHUNK_LENGTH = 8
 _STEPS_PER_ROLLOUT = 256
-_STEPS_PER_UPDATE = 16
+_STEPS_PER_UPDATE = 8
 _STEPS_PER_ROUND = 1024
 
 
@@ -42,6 +43,7 @@ class ChunkedPreset(Preset):
         train_freq = max(_STEPS_PER_ROLLOUT // env.num_envs, 1)
         own: Kwargs = replay_kwargs(task.observation_space) | {
             "policy": ChunkedPolicy,
+            "learning_rate": LinearSchedule(1.5e-3, 1e-4, 1),
             "batch_size": 64 if has_images(task.observation_space) else 256,
             "train_freq": train_freq,
             "gradient_steps": train_freq * env.num_envs // _STEPS_PER_UPDATE,
