@@ -16,11 +16,13 @@ from tests.tasks import Line
 FITS_REWARDS = True
 RECORDED = Path(__file__).with_name("behaviour.json")
 #: Just past each preset's warm-up.
-STEPS = {"fast": 8192, "off-policy": 2304}
+STEPS = {"fast": 8192, "off-policy": 2304, "chunked": 1024}
+#: Its own cloning and warm-up would take half a minute.
+SHORTER = {"chunked": {"model_kwargs": {"cloning_steps": 300}, "callback_kwargs": {"warmup_steps": 512}}}
 
 
 def behaviour(preset):
-    model, callback = prepare(Line, Line.demonstrations(), preset=preset, seed=0)
+    model, callback = prepare(Line, Line.demonstrations(), preset=preset, seed=0, **SHORTER.get(preset, {}))
     model.learn(STEPS[preset], callback)
     obs = np.float32([[position, 0] for position in (0, 1.5, 2.5, 3, 3.5)])
     normalizer = model.get_vec_normalize_env()
@@ -28,6 +30,8 @@ def behaviour(preset):
     found = {"actions": actions.ravel(), "snapshot": callback.reward(obs, actions, obs)}
     if preset == "fast":
         found["fitted"] = callback.fit_reward().of_states()(obs)
+    if preset == "chunked":
+        found["values"] = model.policy.value_net(model.policy.features(th.as_tensor(obs))).detach().numpy().ravel()
     return {name: np.round(values.astype(float), 3).tolist() for name, values in found.items()}
 
 
