@@ -47,18 +47,16 @@ def _measure(model, make, episodes):
     return {"best_reward": round(float(best.mean()), 3), "success": round(float(played.successes.mean()), 3)}
 
 
-def improve(run, env, demonstrations, steps, episodes):
+def improve(run, env, demonstrations, steps, episodes, model_kwargs=None):
     make = partial(make_fetch if env == PICK_AND_PLACE else make_one, env)
-    is_smoke = episodes == 1
-    count = 5 if is_smoke else demonstrations["episodes"]
+    count = demonstrations["episodes"]
     if "file" in demonstrations:
         expert = Demonstrations.load(locate(demonstrations["file"], run.demos)).select(slice(count))
         expert = _rendered(expert, make()) if env == PUSH_T_PIXELS else expert
     else:
         expert = Demonstrations.record(HesitantPicker(run.seed), make(), count, seed=1000 * (run.seed + 1))
     start = time.process_time()
-    cloning = {"cloning_steps": 64} if is_smoke else {}
-    model, callback = prepare(make, expert, preset="chunked", seed=run.seed, model_kwargs=cloning)
+    model, callback = prepare(make, expert, preset="chunked", seed=run.seed, model_kwargs=model_kwargs)
     results = {
         "expert_success": None if expert.successes is None else float(expert.successes.mean()),
         "cloning_seconds": round(time.process_time() - start, 1),

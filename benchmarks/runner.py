@@ -30,6 +30,7 @@ class Job:
 
     :param name: Its path under the results and cache folders.
     :param needs: The jobs whose files it reads, by the role that they play.
+    :param smoke: Settings that shrink it for ``--smoke``, beyond those that shrink every job.
     """
 
     name: str
@@ -37,6 +38,7 @@ class Job:
     settings: dict
     seed: int = 0
     needs: dict[str, "Job"] = field(default_factory=dict)
+    smoke: dict = field(default_factory=dict)
 
     @property
     def fingerprint(self) -> str:
@@ -66,9 +68,8 @@ def with_needs(jobs: Iterable[Job]) -> Iterator[Job]:
 
 def shrunk(job: Job) -> Job:
     """The same code path, in a few seconds."""
-    settings = job.settings | {
-        key: min(job.settings[key], most) for key, most in _SMOKE.items() if job.settings.get(key)
-    }
+    limited = {key: min(job.settings[key], most) for key, most in _SMOKE.items() if job.settings.get(key)}
+    settings = job.settings | limited | job.smoke
     if "learner" in settings:
         on_policy = settings["learner"]["algorithm"] == "PPO"
         early_update = {"n_steps": 32, "batch_size": 32, "n_epochs": 1} if on_policy else {"learning_starts": 32}

@@ -32,8 +32,9 @@ ROWS = {
 def jobs():
     for name, row in ROWS.items():
         settings = {"env": row.env, "demonstrations": row.demonstrations, "steps": row.steps, "episodes": 100}
+        smoke = {"demonstrations": row.demonstrations | {"episodes": 5}, "model_kwargs": {"cloning_steps": 64}}
         for seed in range(row.seeds):
-            yield Job(f"manipulation/{name}-{seed}", improve, settings, seed)
+            yield Job(f"manipulation/{name}-{seed}", improve, settings, seed, smoke=smoke)
 
 
 def report(results, figures):
