@@ -1,5 +1,7 @@
 """The range of continuous actions that a task really uses, which sets their units."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from gymnasium import spaces
 
@@ -7,6 +9,9 @@ from gymnasium import spaces
 _LEAST_SHARE = 0.1
 _MARGIN = 0.1
 _MOST_ROWS = 100_000
+
+#: Flat lower and upper ends, as a policy's arguments hold them.
+Ends = tuple[Sequence[float], Sequence[float]]
 
 
 def action_range(space: spaces.Box, actions: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
@@ -23,3 +28,17 @@ def action_range(space: spaces.Box, actions: np.ndarray | None) -> tuple[np.ndar
     middle = (used.min(axis=0) + used.max(axis=0)) / 2
     reach = np.where(shares < _LEAST_SHARE, (0.5 + _MARGIN) * shares * (high - low), np.inf)
     return np.maximum(low, middle - reach), np.minimum(high, middle + reach)
+
+
+class RangedActions:
+    """For an SB3 policy whose −1 and 1 stand for the ends of a range, which may be narrower than its space."""
+
+    def _use_range(self, space: spaces.Box, ends: Ends | None) -> None:
+        shaped = (np.reshape(end, space.shape).astype(space.dtype) for end in ends or (space.low, space.high))
+        self._low, self._high = shaped
+
+    def scale_action(self, action: np.ndarray) -> np.ndarray:
+        return 2 * (action - self._low) / np.where(self._high > self._low, self._high - self._low, 1) - 1
+
+    def unscale_action(self, scaled_action: np.ndarray) -> np.ndarray:
+        return self._low + (scaled_action + 1) / 2 * (self._high - self._low)

@@ -12,6 +12,7 @@ from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 from torch import nn
 
 from sb3_adversarial.core import options
+from sb3_adversarial.core.action_range import Ends, RangedActions
 from sb3_adversarial.core.observations import Obs, leaves, n_rows, take
 from sb3_adversarial.sb3.td3_policy import Standardizer, Statistics
 
@@ -53,7 +54,7 @@ def _value_network(n_inputs: int, net_arch: list[int]) -> nn.Sequential:
     return network
 
 
-class ChunkedPolicy(BasePolicy):
+class ChunkedPolicy(RangedActions, BasePolicy):
     """Proposes chunks of actions from raw observations, and plays the one that its critic values most.
 
     Inside, a chunk is flat, and counts ``action_unit`` from ``action_mean`` plus the present position.
@@ -79,7 +80,7 @@ class ChunkedPolicy(BasePolicy):
         positions: Positions = (),
         action_mean: Sequence[float] = (0.0,),
         action_unit: Sequence[float] = (1.0,),
-        action_range: tuple[Sequence[float], Sequence[float]] | None = None,
+        action_range: Ends | None = None,
         chunk_length: int = 8,
         n_proposals: int = 32,
         net_arch: Sequence[int] = (256, 256, 256),
@@ -92,8 +93,7 @@ class ChunkedPolicy(BasePolicy):
         self.chunk_length = options.integer("chunk_length", chunk_length, 1)
         self.n_proposals = options.integer("n_proposals", n_proposals, 1)
         self._positions = positions
-        ends = action_range or (action_space.low, action_space.high)
-        self._low, self._high = (np.reshape(end, action_space.shape).astype(action_space.dtype) for end in ends)
+        self._use_range(action_space, action_range)
         self._mean, self._unit = (np.broadcast_to(x, self._low.size).tolist() for x in (action_mean, action_unit))
         size = self.chunk_length * self._low.size
         self.standardizer = Standardizer(observation_space, statistics or {})
@@ -183,9 +183,3 @@ class ChunkedPolicy(BasePolicy):
     def set_training_mode(self, mode: bool) -> None:
         if self.training != mode:  # It is called at every step, and a walk over the modules is slow.
             super().set_training_mode(mode)
-
-    def scale_action(self, action: np.ndarray) -> np.ndarray:
-        return 2 * (action - self._low) / np.where(self._high > self._low, self._high - self._low, 1) - 1
-
-    def unscale_action(self, scaled_action: np.ndarray) -> np.ndarray:
-        return self._low + (scaled_action + 1) / 2 * (self._high - self._low)

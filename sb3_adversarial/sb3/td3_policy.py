@@ -16,6 +16,7 @@ from stable_baselines3.td3.policies import Actor, TD3Policy
 from torch import nn
 from torch.nn import functional as F
 
+from sb3_adversarial.core.action_range import Ends, RangedActions
 from sb3_adversarial.core.observations import leaves
 from sb3_adversarial.core.state_features import FARTHEST
 
@@ -97,7 +98,7 @@ def _proximal_term(average: Actor, weight: float, obs: th.Tensor, actions: th.Te
     return weight * (actions - average(obs)).square().sum(dim=1, keepdim=True)
 
 
-class ImitationTD3Policy(TD3Policy):
+class ImitationTD3Policy(RangedActions, TD3Policy):
     """Acts on raw observations. Its deterministic actions come from a running average of the actor's weights.
 
     :param statistics: Those of the observations' vector parts.
@@ -118,7 +119,7 @@ class ImitationTD3Policy(TD3Policy):
         lr_schedule: Schedule,
         *,
         statistics: Statistics | None = None,
-        action_range: tuple[Sequence[float], Sequence[float]] | None = None,
+        action_range: Ends | None = None,
         action_noise: float = 0.15,
         input_noise: float = 0.1,
         averaged_steps: int = 500,
@@ -135,8 +136,7 @@ class ImitationTD3Policy(TD3Policy):
             "proximal_weight": proximal_weight,
             "initial_value": initial_value,
         }
-        ends = action_range or (action_space.low, action_space.high)
-        self._low, self._high = (np.reshape(end, action_space.shape).astype(action_space.dtype) for end in ends)
+        self._use_range(action_space, action_range)
         super().__init__(observation_space, action_space, lr_schedule, **kwargs)
 
     def _build(self, lr_schedule: Schedule) -> None:
@@ -180,9 +180,3 @@ class ImitationTD3Policy(TD3Policy):
         mean = self.actor(obs)
         log_std = th.full_like(mean[0], math.log(self._options["action_noise"]))
         return DiagGaussianDistribution(mean.shape[1]).proba_distribution(mean, log_std)
-
-    def scale_action(self, action: np.ndarray) -> np.ndarray:
-        return 2 * (action - self._low) / np.where(self._high > self._low, self._high - self._low, 1) - 1
-
-    def unscale_action(self, scaled_action: np.ndarray) -> np.ndarray:
-        return self._low + (scaled_action + 1) / 2 * (self._high - self._low)
