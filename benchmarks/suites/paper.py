@@ -116,7 +116,19 @@ TUNED = {
         "learner": {**CLASSIC_PPO, "ent_coef": 0.01},
     },
     ("maze", "state-only"): {"callback": discriminator("AIRL", 40, history=75, inputs=["obs"], input_sparsity=0.02)},
-    ("ant", "state-only"): {"callback": discriminator("AIRL", inputs=["obs"], net_arch=[], input_sparsity=0.1)},
+    # The score is of sampled actions, so the policy's noise must come down to the experts'.
+    ("ant", "gail"): {"learner": {**ANT_PPO, "policy_kwargs": {"log_std_init": -1.0}}, "steps": 700_000},
+    # f − log π would keep the noise as wide as the four experts together.
+    ("ant", "airl"): {
+        "callback": discriminator("AIRL", reward="f"),
+        "learner": {**ANT_PPO, "ent_coef": 0.005},
+        "steps": 600_000,
+    },
+    ("ant", "state-only"): {
+        "callback": discriminator("AIRL", inputs=["obs"], net_arch=[], input_sparsity=0.1),
+        "learner": {**ANT_PPO, "ent_coef": 0.005},
+        "steps": 700_000,
+    },
     ("halfcheetah", "gail"): {"callback": discriminator("GAIL", 10)},
     # The policy's noise shrinks slowly, and the score is of sampled actions.
     ("halfcheetah", "airl"): {"callback": discriminator("AIRL", 10), "steps": 1_200_000},
