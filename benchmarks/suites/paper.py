@@ -130,12 +130,14 @@ TUNED = {
         "steps": 700_000,
     },
     ("halfcheetah", "gail"): {"callback": discriminator("GAIL", 10)},
-    # The policy's noise shrinks slowly, and the score is of sampled actions.
-    ("halfcheetah", "airl"): {"callback": discriminator("AIRL", 10), "steps": 1_200_000},
-    ("halfcheetah", "state-only"): {
-        "callback": discriminator("AIRL", 10, inputs=["obs"]),
-        # g lacks the −log π of AIRL's usual reward. With no entropy bonus the policy narrows, and AIRL saturates.
-        "learner": {**CHEETAH_PPO, "ent_coef": 0.015},
+    # f and g lack the −log π of AIRL's usual reward. With no entropy bonus the policy narrows, and AIRL saturates.
+    **{
+        ("halfcheetah", method): {
+            "callback": discriminator("AIRL", 10, **kwargs),
+            "learner": {**CHEETAH_PPO, "ent_coef": 0.03},
+            "steps": 800_000,
+        }
+        for method, kwargs in {"airl": {"reward": "f"}, "state-only": {"inputs": ["obs"]}}.items()
     },
 }
 
