@@ -109,8 +109,14 @@ TUNED = {
     # In the maze, imitation is done early. Only the state-only reward needs longer to settle on the goal.
     ("maze", "gail"): {"steps": 150_000},
     ("maze", "airl"): {"steps": 150_000},
-    **{("maze", method): {"steps": 150_000} for method in GAN_GCL},
     # As in the authors' code: 32 episodes a batch, and the policy earns f with an entropy bonus.
+    **{
+        ("maze", method): {
+            "callback": discriminator("GAN-GCL", reward="f", **kwargs) | {"batch_size": 32 * 100},
+            "steps": 150_000,
+        }
+        for method, kwargs in {"gan-gcl": {}, "gan-gcl-state-only": {"inputs": ["obs"]}}.items()
+    },
     ("pendulum", "gan-gcl"): {
         "callback": discriminator("GAN-GCL", reward="f") | {"batch_size": 32 * 200},
         "learner": {**CLASSIC_PPO, "ent_coef": 0.01},
@@ -124,8 +130,9 @@ TUNED = {
         "learner": {**ANT_PPO, "ent_coef": 0.005},
         "steps": 600_000,
     },
+    # Every round stays a negative. Against only a policy that has caught up, the sparsity penalty empties g.
     ("ant", "state-only"): {
-        "callback": discriminator("AIRL", inputs=["obs"], net_arch=[], input_sparsity=0.1),
+        "callback": discriminator("AIRL", history=200, inputs=["obs"], net_arch=[], input_sparsity=0.1),
         "learner": {**ANT_PPO, "ent_coef": 0.005},
         "steps": 700_000,
     },
