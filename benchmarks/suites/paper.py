@@ -122,9 +122,9 @@ TUNED = {
         "learner": {**CLASSIC_PPO, "ent_coef": 0.01},
     },
     ("maze", "state-only"): {"callback": discriminator("AIRL", 40, history=75, inputs=["obs"], input_sparsity=0.02)},
-    # The score is of sampled actions, so the policy's noise must come down to the experts'.
-    ("ant", "gail"): {"learner": {**ANT_PPO, "policy_kwargs": {"log_std_init": -1.0}}, "steps": 700_000},
-    # f − log π would keep the noise as wide as the four experts together.
+    # With fewer steps, the policy still tips over in some episodes.
+    ("ant", "gail"): {"steps": 1_200_000},
+    # f − log π would keep the noise as wide as the four experts together, and the score is of sampled actions.
     ("ant", "airl"): {
         "callback": discriminator("AIRL", reward="f"),
         "learner": {**ANT_PPO, "ent_coef": 0.005},
