@@ -117,9 +117,10 @@ TUNED = {
         }
         for method, kwargs in {"gan-gcl": {}, "gan-gcl-state-only": {"inputs": ["obs"]}}.items()
     },
+    # With the authors' settings the loss nears 0 and f stops learning. Fewer updates, on fresh episodes, put that off.
     ("pendulum", "gan-gcl"): {
-        "callback": discriminator("GAN-GCL", reward="f") | {"batch_size": 32 * 200},
-        "learner": {**CLASSIC_PPO, "ent_coef": 0.01},
+        "callback": discriminator("GAN-GCL", 10, history=0) | {"batch_size": 2000},
+        "steps": 600_000,
     },
     ("maze", "state-only"): {"callback": discriminator("AIRL", 40, history=75, inputs=["obs"], input_sparsity=0.02)},
     # With fewer steps, the policy still tips over in some episodes.
@@ -135,6 +136,10 @@ TUNED = {
         "callback": discriminator("AIRL", history=200, inputs=["obs"], net_arch=[], input_sparsity=0.1),
         "learner": {**ANT_PPO, "ent_coef": 0.005},
         "steps": 700_000,
+    },
+    ("halfcheetah", "gan-gcl"): {
+        "callback": discriminator("GAN-GCL", 5, reward="f") | {"batch_size": 2000},
+        "learner": {**CHEETAH_PPO, "ent_coef": 0.01},
     },
     ("halfcheetah", "gail"): {"callback": discriminator("GAIL", 10)},
     # f and g lack the −log π of AIRL's usual reward. With no entropy bonus the policy narrows, and AIRL saturates.
