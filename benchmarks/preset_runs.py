@@ -43,6 +43,13 @@ def expert_and_random(run, env, n_demonstrations, first=0):
     return load_demonstrations(run, file).select(slice(first, first + n_demonstrations)), random
 
 
+def record(run, env, demonstrations):
+    """Save the scripted demonstrations of seed 0, for a job that cannot make them itself."""
+    expert, _ = expert_and_random(run, env, demonstrations)
+    expert.save(run.folder / "demonstrations.npz")
+    return {"return": round(float(expert.returns.mean()), 2)}
+
+
 def played(model, env, episodes):
     """With deterministic actions, on reset seeds that training never uses."""
     return Demonstrations.record(model, vectorize(maker(env), min(episodes, 10), 0), episodes, EVALUATION_SEED)

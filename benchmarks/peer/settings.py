@@ -41,8 +41,12 @@ _LOCOMOTION = {
     ("Hopper-v5", "AIRL"): (_ppo(8192, learning_rate=5.807e-4, ent_coef=9.709e-3, **_HOPPER), (2048, 16, 8192)),
     ("Hopper-v5", "GAIL"): (_ppo(4096, learning_rate=4.398e-5, ent_coef=1.255e-3, **_HOPPER), (128, 8, 4096)),
 }
-#: The ant gets the hopper's.
-_LOCOMOTION |= {("Ant-v5", kind): _LOCOMOTION["Hopper-v5", kind] for kind in ("AIRL", "GAIL")}
+#: It has tuned none for the humanoid or the lander, and the ant's update as rarely as every 16,384 steps.
+_LOCOMOTION |= {
+    (env, kind): _LOCOMOTION["Hopper-v5", kind]
+    for env in ("Ant-v5", "Humanoid-v5", "LunarLanderContinuous-v3")
+    for kind in ("AIRL", "GAIL")
+}
 #: Its training script's named configurations pendulum, cartpole and acrobot, which are alike.
 _CLASSIC = (_ppo(2048, policy="FeedForward32Policy"), (1024, 4, 2048))
 #: The CartPole examples in its documentation, whose PPO has the same gamma as ours.

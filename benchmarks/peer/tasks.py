@@ -7,25 +7,50 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import torch as th
 from imitation.algorithms.adversarial.airl import AIRL
 from imitation.algorithms.adversarial.gail import GAIL
 from imitation.algorithms.bc import BC
 from imitation.policies.base import FeedForward32Policy, NormalizeFeaturesExtractor
+from imitation.policies.replay_buffer_wrapper import ReplayBufferRewardWrapper
 from imitation.rewards.reward_nets import BasicRewardNet, BasicShapedRewardNet, NormalizedRewardNet
 from imitation.util import logger
 from imitation.util.networks import RunningNorm
 from stable_baselines3 import PPO, SAC
+from stable_baselines3.common.buffers import ReplayBuffer
 
 from benchmarks.learner import Progress, evaluate, final_returns, make_env, model_arguments
 from benchmarks.timing import alternate
 
-#: Its Gymnasium has no v5. v4 has the same physics and observations, pays 1 more for a fall, and has no contact cost.
-OLDER_ENVS = {"HalfCheetah-v5": "HalfCheetah-v4", "Hopper-v5": "Hopper-v4", "Ant-v5": "Ant-v4"}
+#: Its Gymnasium is older. These have the same physics and observations. v4 pays 1 more for a fall, and no contact cost.
+OLDER_ENVS = {
+    "HalfCheetah-v5": "HalfCheetah-v4",
+    "Hopper-v5": "Hopper-v4",
+    "Ant-v5": "Ant-v4",
+    "Humanoid-v5": "TrimmedHumanoid-v4",
+    "LunarLanderContinuous-v3": "LunarLanderContinuous-v2",
+}
 ALGORITHMS = {"PPO": PPO, "SAC": SAC}
 KINDS = {"AIRL": (AIRL, BasicShapedRewardNet), "GAIL": (GAIL, BasicRewardNet)}
 POLICIES = {"MlpPolicy": "MlpPolicy", "FeedForward32Policy": FeedForward32Policy}
+
+
+class TrimmedHumanoid(gym.ObservationWrapper):
+    """Humanoid-v4 without the columns that v5 leaves out, which are always 0."""
+
+    KEPT = np.delete(np.arange(376), np.r_[45:55, 185:191, 269:275, 292:298])
+
+    def __init__(self):
+        super().__init__(gym.make("Humanoid-v4", disable_env_checker=True))
+        self.observation_space = gym.spaces.Box(-np.inf, np.inf, self.KEPT.shape, np.float64)
+
+    def observation(self, observation):
+        return observation[self.KEPT]
+
+
+gym.register("TrimmedHumanoid-v4", lambda: TrimmedHumanoid())
 
 
 class ExpertBatches:
@@ -70,11 +95,30 @@ def _make_trainer(folder, seed, model, discriminator, reward_net=None, normalize
     )
 
 
+def _relabel_samples(model, reward_net, size):
+    """As the peer's training script does for SAC, so that old rows of the replay buffer earn the current reward."""
+
+    def reward(state, action, next_state, done):
+        action = model.policy.unscale_action(action)
+        return reward_net.predict_processed(state, action, next_state, done.ravel(), update_stats=False)
+
+    model.replay_buffer = ReplayBufferRewardWrapper(
+        size,
+        model.observation_space,
+        model.action_space,
+        replay_buffer_class=ReplayBuffer,
+        reward_fn=reward,
+        device="cpu",
+        n_envs=model.n_envs,
+    )
+
+
 def _clone(folder, seed, model, batches):
     """With the peer's own cloning. That needs ``evaluate_actions``, which SAC's policy lacks."""
     columns = dict(np.load(folder / "demonstrations.npz"))
     policy = model.policy
     if isinstance(model, SAC):
+        columns["acts"] = policy.scale_action(columns["acts"])
 
         def evaluate_actions(obs, actions):
             mean, log_std, _ = policy.actor.get_action_dist_params(obs)
@@ -103,6 +147,8 @@ def train(folder, seed, env, learner, steps, episodes, trainer, evaluate_every, 
         cloned["cloned_return"] = evaluate(model, env, episodes)
     progress = Progress(env, steps, evaluate_every)
     adversarial = _make_trainer(folder, seed, model, **trainer)
+    if isinstance(model, SAC):
+        _relabel_samples(model, adversarial.reward_train, steps)
     adversarial.gen_callback = [adversarial.gen_callback, progress]
     adversarial.train(steps)
     measurements = progress.measurements() | cloned

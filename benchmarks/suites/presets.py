@@ -32,6 +32,10 @@ class Row(NamedTuple):
         task = f"{self.preset}/{self.env}-{self.discriminator}-{self.demonstrations}{'' if self.actions else '-states'}"
         return task + ("-100k" if self == SHORT_HOPPER else "")
 
+    @property
+    def evaluation_episodes(self):
+        return 20 if self.env.endswith("-v5") else 50
+
 
 CLASSIC = (*rivals.CLASSIC, "LunarLander-v3")
 SHORT_HOPPER = Row("fast", "Hopper-v5", 10, 100_000, None)
@@ -69,13 +73,16 @@ def jobs():
             settings = {
                 name: getattr(row, name) for name in ("env", "preset", "discriminator", "demonstrations", "steps")
             }
-            settings |= {"episodes": 20 if row.env.endswith("-v5") else 50, "actions": row.actions}
+            settings |= {"episodes": row.evaluation_episodes, "actions": row.actions}
             if row.own_episodes:
                 settings["first"] = seed * row.demonstrations
             if seed < row.seeds:
                 yield Job(f"presets/{row.name}-{seed}", preset_runs.train, settings, seed)
             if seed < row.seeds and row.preset == "off-policy":
                 yield Job(f"proximal/{row.name}-{seed}", preset_runs.train_with_proximal_term, settings, seed)
+    for row in HARD:
+        if row.is_headline:
+            yield from rivals.beside(row)
     yield from rivals.jobs()
 
 
@@ -95,16 +102,14 @@ def _peer_from_scratch(results, row, like):
 
 
 def _peer_runs(results, row):
-    """By its learner and method, where it ran with this row's demonstration and steps."""
-    is_shared = (row.demonstrations, row.actions, row.discriminator) == (1, True, "GAIL")
-    groups = by_experiment(results, f"imitation/cloned/{row.env}/") if is_shared else {}
-    return {name: run for name, (run,) in groups.items()}
+    """By its learner and method, where it ran with this row's demonstrations and steps."""
+    return {name: run for name, (run,) in by_experiment(results, f"peer/{row.name}/").items()}
 
 
 def _peer_best(results, row, like):
     """Its highest score, be that of a clone or of a trained policy."""
-    returns = [run[key] for run in _peer_runs(results, row).values() for key in ("cloned_return", "return")]
-    return f"{_score(max(returns), like):.2f}" if returns else ""
+    keys = ("cloned_return", "return") if row.actions else ("return",)
+    return f"{_score(max(run[key] for run in _peer_runs(results, row).values() for key in keys), like):.2f}"
 
 
 def _peer_table(results, hard):
@@ -113,8 +118,9 @@ def _peer_table(results, hard):
         if runs := _peer_runs(results, row):
             sides = {"Ours, seed 0": ours} | {f"imitation, {name}": run for name, run in runs.items()}
             for name, run in sides.items():
-                scores = (f"{_score(run[key], ours):.2f}" for key in ("cloned_return", "return"))
-                rows.append([row.env, name, *scores, f"{run['training_seconds']:.0f}"])
+                cloned = f"{_score(run['cloned_return'], ours):.2f}" if row.actions else ""
+                trained = f"{_score(run['return'], ours):.2f}"
+                rows.append([_task(row), name, cloned, trained, f"{run['training_seconds']:.0f}"])
     return markdown(["Task", "Learner", "Cloning alone", "Trained", "CPU seconds"], rows)
 
 
@@ -159,11 +165,15 @@ def _from_scratch(results, like):
     return markdown(["HalfCheetah, 10 episodes, no cloning", "After 300k steps", "After 1.5M"], rows)
 
 
+def _task(row):
+    return f"{row.env}{'' if row.discriminator == 'GAIL' else ', AIRL'}{'' if row.actions else ', no actions'}"
+
+
 def _start(row, runs):
     """The cells that every table of scores has."""
-    task = f"{row.env}{'' if row.discriminator == 'GAIL' else ', AIRL'}{'' if row.actions else ', no actions'}"
     cloned = spread(_scores(runs, "cloned_return")) if row.actions else ""
-    return [row.preset, task, row.demonstrations, f"{row.steps // 1000}k", len(runs), cloned, spread(_scores(runs))]
+    steps = f"{row.steps // 1000}k"
+    return [row.preset, _task(row), row.demonstrations, steps, len(runs), cloned, spread(_scores(runs))]
 
 
 def _end(row, runs):
@@ -182,13 +192,12 @@ def _proximal_table(results, hard):
     for row, runs in hard:
         if row.name in groups:
             both = runs, groups[row.name]
-            rows.append([_start(row, runs)[1], *(each(_scores(side)) for side in both), *map(_dip, both)])
+            rows.append([_task(row), *(each(_scores(side)) for side in both), *map(_dip, both)])
     return markdown(["Task", "Each seed", "With the term", "Lowest tenth", "With the term"], rows)
 
 
 def _verdicts(groups):
-    """Older results hold no verdict."""
-    judged = [run for runs in groups.values() for run in runs if "verdict_without_reward" in run]
+    judged = [run for runs in groups.values() for run in runs]
     verdicts = np.array([run["verdict_without_reward"] for run in judged])
     is_good = _scores(judged) >= 0.9
     rows = [
@@ -244,7 +253,7 @@ def report(results, figures):
         "verdicts": _verdicts(groups),
         "distance": markdown(
             ["Preset", "Task", "Rank correlation"],
-            [[*_start(row, runs)[:2], _correlation(runs)] for row, runs in hard],
+            [[row.preset, _task(row), _correlation(runs)] for row, runs in hard],
         ),
         "from-scratch": _from_scratch(results, groups[f"fast/{rivals.CHEETAH}-GAIL-10"][0]),
     }
