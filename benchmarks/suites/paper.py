@@ -137,10 +137,6 @@ TUNED = {
         "learner": {**ANT_PPO, "ent_coef": 0.005},
         "steps": 700_000,
     },
-    ("halfcheetah", "gan-gcl"): {
-        "callback": discriminator("GAN-GCL", 5, reward="f") | {"batch_size": 2000},
-        "learner": {**CHEETAH_PPO, "ent_coef": 0.01},
-    },
     ("halfcheetah", "gail"): {"callback": discriminator("GAIL", 10)},
     # f and g lack the −log π of AIRL's usual reward. With no entropy bonus the policy narrows, and AIRL saturates.
     **{
