@@ -117,10 +117,9 @@ TUNED = {
         }
         for method, kwargs in {"gan-gcl": {}, "gan-gcl-state-only": {"inputs": ["obs"]}}.items()
     },
-    # With the authors' settings the loss nears 0 and f stops learning. Fewer updates, on fresh episodes, put that off.
     ("pendulum", "gan-gcl"): {
-        "callback": discriminator("GAN-GCL", 10, history=0) | {"batch_size": 2000},
-        "steps": 600_000,
+        "callback": discriminator("GAN-GCL", reward="f") | {"batch_size": 32 * 200},
+        "learner": {**CLASSIC_PPO, "ent_coef": 0.01},
     },
     ("maze", "state-only"): {"callback": discriminator("AIRL", 40, history=75, inputs=["obs"], input_sparsity=0.02)},
     # With fewer steps, the policy still tips over in some episodes.
