@@ -51,6 +51,8 @@ class TrainDiscriminatorCallback(BaseCallback):
     :param cloning_weight: A schedule: the weight of the expert's negative log likelihood in the actor's loss. It fades
         to a tenth of that while the discriminator can tell the policy from the expert.
     :param protect_clone: Slow the actor down while the discriminator cannot, and speed an on-policy critic up.
+    :param action_noise: Off-policy only, a schedule: the deviation of the noise on actions scaled to [−1, 1]. It
+        replaces the model's ``action_noise``, and TD3's ``target_policy_noise``.
     :param neighbor_weight: The weight of a reward from 0 to 1 for being near one of the expert's states.
     :param ending_weight: The reward, for every step after it, of terminating as the expert does.
     :param goal_weight: The weight of a reward from 0 to 1 for coming near to what the expert's endings have in common.
@@ -84,6 +86,7 @@ class TrainDiscriminatorCallback(BaseCallback):
         expert_share: Schedule = 0.0,
         cloning_weight: Schedule = 0.0,
         protect_clone: bool = False,
+        action_noise: Schedule | None = None,
         neighbor_weight: float = 0.0,
         ending_weight: float = 0.0,
         goal_weight: float = 0.0,
@@ -121,6 +124,7 @@ class TrainDiscriminatorCallback(BaseCallback):
         run.negatives.add(run.learner.take_rollout())
         metrics = run.train_discriminator() | run.distance_monitor.measure(run.negatives) if run.round_is_due else None
         run.relabel()
+        run.schedule_action_noise()
         if metrics is not None:
             run.adversary.reservoir.add(run.negatives)
             self._log(metrics | {"seconds": time.perf_counter() - started})

@@ -35,6 +35,7 @@ _ADDED_ARGUMENTS: dict[str, Any] = {
     "ending_weight": 0.0,
     "goal_weight": 0.0,
     "infer_actions": False,
+    "action_noise": None,
 }
 _ARGUMENTS = (
     *("discriminator", "discriminator_kwargs", "learning_rate", "batch_size", "gradient_steps", "train_freq"),

@@ -8,6 +8,7 @@ from sb3_adversarial.adversarial.negatives import Negatives
 from sb3_adversarial.adversarial.policy_reward import PolicyReward
 from sb3_adversarial.adversarial.sampler import TransitionSampler
 from sb3_adversarial.adversarial.settings import (
+    LEAST_ACTION_NOISE,
     OFF_POLICY_GRADIENT_STEPS,
     OFF_POLICY_TRAIN_FREQ,
     ON_POLICY_GRADIENT_STEPS,
@@ -21,6 +22,7 @@ from sb3_adversarial.core.tensors import own_torch_random
 from sb3_adversarial.core.transitions import Transitions, TransitionSource
 from sb3_adversarial.discriminators.spec import DiscriminatorSpec
 from sb3_adversarial.discriminators.trainer import DiscriminatorTrainer
+from sb3_adversarial.sb3.action_noise import set_action_noise
 from sb3_adversarial.sb3.learners.base import Learner, UpdateTerm
 
 _SATURATED_ACCURACY = 0.995
@@ -63,6 +65,7 @@ class Run:
         self._looks_normalized: bool | None = None
         for message in self.sampler.expert.warnings:
             adversary.warn_once(message, message)
+        self.schedule_action_noise()
 
     def start_rollout(self) -> None:
         self._require_own_episodes()
@@ -140,6 +143,11 @@ class Run:
             self._warm_start.action_unit,
         )
         self._team.relabel(settings.name, term)
+
+    def schedule_action_noise(self) -> None:
+        if (schedule := self.settings.action_noise) is not None:
+            deviation = options.number("action_noise", self._scheduled(schedule), LEAST_ACTION_NOISE)
+            set_action_noise(self.learner.model, deviation)
 
     def _require_own_episodes(self) -> None:
         if self.was_interrupted:

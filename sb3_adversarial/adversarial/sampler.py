@@ -59,6 +59,7 @@ class TransitionSampler:
             or discriminator.is_shaped
             or settings.ending_weight + settings.goal_weight > 0,
             expert_batches=settings.expert_share != 0,
+            action_noise=settings.action_noise is not None,
             frozen_actor=settings.warmup_steps > 0,
             expert_ends=expert_ends(self.expert),
         )

@@ -14,6 +14,8 @@ _ON_POLICY_HISTORY = 20
 OFF_POLICY_TRAIN_FREQ = 64
 ON_POLICY_GRADIENT_STEPS = 30
 OFF_POLICY_GRADIENT_STEPS = 10
+#: Actions without noise have no log π.
+LEAST_ACTION_NOISE = 1e-6
 _SB3_LOG_PREFIXES = ("train", "rollout", "time", "eval")
 
 
@@ -36,6 +38,7 @@ class Settings:
     expert_share: Schedule
     cloning_weight: Schedule
     protect_clone: bool
+    action_noise: Schedule | None
     neighbor_weight: float
     ending_weight: float
     goal_weight: float
@@ -56,6 +59,8 @@ class Settings:
         self.env_reward_weight = options.schedule("env_reward_weight", self.env_reward_weight)
         self.expert_share = options.schedule("expert_share", self.expert_share, 0, 1)
         self.cloning_weight = options.schedule("cloning_weight", self.cloning_weight, 0)
+        if self.action_noise is not None:
+            self.action_noise = options.schedule("action_noise", self.action_noise, LEAST_ACTION_NOISE)
         self.neighbor_weight = options.number("neighbor_weight", self.neighbor_weight, 0)
         self.ending_weight = options.number("ending_weight", self.ending_weight, 0)
         self.goal_weight = options.number("goal_weight", self.goal_weight, 0)

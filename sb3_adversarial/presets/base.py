@@ -28,6 +28,7 @@ class Task:
     :param observation_space: The raw one, without VecNormalize or VecTransposeImage.
     :param has_env_reward: Whether the environment's reward is added to the learned one.
     :param wants_inference: Whether the user's settings allow missing actions to be inferred.
+    :param model_kwargs: The user's arguments for the model.
     """
 
     env: VecEnv
@@ -38,6 +39,7 @@ class Task:
     has_env_reward: bool
     wants_inference: bool
     seed: int | None
+    model_kwargs: Kwargs
 
     @property
     def can_clone(self) -> bool:

@@ -74,12 +74,13 @@ def set_up(
     wants_inference = given.get("infer_actions")
     if wants_inference is None:
         wants_inference = not has_env_reward and selection.get("features") is None
-    task = Task(vec_env, space, demonstrations, expert, kind, has_env_reward, wants_inference, seed)
+    model_kwargs = dict(model_kwargs or {})
+    task = Task(vec_env, space, demonstrations, expert, kind, has_env_reward, wants_inference, seed, model_kwargs)
     kwargs = merged(chosen.callback_kwargs(task), given, "discriminator_kwargs")
     kwargs["infer_actions"] = task.can_infer_actions or bool(given.get("infer_actions"))
     kwargs["discriminator_kwargs"] = extractor_kwargs(selected) | kwargs["discriminator_kwargs"]
     callback = TrainDiscriminatorCallback(kind, demonstrations, **kwargs)
-    return chosen.make_model(task, dict(model_kwargs or {})), callback, task
+    return chosen.make_model(task, model_kwargs), callback, task
 
 
 def vec_env_of(env: EnvSource, n_envs: int, seed: int | None) -> VecEnv:

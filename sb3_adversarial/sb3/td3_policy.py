@@ -175,6 +175,9 @@ class ImitationTD3Policy(RangedActions, TD3Policy):
     def _predict(self, observation: PyTorchObs, deterministic: bool = False) -> th.Tensor:
         return (self.actor_average if deterministic else self.actor)(observation)
 
+    def set_action_noise(self, deviation: float) -> None:
+        self._options["action_noise"] = deviation
+
     def get_distribution(self, obs: PyTorchObs) -> DiagGaussianDistribution:
         """Of the actions in training, scaled to [−1, 1]."""
         mean = self.actor(obs)

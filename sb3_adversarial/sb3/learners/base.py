@@ -11,6 +11,7 @@ import torch as th
 from sb3_adversarial.core.coordinates import Coordinates
 from sb3_adversarial.core.errors import NotFiniteError
 from sb3_adversarial.core.transitions import Transitions
+from sb3_adversarial.sb3.action_noise import takes_action_noise
 from sb3_adversarial.sb3.actor import Actor
 from sb3_adversarial.sb3.checks.step_audit import ExpertEnds, StepAudit
 from sb3_adversarial.sb3.checks.support import require_counting_from_zero
@@ -28,6 +29,7 @@ class Needs:
     terminal_obs: bool
     terminations: bool
     expert_batches: bool
+    action_noise: bool
     frozen_actor: bool
     expert_ends: ExpertEnds
 
@@ -96,6 +98,11 @@ class Learner(ABC):
 
     def accept(self, needs: Needs) -> None:
         """Prepare to meet ``needs``, or refuse them."""
+        if needs.action_noise and not takes_action_noise(self.model):
+            raise ValueError(
+                f"action_noise is for off-policy models such as TD3 and SAC, and {type(self.model).__name__} adds no "
+                "such noise to its actions. Remove it."
+            )
         if needs.frozen_actor:
             FrozenActor.require_supported(self.model, self.actor)
         self._needs_next_obs |= needs.next_obs
