@@ -31,7 +31,7 @@ _STEPS_PER_ROLLOUT = 64
 _STEPS_PER_ROUND = 256
 _ACTION_NOISE = 0.15
 #: Under constant noise the policy settles on what is safe with that noise, which is slower than the expert.
-_FALLING_NOISE = [_ACTION_NOISE, 0.04, 0.75]
+_FALLING_NOISE = [_ACTION_NOISE, 0.045, 0.8]
 _LEARNING_RATE = 6e-4
 #: With nothing to clone, the critic and any inverse model first need to see random actions.
 _RANDOM_STEPS = 2000

@@ -12,6 +12,7 @@ from stable_baselines3.common.distributions import DiagGaussianDistribution
 from stable_baselines3.common.policies import ContinuousCritic
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
+from stable_baselines3.common.utils import update_learning_rate
 from stable_baselines3.td3.policies import Actor, TD3Policy
 from torch import nn
 from torch.nn import functional as F
@@ -98,8 +99,14 @@ def _proximal_term(average: Actor, weight: float, obs: th.Tensor, actions: th.Te
     return weight * (actions - average(obs)).square().sum(dim=1, keepdim=True)
 
 
+def _set_rate(rate: float, optimizer: th.optim.Optimizer, *_: object) -> None:
+    update_learning_rate(optimizer, rate)
+
+
 class ImitationTD3Policy(RangedActions, TD3Policy):
     """Acts on raw observations. Its deterministic actions come from a running average of the actor's weights.
+
+    A schedule for the learning rate is the actor's. The critic keeps the first rate, as its reward goes on changing.
 
     :param statistics: Those of the observations' vector parts.
     :param action_range: The flat lower and upper ends of the actions that it takes. By default the space's.
@@ -145,6 +152,7 @@ class ImitationTD3Policy(RangedActions, TD3Policy):
         self.actor_average.load_state_dict(self.actor.state_dict())
         self._averaged = list(self.actor_average.parameters()), list(self.actor.parameters())
         self.actor.optimizer.register_step_post_hook(self._update_average)
+        self.critic.optimizer.register_step_pre_hook(partial(_set_rate, lr_schedule(1)))
         if weight := self._options["proximal_weight"]:
             self.critic.actor_penalty = partial(_proximal_term, self.actor_average, weight)
 

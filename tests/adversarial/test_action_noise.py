@@ -29,7 +29,7 @@ def small_preset(**model_kwargs):
 def test_log_pi_follows_the_presets_falling_noise():
     model, callback = small_preset()
     distribution = model.learn(64, callback).policy.get_distribution(th.zeros(1, *model.observation_space.shape))
-    assert distribution.distribution.stddev.item() == pytest.approx(0.04)
+    assert distribution.distribution.stddev.item() == pytest.approx(0.045)
 
 
 def test_the_preset_keeps_the_users_own_noise():
