@@ -110,7 +110,3 @@ def train(run, env, preset, discriminator, demonstrations, steps, episodes, acti
         "training_seconds": round(seconds, 1),
         "curve": {name: column[1:] for name, column in curve.points.items()},
     }
-
-
-def train_with_proximal_term(run, **settings):
-    return train(run, model_kwargs={"policy_kwargs": {"proximal_weight": 1.0}}, **settings)

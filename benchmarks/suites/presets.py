@@ -43,12 +43,12 @@ SHORT_HOPPER = Row("fast", "Hopper-v5", 10, 100_000, None)
 HARD = (
     Row("off-policy", "Hopper-v5", 1, 25_000, 0.95, own_episodes=True, is_headline=True),
     Row("off-policy", "Hopper-v5", 1, 25_000, 0.95, "AIRL", seeds=1, own_episodes=True),
-    Row("off-policy", "Ant-v5", 1, 50_000, 0.95, seeds=3, own_episodes=True, is_headline=True),
-    Row("off-policy", "HalfCheetah-v5", 1, 100_000, 0.95, seeds=2, own_episodes=True, is_headline=True),
+    Row("off-policy", "Ant-v5", 1, 50_000, 0.95, own_episodes=True, is_headline=True),
+    Row("off-policy", "HalfCheetah-v5", 1, 100_000, 0.95, own_episodes=True, is_headline=True),
     Row("off-policy", "Humanoid-v5", 5, 150_000, seeds=1, is_headline=True),
-    Row("off-policy", PILOTED, 20, 60_000, 0.95, seeds=3, own_episodes=True, is_headline=True),
-    Row("off-policy", "Hopper-v5", 1, 50_000, seeds=3, actions=False, own_episodes=True, is_headline=True),
-    Row("off-policy", "HalfCheetah-v5", 1, 100_000, seeds=1, actions=False, own_episodes=True),
+    Row("off-policy", PILOTED, 20, 60_000, 0.95, own_episodes=True, is_headline=True),
+    Row("off-policy", "Hopper-v5", 1, 50_000, actions=False, own_episodes=True, is_headline=True),
+    Row("off-policy", "HalfCheetah-v5", 1, 100_000, actions=False, own_episodes=True),
     Row("fast", "Acrobot-v1", 10, 30_000, 0.95, actions=False, own_episodes=True, is_headline=True),
     Row("fast", "Pendulum-v1", 10, 30_000, 0.95, actions=False, own_episodes=True),
     Row("fast", "LunarLander-v3", 10, 30_000, 0.95, actions=False),
@@ -78,8 +78,6 @@ def jobs():
                 settings["first"] = seed * row.demonstrations
             if seed < row.seeds:
                 yield Job(f"presets/{row.name}-{seed}", preset_runs.train, settings, seed)
-            if seed < row.seeds and row.preset == "off-policy":
-                yield Job(f"proximal/{row.name}-{seed}", preset_runs.train_with_proximal_term, settings, seed)
     for row in HARD:
         if row.is_headline:
             yield from rivals.beside(row)
@@ -186,16 +184,6 @@ def _dip(runs):
     return f"{np.mean([_score(run['curve']['return'], run).min() for run in runs]):.2f}"
 
 
-def _proximal_table(results, hard):
-    groups = by_experiment(results, "proximal/")
-    rows = []
-    for row, runs in hard:
-        if row.name in groups:
-            both = runs, groups[row.name]
-            rows.append([_task(row), *(each(_scores(side)) for side in both), *map(_dip, both)])
-    return markdown(["Task", "Each seed", "With the term", "Lowest tenth", "With the term"], rows)
-
-
 def _verdicts(groups):
     judged = [run for runs in groups.values() for run in runs]
     verdicts = np.array([run["verdict_without_reward"] for run in judged])
@@ -249,7 +237,6 @@ def report(results, figures):
             [[*_start(row, runs), _peer_best(results, row, runs[0])] for row, runs in hard if row.is_headline],
         ),
         "peer": _peer_table(results, hard),
-        "proximal": _proximal_table(results, hard),
         "verdicts": _verdicts(groups),
         "distance": markdown(
             ["Preset", "Task", "Rank correlation"],

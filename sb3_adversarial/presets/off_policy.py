@@ -53,6 +53,8 @@ class OffPolicyPreset(Preset):
             own["statistics"] = vector_statistics(task.expert.take(rows).obs, task.observation_space, for_constants=0)
         if kwargs["gamma"] < 1:
             own["initial_value"] = _TYPICAL_REWARD / (1 - kwargs["gamma"])
+        if task.can_clone or task.can_infer_actions:
+            own["proximal_weight"] = 2.5
         kwargs.setdefault("learning_starts", 0 if task.can_clone else _RANDOM_STEPS)
         return _make_td3(task.env, task.seed, kwargs, own)
 

@@ -23,6 +23,8 @@ from sb3_adversarial.core.state_features import FARTHEST
 
 #: The mean and the deviation of each column, by the observation's key; a plain observation has the key "".
 Statistics = Mapping[str, tuple[Sequence[float], Sequence[float]]]
+#: In the actor's gradient steps. A proximal term that lasts would also slow the late gains.
+_PROXIMAL_HALF_LIFE = 1500
 
 
 class Standardizer(nn.Module):
@@ -94,11 +96,6 @@ class LayerNormCritic(ContinuousCritic):
         return values if self.actor_penalty is None else values - self.actor_penalty(obs, actions)
 
 
-def _proximal_term(average: Actor, weight: float, obs: th.Tensor, actions: th.Tensor) -> th.Tensor:
-    """Adam follows a faint, noisy slope of the critic as fast as a steep one. With this, speed follows the slope."""
-    return weight * (actions - average(obs)).square().sum(dim=1, keepdim=True)
-
-
 def _set_rate(rate: float, optimizer: th.optim.Optimizer, *_: object) -> None:
     update_learning_rate(optimizer, rate)
 
@@ -113,7 +110,7 @@ class ImitationTD3Policy(RangedActions, TD3Policy):
     :param action_noise: The deviation of the model's action noise, from which AIRL gets log π.
     :param input_noise: On the actor's standardised inputs, while it trains.
     :param averaged_steps: About how many of the actor's gradient steps the average spans.
-    :param proximal_weight: In the actor's loss, the weight of the squared distance from the average's actions.
+    :param proximal_weight: In the actor's loss, the first weight of the squared distance from the average's actions.
     :param initial_value: Where the critic starts. From 0, the warm-up would be spent on reaching the right level.
     """
 
@@ -153,8 +150,17 @@ class ImitationTD3Policy(RangedActions, TD3Policy):
         self._averaged = list(self.actor_average.parameters()), list(self.actor.parameters())
         self.actor.optimizer.register_step_post_hook(self._update_average)
         self.critic.optimizer.register_step_pre_hook(partial(_set_rate, lr_schedule(1)))
-        if weight := self._options["proximal_weight"]:
-            self.critic.actor_penalty = partial(_proximal_term, self.actor_average, weight)
+        if self._options["proximal_weight"]:
+            self.critic.actor_penalty = self._proximal_term
+
+    def _proximal_term(self, obs: th.Tensor, actions: th.Tensor) -> th.Tensor:
+        """Adam follows an untrained critic's faint slope as fast as a steep one. With this, speed follows the slope."""
+        states = self.actor.optimizer.state.values()
+        steps = float(next(iter(states), {}).get("step", 0))
+        weight = self._options["proximal_weight"] * 0.5 ** (steps / _PROXIMAL_HALF_LIFE)
+        if weight < 1e-3:
+            return actions.new_zeros(())
+        return weight * (actions - self.actor_average(obs)).square().sum(dim=1, keepdim=True)
 
     @th.no_grad()
     def _update_average(self, *_: object) -> None:
