@@ -35,12 +35,14 @@ def one_sided_expert():
     return Demonstrations.record(lambda obs: [0.6 * (obs[0] < 2.7)], Line(), 3, seed=0)
 
 
-@pytest.mark.parametrize("kind", ["GAIL", "AIRL"])
-def test_off_policy_training_mends_a_poor_clone(kind):
+@pytest.mark.parametrize(("kind", "n_calls"), [("GAIL", 1), ("AIRL", 1), ("GAIL", 16)])
+def test_off_policy_training_mends_a_poor_clone(kind, n_calls):
     kwargs = {"model_kwargs": SMALL | {"learning_rate": 2e-3}, "callback_kwargs": {"warmup_steps": 512}}
     model, callback = prepare(Far, one_sided_expert(), preset="off-policy", discriminator=kind, seed=0, **kwargs)
     assert mean_return(model, Far(), 40) < -1
-    assert mean_return(model.learn(2000, callback), Far(), 40) > -0.5
+    for _ in range(n_calls):
+        model.learn(2048 // n_calls, callback, reset_num_timesteps=False)
+    assert mean_return(model, Far(), 40) > -0.5
 
 
 @pytest.mark.parametrize("n_calls", [1, 20])
@@ -77,13 +79,23 @@ def test_it_is_a_stock_td3_that_acts_alone_on_raw_observations(form, tmp_path):
     assert mean_return(TD3.load(tmp_path / "model.zip"), Match(**task), 3) == pytest.approx(1)
 
 
-def test_the_actor_pays_for_its_distance_from_the_average():
+@pytest.mark.parametrize(("steps", "weight"), [(0, 2), (3000, 0.5), (30_000, 0)])
+def test_the_actor_pays_ever_less_for_its_distance_from_the_average(steps, weight):
     kwargs = {"policy_kwargs": {"net_arch": [8], "proximal_weight": 2.0}}
     policy = prepare(Noise, random_demonstrations(Noise()), preset="off-policy", seed=0, model_kwargs=kwargs)[0].policy
+    if steps:
+        policy.actor.optimizer.state[next(policy.actor.parameters())]["step"] = th.tensor(steps)
     obs = th.ones(2, 3)
     actions = policy.actor_average(obs) + th.tensor([[0, 0], [0.3, -0.4]])
     penalty = policy.critic(obs, actions)[0] - policy.critic.q1_forward(obs, actions)
-    assert penalty.ravel().tolist() == pytest.approx([0, 2 * 0.25], abs=1e-5)
+    assert penalty.ravel().tolist() == pytest.approx([0, weight * 0.25], abs=1e-5)
+
+
+def test_the_actors_rate_falls_and_the_critics_does_not():
+    model, callback = prepare(Noise, random_demonstrations(Noise()), preset="off-policy", seed=0, model_kwargs=SMALL)
+    model.learn(128, callback)
+    rates = [network.optimizer.param_groups[0]["lr"] for network in (model.actor, model.critic)]
+    assert rates == pytest.approx([1e-4, 6e-4])
 
 
 def test_discrete_actions_are_sent_to_the_fast_preset():
