@@ -52,7 +52,7 @@ class TrainDiscriminatorCallback(BaseCallback):
         to a tenth of that while the discriminator can tell the policy from the expert.
     :param protect_clone: Slow the actor down while the discriminator cannot, and speed an on-policy critic up.
     :param action_noise: Off-policy only, a schedule: the deviation of the noise on actions scaled to [−1, 1]. It
-        replaces the model's ``action_noise``, and TD3's ``target_policy_noise``.
+        replaces the model's ``action_noise``, and two thirds of it TD3's ``target_policy_noise``.
     :param neighbor_weight: The weight of a reward from 0 to 1 for being near one of the expert's states.
     :param ending_weight: The reward, for every step after it, of terminating as the expert does.
     :param goal_weight: The weight of a reward from 0 to 1 for coming near to what the expert's endings have in common.

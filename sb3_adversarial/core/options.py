@@ -49,7 +49,7 @@ def boolean(name: str, value: object) -> bool:
 
 
 def schedule(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> Schedule:
-    """Check a schedule and reduce it to a number, ``[start, end, end_fraction]`` or the user's own function."""
+    """Check a schedule and reduce it to a number, the user's own function, or a list with ``end_fraction``."""
     if isinstance(value, LinearSchedule):
         value = [value.start, value.end, value.end_fraction]
     if isinstance(value, str) and value.startswith("lin_"):  # RL Zoo's spelling
@@ -58,15 +58,20 @@ def schedule(name: str, value: object, low: float = -math.inf, high: float = mat
         return value
     if not isinstance(value, list | tuple):
         return number(name, value, low, high)
-    if len(value) not in (2, 3):
-        raise ValueError(f"A linear schedule for {name} is [start, end] or [start, end, end_fraction], not {value!r}.")
-    start, end, end_fraction = (*value, 1.0)[:3]
-    return [number(name, start, low, high), number(name, end, low, high), number("end_fraction", end_fraction, 1e-9, 1)]
+    if len(value) not in (2, 3, 4):
+        raise ValueError(
+            f"A linear schedule for {name} is [start, end], then perhaps end_fraction and start_fraction, not {value!r}."
+        )
+    ends = [number(name, end, low, high) for end in value[:2]]
+    end_fraction = number("end_fraction", value[2], 1e-9, 1) if len(value) > 2 else 1.0
+    return [*ends, end_fraction, *(number("start_fraction", start, 0, end_fraction - 1e-9) for start in value[3:])]
 
 
 def schedule_value(checked_schedule: Schedule, progress_remaining: float) -> float:
     if isinstance(checked_schedule, list):
-        checked_schedule = LinearSchedule(*checked_schedule)
+        start, end, end_fraction, delay = (*checked_schedule, 0.0)[:4]
+        checked_schedule = LinearSchedule(start, end, end_fraction - delay)
+        progress_remaining = min(progress_remaining + delay, 1.0)
     return float(checked_schedule(progress_remaining) if callable(checked_schedule) else checked_schedule)
 
 

@@ -9,7 +9,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.buffers import NStepReplayBuffer
 from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor, NatureCNN
-from stable_baselines3.common.utils import LinearSchedule, get_device
+from stable_baselines3.common.utils import get_device
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_adversarial.cloning.behavior_cloning import behavior_clone
@@ -25,14 +25,13 @@ from sb3_adversarial.presets.base import Kwargs, Preset, Task, extractor_kwargs,
 from sb3_adversarial.rewards.learned import LearnedReward
 from sb3_adversarial.rewards.wrappers import VecLearnedReward
 from sb3_adversarial.sb3.models import make_model
-from sb3_adversarial.sb3.td3_policy import ImitationTD3Policy, Statistics
+from sb3_adversarial.sb3.td3_policy import LEARNING_RATE, ImitationTD3Policy, Statistics, actor_learning_rate
 
 _STEPS_PER_ROLLOUT = 64
 _STEPS_PER_ROUND = 256
 _ACTION_NOISE = 0.15
 #: Under constant noise the policy settles on what is safe with that noise, which is slower than the expert.
-_FALLING_NOISE = [_ACTION_NOISE, 0.045, 0.8]
-_LEARNING_RATE = 6e-4
+_FALLING_NOISE = [_ACTION_NOISE, 0.045, 0.75, 0.25]
 #: With nothing to clone, the critic and any inverse model first need to see random actions.
 _RANDOM_STEPS = 2000
 _TYPICAL_REWARD = 1 / 3
@@ -44,7 +43,7 @@ class OffPolicyPreset(Preset):
     n_envs = n_retraining_envs = 4
 
     def make_model(self, task: Task, given: Kwargs) -> BaseAlgorithm:
-        falling_rate = {"learning_rate": LinearSchedule(_LEARNING_RATE, 1e-4, 1)}
+        falling_rate = {"learning_rate": actor_learning_rate}
         kwargs = merged(_td3_kwargs(task.env, task.observation_space) | falling_rate, given)
         space = cast(spaces.Box, task.env.action_space)
         own: Kwargs = {"action_range": [end.tolist() for end in action_range(space, task.expert.episodes.actions)]}
@@ -115,7 +114,7 @@ def _td3_kwargs(env: VecEnv, space: spaces.Space) -> Kwargs:
     shape = env.action_space.shape
     own = {
         "policy": ImitationTD3Policy,
-        "learning_rate": _LEARNING_RATE,
+        "learning_rate": LEARNING_RATE,
         "batch_size": 32 if has_images(space) else 128,
         "gamma": 0.97,
         "tau": 0.02,

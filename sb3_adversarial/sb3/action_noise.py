@@ -11,6 +11,8 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from sb3_adversarial.sb3.chunked import ChunkedIQL
 from sb3_adversarial.sb3.td3_policy import ImitationTD3Policy
 
+_TARGET_SHARE = 2 / 3
+
 
 def takes_action_noise(model: Any) -> bool:
     is_continuous = isinstance(model.action_space, spaces.Box)
@@ -22,7 +24,7 @@ def set_action_noise(model: Any, deviation: float) -> None:
     shape = model.action_space.shape
     noise = NormalActionNoise(np.zeros(shape), np.full(shape, deviation))
     model.action_noise = noise if model.n_envs == 1 else VectorizedActionNoise(noise, model.n_envs)
-    if isinstance(model, TD3):  # So the critic values the policy as it acts (Yarats et al., 2022).
-        model.target_policy_noise = deviation
+    if isinstance(model, TD3):  # Or the critic would go on valuing a noisier policy than the one that acts.
+        model.target_policy_noise = _TARGET_SHARE * deviation
     if isinstance(model.policy, ImitationTD3Policy):
         model.policy.set_action_noise(deviation)

@@ -23,6 +23,7 @@ from sb3_adversarial.core.state_features import FARTHEST
 
 #: The mean and the deviation of each column, by the observation's key; a plain observation has the key "".
 Statistics = Mapping[str, tuple[Sequence[float], Sequence[float]]]
+LEARNING_RATE = 6e-4
 #: In the actor's gradient steps. A proximal term that lasts would also slow the late gains.
 _PROXIMAL_HALF_LIFE = 1500
 
@@ -94,6 +95,11 @@ class LayerNormCritic(ContinuousCritic):
             else:
                 values = layer(values)
         return values if self.actor_penalty is None else values - self.actor_penalty(obs, actions)
+
+
+def actor_learning_rate(progress_remaining: float) -> float:
+    """The preset's: it holds for half of the run, and then falls to a twentieth."""
+    return LEARNING_RATE * float(np.interp(progress_remaining, [0, 0.5], [0.05, 1]))
 
 
 def _set_rate(rate: float, optimizer: th.optim.Optimizer, *_: object) -> None:

@@ -18,7 +18,7 @@ def test_the_actions_have_the_scheduled_noise_from_the_first_rollout_on(n_envs):
     model.learn(1200 * n_envs, tiny_callback("GAIL", Line.demonstrations(), action_noise=[0.3, 0.03]))
     rollouts = model.replay_buffer.actions[:1200].reshape(3, -1)
     assert rollouts.std(axis=1) == pytest.approx([0.3, 0.21, 0.12], rel=0.1)
-    assert model.target_policy_noise == pytest.approx(0.03)
+    assert model.target_policy_noise == pytest.approx(0.02)
 
 
 def small_preset(**model_kwargs):
