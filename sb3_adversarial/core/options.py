@@ -60,7 +60,8 @@ def schedule(name: str, value: object, low: float = -math.inf, high: float = mat
         return number(name, value, low, high)
     if len(value) not in (2, 3, 4):
         raise ValueError(
-            f"A linear schedule for {name} is [start, end], then perhaps end_fraction and start_fraction, not {value!r}."
+            f"A linear schedule for {name} is [start, end], then optionally end_fraction and start_fraction, "
+            f"not {value!r}."
         )
     ends = [number(name, end, low, high) for end in value[:2]]
     end_fraction = number("end_fraction", value[2], 1e-9, 1) if len(value) > 2 else 1.0

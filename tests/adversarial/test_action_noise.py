@@ -6,6 +6,7 @@ import torch as th
 from stable_baselines3.common.noise import NormalActionNoise
 
 from sb3_adversarial import prepare
+from sb3_adversarial.core import options
 from tests.tasks import Line, Match, tiny_callback, tiny_model, vec
 
 
@@ -19,6 +20,14 @@ def test_the_actions_have_the_scheduled_noise_from_the_first_rollout_on(n_envs):
     rollouts = model.replay_buffer.actions[:1200].reshape(3, -1)
     assert rollouts.std(axis=1) == pytest.approx([0.3, 0.21, 0.12], rel=0.1)
     assert model.target_policy_noise == pytest.approx(0.02)
+
+
+def test_a_schedule_may_hold_before_it_moves():
+    schedule = options.schedule("noise", [5, 1, 0.75, 0.25])
+    values = [options.schedule_value(schedule, remaining) for remaining in (1, 0.75, 0.5, 0.25, 0)]
+    assert values == pytest.approx([5, 5, 3, 1, 1])
+    with pytest.raises(ValueError, match="start_fraction"):
+        options.schedule("noise", [5, 1, 0.25, 0.75])
 
 
 def small_preset(**model_kwargs):

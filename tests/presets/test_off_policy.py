@@ -11,6 +11,7 @@ from stable_baselines3 import TD3
 
 from sb3_adversarial import Demonstrations, TrainDiscriminatorCallback, latest_checkpoint, prepare, prepare_retraining
 from sb3_adversarial.cli.main import main
+from sb3_adversarial.sb3.td3_policy import actor_learning_rate
 from tests.tasks import Line, Match, Noise, mean_return, random_demonstrations, weights
 
 FITS_REWARDS = True
@@ -37,7 +38,8 @@ def one_sided_expert():
 
 @pytest.mark.parametrize(("kind", "n_calls"), [("GAIL", 1), ("AIRL", 1), ("GAIL", 16)])
 def test_off_policy_training_mends_a_poor_clone(kind, n_calls):
-    kwargs = {"model_kwargs": SMALL | {"learning_rate": 2e-3}, "callback_kwargs": {"warmup_steps": 512}}
+    faster = {"learning_rate": lambda remaining: 4 * actor_learning_rate(remaining)}
+    kwargs = {"model_kwargs": SMALL | faster, "callback_kwargs": {"warmup_steps": 512}}
     model, callback = prepare(Far, one_sided_expert(), preset="off-policy", discriminator=kind, seed=0, **kwargs)
     assert mean_return(model, Far(), 40) < -1
     for _ in range(n_calls):
