@@ -161,8 +161,8 @@ class ImitationTD3Policy(RangedActions, TD3Policy):
 
     def _proximal_term(self, obs: th.Tensor, actions: th.Tensor) -> th.Tensor:
         """Adam follows an untrained critic's faint slope as fast as a steep one. With this, speed follows the slope."""
-        states = self.actor.optimizer.state.values()
-        steps = float(next(iter(states), {}).get("step", 0))
+        state = next(iter(self.actor.optimizer.state.values()), {"step": 0})
+        steps = float(state.get("step", 0))
         weight = self._options["proximal_weight"] * 0.5 ** (steps / _PROXIMAL_HALF_LIFE)
         if weight < 1e-3:
             return actions.new_zeros(())
