@@ -30,7 +30,7 @@ from sb3_adversarial.sb3.td3_policy import LEARNING_RATE, ImitationTD3Policy, St
 _STEPS_PER_ROLLOUT = 64
 _STEPS_PER_ROUND = 256
 _ACTION_NOISE = 0.15
-#: Under constant noise the policy settles on what is safe with that noise, which is slower than the expert.
+#: It falls over the middle half of a run, so that the policy ends its training near the way that it will be used.
 _FALLING_NOISE = [_ACTION_NOISE, 0.045, 0.75, 0.25]
 #: With nothing to clone, the critic and any inverse model first need to see random actions.
 _RANDOM_STEPS = 2000
