@@ -62,8 +62,8 @@ class Preset(ABC):
     n_retraining_envs = 1
 
     @abstractmethod
-    def make_model(self, task: Task, given: Kwargs) -> BaseAlgorithm:
-        """An untrained model. ``given`` are the user's arguments, which replace the preset's."""
+    def make_model(self, task: Task) -> BaseAlgorithm:
+        """An untrained model. ``task.model_kwargs`` replace the preset's."""
 
     def callback_kwargs(self, task: Task) -> Kwargs:
         """They may include ``discriminator_kwargs``."""

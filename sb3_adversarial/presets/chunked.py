@@ -29,7 +29,7 @@ class ChunkedPreset(Preset):
     algorithm = "CHUNKEDIQL"
     n_envs = 16
 
-    def make_model(self, task: Task, given: Kwargs) -> BaseAlgorithm:
+    def make_model(self, task: Task) -> BaseAlgorithm:
         env = task.env
         if not isinstance(env.action_space, spaces.Box):
             raise ValueError(f"preset='chunked' needs continuous actions, not {env.action_space}. Use preset='fast'.")
@@ -50,12 +50,12 @@ class ChunkedPreset(Preset):
         }
         if has_images(task.observation_space):
             own["policy_kwargs"]["features_extractor_class"] = Keypoints
-        length = (given.get("policy_kwargs") or {}).get("chunk_length", _CHUNK_LENGTH)
+        length = (task.model_kwargs.get("policy_kwargs") or {}).get("chunk_length", _CHUNK_LENGTH)
         own["policy_kwargs"] |= _units(task, options.integer("chunk_length", length, 1))
         own["policy_kwargs"]["action_range"] = [
             end.tolist() for end in action_range(env.action_space, task.expert.episodes.actions)
         ]
-        return make_model(self.algorithm, env, task.seed, merged(own, given))
+        return make_model(self.algorithm, env, task.seed, merged(own, task.model_kwargs))
 
     def callback_kwargs(self, task: Task) -> Kwargs:
         discriminator: Kwargs = {"gradient_penalty": 1.0}

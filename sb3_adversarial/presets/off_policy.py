@@ -42,9 +42,9 @@ class OffPolicyPreset(Preset):
     algorithm = "TD3"
     n_envs = n_retraining_envs = 4
 
-    def make_model(self, task: Task, given: Kwargs) -> BaseAlgorithm:
+    def make_model(self, task: Task) -> BaseAlgorithm:
         falling_rate = {"learning_rate": actor_learning_rate}
-        kwargs = merged(_td3_kwargs(task.env, task.observation_space) | falling_rate, given)
+        kwargs = merged(_td3_kwargs(task.env, task.observation_space) | falling_rate, task.model_kwargs)
         space = cast(spaces.Box, task.env.action_space)
         own: Kwargs = {"action_range": [end.tolist() for end in action_range(space, task.expert.episodes.actions)]}
         if not task.expert.is_partial and Coordinates(task.env).normalizer is None:

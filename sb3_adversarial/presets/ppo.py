@@ -39,7 +39,7 @@ class PPOPreset(Preset):
     algorithm = "PPO"
     n_retraining_envs = 32
 
-    def make_model(self, task: Task, given: Kwargs) -> BaseAlgorithm:
+    def make_model(self, task: Task) -> BaseAlgorithm:
         env = task.env
         kwargs = _ppo_kwargs(task.observation_space, env.num_envs, self.rollout, self.batch_size)
         if task.can_clone or task.can_infer_actions:
@@ -53,7 +53,7 @@ class PPOPreset(Preset):
         kwargs["policy_kwargs"]["log_std_init"] = -0.7
         if unwrap_vec_normalize(env) is None and not task.expert.is_partial:
             env = with_fixed_statistics(env, task.expert)
-        model = make_model(self.algorithm, env, task.seed, merged(kwargs, given))
+        model = make_model(self.algorithm, env, task.seed, merged(kwargs, task.model_kwargs))
         if isinstance(env.action_space, spaces.Box):
             Actor(model.policy).start_in_range(*action_range(env.action_space, task.expert.episodes.actions))
         return model

@@ -80,7 +80,7 @@ def set_up(
     kwargs["infer_actions"] = task.can_infer_actions or bool(given.get("infer_actions"))
     kwargs["discriminator_kwargs"] = extractor_kwargs(selected) | kwargs["discriminator_kwargs"]
     callback = TrainDiscriminatorCallback(kind, demonstrations, **kwargs)
-    return chosen.make_model(task, model_kwargs), callback, task
+    return chosen.make_model(task), callback, task
 
 
 def vec_env_of(env: EnvSource, n_envs: int, seed: int | None) -> VecEnv:

@@ -24,8 +24,8 @@ class Twin(Preset):
     n_envs = 2
     n_retraining_envs = 3
 
-    def make_model(self, task, given):
-        return TD3("MlpPolicy", task.env, seed=task.seed, policy_kwargs={"net_arch": [8]}, **SMALL | given)
+    def make_model(self, task):
+        return TD3("MlpPolicy", task.env, seed=task.seed, policy_kwargs={"net_arch": [8]}, **SMALL | task.model_kwargs)
 
     def callback_kwargs(self, task):
         return {"gradient_steps": 1, "batch_size": 8}
