@@ -14,12 +14,11 @@ TASKS = {
     "HalfCheetah-20k": ("HalfCheetah-v5", 1, 20, 20_000),
     "Lander-15k": (PILOTED, 20, 500, 15_000),
     "Ant-15k": ("Ant-v5", 1, 10, 15_000),
-    "HalfCheetah-100k": ("HalfCheetah-v5", 1, 20, 100_000),
-    "HalfCheetah-100k-second": ("HalfCheetah-v5", 1, 22, 100_000),
+    "Hopper-25k": ("Hopper-v5", 1, 7, 25_000),
 }
-CHEETAH, LANDER, ANT, *LONG_CHEETAHS = TASKS
+CHEETAH, LANDER, ANT, HOPPER = TASKS
 _UNBOUNDED = {"discriminator_kwargs": {"reward": "logit"}, "absorbing": True, "ending_weight": 0}
-_CONSTANT = {"model_kwargs": {"learning_rate": 6e-4}, "callback_kwargs": {"action_noise": None}}
+_CONSTANT = {"model_kwargs": {"learning_rate": 3e-4}, "callback_kwargs": {"action_noise": None}}
 #: A label, the arguments of ``prepare`` that it changes, and the tasks on which it is tried.
 VARIANTS = {
     "all": ("**The preset**", {}, TASKS),
@@ -52,7 +51,12 @@ VARIANTS = {
         [CHEETAH],
     ),
     "no-proximal-term": ("No proximal term", {"model_kwargs": {"policy_kwargs": {"proximal_weight": 0}}}, [ANT]),
-    "constant": ("Constant noise and learning rate", _CONSTANT, LONG_CHEETAHS),
+    "constant": ("Constant noise and learning rate", _CONSTANT, [HOPPER]),
+    "no-layer-norm": (
+        "No layer norm in the actor",
+        {"model_kwargs": {"policy_kwargs": {"actor_layer_norm": False}}},
+        [HOPPER],
+    ),
 }
 
 

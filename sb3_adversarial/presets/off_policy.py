@@ -25,13 +25,18 @@ from sb3_adversarial.presets.base import Kwargs, Preset, Task, extractor_kwargs,
 from sb3_adversarial.rewards.learned import LearnedReward
 from sb3_adversarial.rewards.wrappers import VecLearnedReward
 from sb3_adversarial.sb3.models import make_model
-from sb3_adversarial.sb3.td3_policy import LEARNING_RATE, ImitationTD3Policy, Statistics, actor_learning_rate
+from sb3_adversarial.sb3.td3_policy import (
+    ACTION_NOISE,
+    LEARNING_RATE,
+    ImitationTD3Policy,
+    Statistics,
+    actor_learning_rate,
+)
 
 _STEPS_PER_ROLLOUT = 64
 _STEPS_PER_ROUND = 256
-_ACTION_NOISE = 0.15
 #: It falls over the middle half of a run, so that the policy ends its training near the way that it will be used.
-_FALLING_NOISE = [_ACTION_NOISE, 0.045, 0.75, 0.25]
+_FALLING_NOISE = [ACTION_NOISE, 0.045, 0.75, 0.25]
 #: With nothing to clone, the critic and any inverse model first need to see random actions.
 _RANDOM_STEPS = 2000
 _TYPICAL_REWARD = 1 / 3
@@ -47,6 +52,7 @@ class OffPolicyPreset(Preset):
         kwargs = merged(_td3_kwargs(task.env, task.observation_space) | falling_rate, task.model_kwargs)
         space = cast(spaces.Box, task.env.action_space)
         own: Kwargs = {"action_range": [end.tolist() for end in action_range(space, task.expert.episodes.actions)]}
+        own |= {"actor_layer_norm": True, "critic_speed": 2.0}
         if not task.expert.is_partial and Coordinates(task.env).normalizer is None:
             rows = affordable(np.arange(task.expert.episodes.n_steps), task.expert)
             own["statistics"] = vector_statistics(task.expert.take(rows).obs, task.observation_space, for_constants=0)
@@ -71,7 +77,7 @@ class OffPolicyPreset(Preset):
 
     def callback_kwargs(self, task: Task) -> Kwargs:
         is_marked = task.expert.episodes.marked
-        discriminator: Kwargs = {"gradient_penalty": 0.15}
+        discriminator: Kwargs = {"gradient_penalty": 0.6}
         if task.discriminator is GAIL:
             discriminator["reward"] = "D"
         if task.discriminator is GAIL and is_marked:
@@ -121,7 +127,7 @@ def _td3_kwargs(env: VecEnv, space: spaces.Space) -> Kwargs:
         "n_steps": 1 if is_dict else 3,  # SB3 has no n-step buffer for a Dict.
         "train_freq": train_freq,
         "gradient_steps": train_freq * env.num_envs // 2,
-        "action_noise": NormalActionNoise(np.zeros(shape), np.full(shape, _ACTION_NOISE)),
+        "action_noise": NormalActionNoise(np.zeros(shape), np.full(shape, ACTION_NOISE)),
         "target_policy_noise": 0.1,
         "target_noise_clip": 0.3,
         "policy_kwargs": {"net_arch": [256, 256], "n_critics": 1},
@@ -147,7 +153,7 @@ def replay_kwargs(space: spaces.Space) -> Kwargs:
 
 def _make_td3(env: VecEnv, seed: int | None, kwargs: Kwargs, own_policy_kwargs: Kwargs) -> BaseAlgorithm:
     if kwargs["policy"] is ImitationTD3Policy:
-        kwargs["policy_kwargs"] = {"action_noise": _ACTION_NOISE} | own_policy_kwargs | kwargs["policy_kwargs"]
+        kwargs["policy_kwargs"] = own_policy_kwargs | kwargs["policy_kwargs"]
     if (n_steps := kwargs.pop("n_steps")) > 1 and "replay_buffer_class" not in kwargs:
         # SB3 would build the same from n_steps, but then warns whenever the model is loaded.
         buffer_kwargs = {"n_steps": n_steps, "gamma": kwargs["gamma"], **(kwargs.get("replay_buffer_kwargs") or {})}

@@ -19,11 +19,13 @@ from torch.nn import functional as F
 
 from sb3_adversarial.core.action_range import Ends, RangedActions
 from sb3_adversarial.core.observations import leaves
+from sb3_adversarial.core.options import schedule_value
 from sb3_adversarial.core.state_features import FARTHEST
 
 #: The mean and the deviation of each column, by the observation's key; a plain observation has the key "".
 Statistics = Mapping[str, tuple[Sequence[float], Sequence[float]]]
 LEARNING_RATE = 6e-4
+ACTION_NOISE = 0.15
 #: In the actor's gradient steps. A proximal term that lasts would also slow the late gains.
 _PROXIMAL_HALF_LIFE = 1500
 
@@ -53,13 +55,23 @@ class Standardizer(nn.Module):
         return parts.get("", parts)
 
 
+def _add_layer_norm(network: nn.Module) -> None:
+    """After each hidden layer."""
+    assert isinstance(network, nn.Sequential)
+    linear = [(index, layer) for index, layer in enumerate(network) if isinstance(layer, nn.Linear)]
+    for index, layer in reversed(linear[:-1]):
+        network.insert(index + 1, nn.LayerNorm(layer.out_features, elementwise_affine=False))
+
+
 class StandardizingActor(Actor):
     """While it trains, noise on its inputs makes it act alike near the few states that it has seen."""
 
-    def __init__(self, standardizer: Standardizer, input_noise: float, **kwargs: Any):
+    def __init__(self, standardizer: Standardizer, input_noise: float, layer_norm: bool, **kwargs: Any):
         super().__init__(**kwargs)
         self.standardizer = standardizer
         self.input_noise = input_noise
+        if layer_norm:
+            _add_layer_norm(self.mu)
 
     def extract_features(self, obs: PyTorchObs, features_extractor: BaseFeaturesExtractor) -> th.Tensor:
         obs = self.standardizer.standardize(obs, self.input_noise if self.training else 0.0)
@@ -75,11 +87,9 @@ class LayerNormCritic(ContinuousCritic):
         #: Of observations and actions. The actor's loss adds it.
         self.actor_penalty: Callable[[th.Tensor, th.Tensor], th.Tensor] | None = None
         for network in self.q_networks:
-            assert isinstance(network, nn.Sequential)
-            linear = [(index, layer) for index, layer in enumerate(network) if isinstance(layer, nn.Linear)]
-            linear.pop()[1].bias.data += initial_value
-            for index, layer in reversed(linear):
-                network.insert(index + 1, nn.LayerNorm(layer.out_features, elementwise_affine=False))
+            *_, output_bias = network.parameters()
+            output_bias.data += initial_value
+            _add_layer_norm(network)
 
     def extract_features(self, obs: PyTorchObs, features_extractor: BaseFeaturesExtractor) -> th.Tensor:
         return super().extract_features(self.standardizer.standardize(obs), features_extractor)
@@ -98,8 +108,8 @@ class LayerNormCritic(ContinuousCritic):
 
 
 def actor_learning_rate(progress_remaining: float) -> float:
-    """The preset's: it holds for half of the run, and then falls to a twentieth."""
-    return LEARNING_RATE * float(np.interp(progress_remaining, [0, 0.5], [0.05, 1]))
+    """The preset's: it holds at half the critic's for half of the run, and then falls to a twentieth of that."""
+    return LEARNING_RATE / 2 * schedule_value([1, 0.05, 1, 0.5], progress_remaining)
 
 
 def _set_rate(rate: float, optimizer: th.optim.Optimizer, *_: object) -> None:
@@ -109,12 +119,14 @@ def _set_rate(rate: float, optimizer: th.optim.Optimizer, *_: object) -> None:
 class ImitationTD3Policy(RangedActions, TD3Policy):
     """Acts on raw observations. Its deterministic actions come from a running average of the actor's weights.
 
-    A schedule for the learning rate is the actor's. The critic keeps the first rate, as its reward goes on changing.
+    A schedule for the learning rate is the actor's. The critic's rate stays, as its reward goes on changing.
 
     :param statistics: Those of the observations' vector parts.
     :param action_range: The flat lower and upper ends of the actions that it takes. By default the space's.
     :param action_noise: The deviation of the model's action noise, from which AIRL gets log π.
     :param input_noise: On the actor's standardised inputs, while it trains.
+    :param actor_layer_norm: Whether the actor has layer norm, as the critic always does.
+    :param critic_speed: The critic's learning rate, as a multiple of the actor's first.
     :param averaged_steps: About how many of the actor's gradient steps the average spans.
     :param proximal_weight: In the actor's loss, the first weight of the squared distance from the average's actions.
     :param initial_value: Where the critic starts. From 0, the warm-up would be spent on reaching the right level.
@@ -130,8 +142,10 @@ class ImitationTD3Policy(RangedActions, TD3Policy):
         *,
         statistics: Statistics | None = None,
         action_range: Ends | None = None,
-        action_noise: float = 0.15,
+        action_noise: float = ACTION_NOISE,
         input_noise: float = 0.1,
+        actor_layer_norm: bool = False,
+        critic_speed: float = 1.0,
         averaged_steps: int = 500,
         proximal_weight: float = 0.0,
         initial_value: float = 0.0,
@@ -142,6 +156,8 @@ class ImitationTD3Policy(RangedActions, TD3Policy):
             "action_range": action_range,
             "action_noise": action_noise,
             "input_noise": input_noise,
+            "actor_layer_norm": actor_layer_norm,
+            "critic_speed": critic_speed,
             "averaged_steps": averaged_steps,
             "proximal_weight": proximal_weight,
             "initial_value": initial_value,
@@ -155,7 +171,8 @@ class ImitationTD3Policy(RangedActions, TD3Policy):
         self.actor_average.load_state_dict(self.actor.state_dict())
         self._averaged = list(self.actor_average.parameters()), list(self.actor.parameters())
         self.actor.optimizer.register_step_post_hook(self._update_average)
-        self.critic.optimizer.register_step_pre_hook(partial(_set_rate, lr_schedule(1)))
+        critic_rate = self._options["critic_speed"] * lr_schedule(1)
+        self.critic.optimizer.register_step_pre_hook(partial(_set_rate, critic_rate))
         if self._options["proximal_weight"]:
             self.critic.actor_penalty = self._proximal_term
 
@@ -175,7 +192,8 @@ class ImitationTD3Policy(RangedActions, TD3Policy):
 
     def make_actor(self, features_extractor: BaseFeaturesExtractor | None = None) -> Actor:
         kwargs = self._update_features_extractor(self.actor_kwargs, features_extractor)
-        return StandardizingActor(self._standardizer(), self._options["input_noise"], **kwargs).to(self.device)
+        input_noise, layer_norm = self._options["input_noise"], self._options["actor_layer_norm"]
+        return StandardizingActor(self._standardizer(), input_noise, layer_norm, **kwargs).to(self.device)
 
     def make_critic(self, features_extractor: BaseFeaturesExtractor | None = None) -> ContinuousCritic:
         kwargs = self._update_features_extractor(self.critic_kwargs, features_extractor)

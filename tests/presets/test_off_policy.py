@@ -97,7 +97,7 @@ def test_the_actors_rate_falls_and_the_critics_does_not():
     model, callback = prepare(Noise, random_demonstrations(Noise()), preset="off-policy", seed=0, model_kwargs=SMALL)
     model.learn(128, callback)
     rates = [network.optimizer.param_groups[0]["lr"] for network in (model.actor, model.critic)]
-    assert rates == pytest.approx([3e-5, 6e-4])
+    assert rates == pytest.approx([1.5e-5, 6e-4])
 
 
 def test_discrete_actions_are_sent_to_the_fast_preset():

@@ -17,7 +17,7 @@ from sb3_adversarial.sb3.learners.base import UpdateTerm, total_reward
 from sb3_adversarial.sb3.learners.replay import ReplayReader
 
 # Few enough to stay in the processor's cache.
-_VALUES_AT_ONCE = 2**16
+_VALUES_AT_ONCE = 2**18
 
 
 class _OnDemand:
