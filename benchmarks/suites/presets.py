@@ -42,7 +42,7 @@ SHORT_HOPPER = Row("fast", "Hopper-v5", 10, 100_000, None)
 #: Where cloning fails, or there is nothing to clone.
 HARD = (
     Row("off-policy", "Hopper-v5", 1, 25_000, 0.95, own_episodes=True, is_headline=True),
-    Row("off-policy", "Hopper-v5", 1, 25_000, 0.95, "AIRL", seeds=1, own_episodes=True),
+    Row("off-policy", "Hopper-v5", 1, 25_000, 0.95, "AIRL", own_episodes=True),
     Row("off-policy", "Ant-v5", 1, 50_000, 0.95, own_episodes=True, is_headline=True),
     Row("off-policy", "HalfCheetah-v5", 1, 100_000, 0.95, own_episodes=True, is_headline=True),
     Row("off-policy", "Humanoid-v5", 5, 150_000, seeds=3, is_headline=True),

@@ -77,9 +77,9 @@ class OffPolicyPreset(Preset):
 
     def callback_kwargs(self, task: Task) -> Kwargs:
         is_marked = task.expert.episodes.marked
-        discriminator: Kwargs = {"gradient_penalty": 0.6}
+        discriminator: Kwargs = {"gradient_penalty": 0.15}
         if task.discriminator is GAIL:
-            discriminator["reward"] = "D"
+            discriminator |= {"reward": "D", "gradient_penalty": 0.6}
         if task.discriminator is GAIL and is_marked:
             discriminator["inputs"] = ["obs", "next_obs"]
         kwargs: Kwargs = {
