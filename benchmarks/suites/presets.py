@@ -42,13 +42,13 @@ SHORT_HOPPER = Row("fast", "Hopper-v5", 10, 100_000, None)
 #: Where cloning fails, or there is nothing to clone.
 HARD = (
     Row("off-policy", "Hopper-v5", 1, 25_000, 0.95, own_episodes=True, is_headline=True),
-    Row("off-policy", "Hopper-v5", 1, 25_000, 0.95, "AIRL", seeds=3, own_episodes=True),
+    Row("off-policy", "Hopper-v5", 1, 25_000, 0.95, "AIRL", own_episodes=True),
     Row("off-policy", "Ant-v5", 1, 50_000, 0.95, own_episodes=True, is_headline=True),
     Row("off-policy", "HalfCheetah-v5", 1, 100_000, 0.95, own_episodes=True, is_headline=True),
     Row("off-policy", "Humanoid-v5", 5, 150_000, seeds=3, is_headline=True),
-    Row("off-policy", PILOTED, 20, 60_000, 0.95, seeds=3, own_episodes=True, is_headline=True),
+    Row("off-policy", PILOTED, 20, 60_000, 0.95, own_episodes=True, is_headline=True),
     Row("off-policy", "Hopper-v5", 1, 50_000, actions=False, own_episodes=True, is_headline=True),
-    Row("off-policy", "HalfCheetah-v5", 1, 100_000, seeds=1, actions=False, own_episodes=True),
+    Row("off-policy", "HalfCheetah-v5", 1, 100_000, actions=False, own_episodes=True),
     Row("fast", "Acrobot-v1", 10, 30_000, 0.95, actions=False, own_episodes=True, is_headline=True),
     Row("fast", "Pendulum-v1", 10, 30_000, 0.95, actions=False, own_episodes=True),
     Row("fast", "LunarLander-v3", 10, 30_000, 0.95, actions=False),
