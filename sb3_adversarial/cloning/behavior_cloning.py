@@ -41,6 +41,7 @@ def behavior_clone(
     learning_rate: float = 1e-2,
     validation_fraction: float | None = None,
     patience: int | None = None,
+    low_noise: bool = False,
     seed: int | None = None,
     progress_bar: bool = False,
 ) -> dict[str, list[float]]:
@@ -54,6 +55,8 @@ def behavior_clone(
     :param batch_size: 256 by default, or 64 with images.
     :param validation_fraction: Hold this share out for good, stop early, and keep the epoch that did best on it.
     :param patience: The same, stopping after this many epochs without a better validation loss. Otherwise 10.
+    :param low_noise: With 10 episodes or more, hold whole ones out, and leave a clone that is exact on them almost
+        without noise. Otherwise its noise is what tells it from the expert, and imitation makes it worse.
     :param seed: The model's by default.
     :return: "train_loss" and "validation_loss" for each epoch.
     """
@@ -67,7 +70,11 @@ def behavior_clone(
     size = loss.batch_size if batch_size is None else options.integer("batch_size", batch_size, 1)
     rng = np.random.default_rng(model.seed if seed is None else seed)
     policy = model.policy
-    held_out = _held_out(expert, loss, rng, fraction, stops_early)
+    # A clone can be exact between the steps of its own episodes, and still fail in a new one.
+    has_enough_episodes = len(np.unique(expert.episode_ids[loss.rows])) >= _ENOUGH_EPISODES_TO_HOLD_OUT
+    low_noise = options.boolean("low_noise", low_noise) and loss.fits_means and has_enough_episodes and fraction > 0
+    by_episode = (stops_early or low_noise) and has_enough_episodes
+    held_out = _held_out(expert, loss, rng, fraction, by_episode)
     validation = np.flatnonzero(held_out)
     if len(validation) > _MOST_VALIDATION_ROWS and not loss.is_recurrent:
         validation = validation[spread_rows(len(validation), _MOST_VALIDATION_ROWS)]
@@ -77,7 +84,9 @@ def behavior_clone(
     else:
         epochs = options.integer("epochs", epochs, 1)
         steps = max((len(loss.rows) - held_out.sum()) // size, 1)
-    fit = _Fit(loss, held_out, validation, epochs, steps, size, learning_rate, patience if stops_early else None)
+    fit = _Fit(
+        loss, held_out, validation, epochs, steps, size, learning_rate, patience if stops_early else None, low_noise
+    )
     # Muon fits an exact expert more closely, and overfits a noisy one. The held-out steps tell which this is.
     optimizers = (False, True) if loss.fits_means and not loss.has_images and len(validation) else (False,)
     bar = tqdm(desc="Cloning", total=epochs * len(optimizers), unit="epoch", disable=not progress_bar)
@@ -124,6 +133,7 @@ class _Fit:
     batch_size: int
     learning_rate: float
     patience: int | None
+    low_noise: bool
 
     def run(
         self, policy: BasePolicy, with_muon: bool, rng: np.random.Generator, bar: tqdm
@@ -149,7 +159,8 @@ class _Fit:
             policy.set_training_mode(False)
             history["train_loss"].append(float(np.mean(losses)))
             if holds_out and loss.fits_means:
-                loss.set_noise(self.validation if len(self.validation) else loss.draw(rng, self.batch_size))
+                measured = self.validation if len(self.validation) else loss.draw(rng, self.batch_size)
+                loss.set_noise(measured, self.low_noise)
             if len(self.validation):
                 with th.no_grad():
                     history["validation_loss"].append(loss.fit_loss(self.validation).item())
@@ -182,12 +193,11 @@ def _default_steps(n_rows: int) -> int:
 
 
 def _held_out(
-    expert: ExpertData, loss: CloningLoss, rng: np.random.Generator, fraction: float, stops_early: bool
+    expert: ExpertData, loss: CloningLoss, rng: np.random.Generator, fraction: float, by_episode: bool
 ) -> np.ndarray:
-    """A flag a step. For stopping, whole episodes where there are enough, since neighbouring steps are much alike."""
+    """A flag a step. A recurrent policy replays its episodes, so they are held out whole if there are two."""
     episodes = expert.episode_ids[loss.rows]
-    enough = 2 if loss.is_recurrent else _ENOUGH_EPISODES_TO_HOLD_OUT if stops_early else math.inf
-    units = episodes if len(np.unique(episodes)) >= enough else loss.rows
+    units = episodes if by_episode or (loss.is_recurrent and len(np.unique(episodes)) > 1) else loss.rows
     distinct = rng.permutation(np.unique(units))
     flags = np.zeros(len(expert.episode_ids), bool)
     flags[loss.rows] = np.isin(units, distinct[: min(math.ceil(fraction * len(distinct)), len(distinct) - 1)])

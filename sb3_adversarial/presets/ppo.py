@@ -8,6 +8,7 @@ from stable_baselines3.common.utils import LinearSchedule, get_device
 from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 from torch import nn
 
+from sb3_adversarial.cloning.behavior_cloning import behavior_clone
 from sb3_adversarial.core.action_range import action_range
 from sb3_adversarial.core.spaces import has_images
 from sb3_adversarial.core.tensors import has_fused_adam
@@ -69,6 +70,9 @@ class PPOPreset(Preset):
         if task.has_env_reward:  # The policy is meant to outgrow the expert.
             return kwargs | {"cloning_weight": [0.1, 0]}
         return kwargs | {"cloning_weight": 0.1, "protect_clone": True}
+
+    def clone(self, model: BaseAlgorithm, task: Task, progress_bar: bool) -> None:
+        behavior_clone(model, task.demonstrations, low_noise=not task.has_env_reward, progress_bar=progress_bar)
 
     def make_retraining_model(
         self, env: VecEnv, reward: LearnedReward, seed: int | None, given: Kwargs
