@@ -37,9 +37,10 @@ class TrainDiscriminatorCallback(BaseCallback):
         ``Discriminator``.
     :param demonstrations: A ``Demonstrations``, or anything that ``Demonstrations.load`` takes.
     :param discriminator_kwargs: Arguments for the discriminator's class.
-    :param learning_rate: A schedule, for the discriminator.
+    :param learning_rate: A schedule, for the discriminator. By default 0.001.
     :param batch_size: Expert transitions a gradient step, and as many of the policy's.
-    :param gradient_steps: Discriminator steps a round. By default 30, or off-policy 10.
+    :param gradient_steps: Discriminator steps a round. By default 30, or off-policy 10. With neither this nor
+        ``learning_rate``, an on-policy round without images takes 10 steps at 0.004, which teach as much.
     :param train_freq: Off-policy only: environment steps between rounds. 64 by default.
     :param history: How many past rounds also supply negatives. By default 20, or off-policy the whole buffer.
     :param absorbing: Learn the reward of terminating.
@@ -73,7 +74,7 @@ class TrainDiscriminatorCallback(BaseCallback):
         demonstrations: DemonstrationSource,
         *,
         discriminator_kwargs: Mapping[str, Any] | None = None,
-        learning_rate: Schedule = 1e-3,
+        learning_rate: Schedule | None = None,
         batch_size: int = 256,
         gradient_steps: int | None = None,
         train_freq: int | None = None,

@@ -7,17 +7,12 @@ from sb3_adversarial.adversarial.expert_checks import NORMALIZED_DEMONSTRATIONS,
 from sb3_adversarial.adversarial.negatives import Negatives
 from sb3_adversarial.adversarial.policy_reward import PolicyReward
 from sb3_adversarial.adversarial.sampler import TransitionSampler
-from sb3_adversarial.adversarial.settings import (
-    LEAST_ACTION_NOISE,
-    OFF_POLICY_GRADIENT_STEPS,
-    OFF_POLICY_TRAIN_FREQ,
-    ON_POLICY_GRADIENT_STEPS,
-)
+from sb3_adversarial.adversarial.settings import LEAST_ACTION_NOISE, OFF_POLICY_TRAIN_FREQ
 from sb3_adversarial.adversarial.state import Adversary, CallbackState
 from sb3_adversarial.adversarial.team import Team
 from sb3_adversarial.adversarial.warm_start import WarmStart
 from sb3_adversarial.core import options
-from sb3_adversarial.core.spaces import same_layout
+from sb3_adversarial.core.spaces import has_images, same_layout
 from sb3_adversarial.core.tensors import own_torch_random
 from sb3_adversarial.core.transitions import Transitions, TransitionSource
 from sb3_adversarial.discriminators.spec import DiscriminatorSpec
@@ -105,9 +100,8 @@ class Run:
         adversary = self.adversary
         sampler = self.sampler
         negatives = self.negatives
-        default_steps = OFF_POLICY_GRADIENT_STEPS if self.learner.off_policy else ON_POLICY_GRADIENT_STEPS
-        steps = settings.gradient_steps or default_steps
-        learning_rate = self._scheduled(settings.learning_rate)
+        steps, rate_schedule = settings.steps_and_rate(self.learner.off_policy, has_images(sampler.observation_space))
+        learning_rate = self._scheduled(rate_schedule)
         # All of the round's rows are read at once, so that log π and the preprocessing run once.
         length = sampler.segment_length
         n_segments = settings.batch_size // sampler.segment_length

@@ -12,8 +12,6 @@ from sb3_adversarial.discriminators.catalog import resolve_class, resolve_kwargs
 
 _ON_POLICY_HISTORY = 20
 OFF_POLICY_TRAIN_FREQ = 64
-ON_POLICY_GRADIENT_STEPS = 30
-OFF_POLICY_GRADIENT_STEPS = 10
 #: Actions without noise have no log π.
 LEAST_ACTION_NOISE = 1e-6
 _SB3_LOG_PREFIXES = ("train", "rollout", "time", "eval")
@@ -25,7 +23,7 @@ class Settings:
 
     discriminator: type[Discriminator]
     discriminator_kwargs: dict[str, Any]
-    learning_rate: Schedule
+    learning_rate: Schedule | None
     batch_size: int
     gradient_steps: int | None
     train_freq: int | None
@@ -54,7 +52,8 @@ class Settings:
     def __post_init__(self) -> None:
         self.discriminator = resolve_class(self.discriminator)
         self.discriminator_kwargs = resolve_kwargs(self.discriminator, self.discriminator_kwargs)
-        self.learning_rate = options.schedule("learning_rate", self.learning_rate, 0)
+        if self.learning_rate is not None:
+            self.learning_rate = options.schedule("learning_rate", self.learning_rate, 0)
         self.reward_weight = options.schedule("reward_weight", self.reward_weight)
         self.env_reward_weight = options.schedule("env_reward_weight", self.env_reward_weight)
         self.expert_share = options.schedule("expert_share", self.expert_share, 0, 1)
@@ -88,6 +87,13 @@ class Settings:
             self.save_path = os.path.expanduser(self.save_path)
         elif self.save_freq is not None:
             raise ValueError("save_freq needs a save_path: the folder for the checkpoints.")
+
+    def steps_and_rate(self, off_policy: bool, has_images: bool) -> tuple[int, Schedule]:
+        """A round's gradient steps and their learning rate, with the defaults filled in."""
+        if self.gradient_steps is None and self.learning_rate is None and not off_policy and not has_images:
+            return 10, 4e-3  # An MLP learns as much from these as from the 30 smaller ones below.
+        steps = self.gradient_steps or (10 if off_policy else 30)
+        return steps, 1e-3 if self.learning_rate is None else self.learning_rate
 
     @property
     def past_rollouts(self) -> int:
