@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.policies import BasePolicy
 from tqdm import tqdm
 
-from sb3_adversarial.cloning.loss import CloningLoss
+from sb3_adversarial.cloning.loss import NOISE_RANGE, CloningLoss
 from sb3_adversarial.core import options
 from sb3_adversarial.core.coordinates import Coordinates
 from sb3_adversarial.core.errors import NotFiniteError
@@ -30,6 +31,7 @@ _BRIEF_STEPS = 800
 _BRIEF_LEARNING_RATE = 5e-3
 _MOST_VALIDATION_ROWS = 2048
 _ENOUGH_EPISODES_TO_HOLD_OUT = 10
+_LOW_NOISE_RANGE = (0.01, NOISE_RANGE[0])
 
 
 def behavior_clone(
@@ -55,8 +57,8 @@ def behavior_clone(
     :param batch_size: 256 by default, or 64 with images.
     :param validation_fraction: Hold this share out for good, stop early, and keep the epoch that did best on it.
     :param patience: The same, stopping after this many epochs without a better validation loss. Otherwise 10.
-    :param low_noise: With 10 episodes or more, hold whole ones out, and leave a clone that is exact on them almost
-        without noise. Otherwise its noise is what tells it from the expert, and imitation makes it worse.
+    :param low_noise: Leave a clone almost without noise if it is exact even on episodes that it has not seen. Its
+        noise would otherwise be what tells it from the expert, and imitation would make it worse.
     :param seed: The model's by default.
     :return: "train_loss" and "validation_loss" for each epoch.
     """
@@ -66,38 +68,41 @@ def behavior_clone(
         "validation_fraction", 0.1 if validation_fraction is None else validation_fraction, 0, 0.9
     )
     patience = options.integer("patience", 10 if patience is None else patience, 1)
+    low_noise = options.boolean("low_noise", low_noise)
     expert, loss = _prepare(model, demonstrations)
     size = loss.batch_size if batch_size is None else options.integer("batch_size", batch_size, 1)
     rng = np.random.default_rng(model.seed if seed is None else seed)
     policy = model.policy
-    # A clone can be exact between the steps of its own episodes, and still fail in a new one.
-    has_enough_episodes = len(np.unique(expert.episode_ids[loss.rows])) >= _ENOUGH_EPISODES_TO_HOLD_OUT
-    low_noise = options.boolean("low_noise", low_noise) and loss.fits_means and has_enough_episodes and fraction > 0
-    by_episode = (stops_early or low_noise) and has_enough_episodes
-    held_out = _held_out(expert, loss, rng, fraction, by_episode)
-    validation = np.flatnonzero(held_out)
-    if len(validation) > _MOST_VALIDATION_ROWS and not loss.is_recurrent:
-        validation = validation[spread_rows(len(validation), _MOST_VALIDATION_ROWS)]
+    held_out = _held_out(expert, loss, rng, fraction, stops_early)
     if epochs is None:
         epochs = _DEFAULT_EPOCHS
         steps = _default_steps(len(loss.rows)) // _DEFAULT_EPOCHS
     else:
         epochs = options.integer("epochs", epochs, 1)
         steps = max((len(loss.rows) - held_out.sum()) // size, 1)
-    fit = _Fit(
-        loss, held_out, validation, epochs, steps, size, learning_rate, patience if stops_early else None, low_noise
-    )
+    fit = _Fit(loss, held_out, epochs, steps, size, learning_rate, patience if stops_early else None)
     # Muon fits an exact expert more closely, and overfits a noisy one. The held-out steps tell which this is.
-    optimizers = (False, True) if loss.fits_means and not loss.has_images and len(validation) else (False,)
+    optimizers = (False, True) if loss.fits_means and not loss.has_images and held_out.any() else (False,)
     bar = tqdm(desc="Cloning", total=epochs * len(optimizers), unit="epoch", disable=not progress_bar)
     with own_torch_random(rng, model.device), _in_standard_units(model, loss, rng), _fitting(policy) as kept, bar:
         start = dict(kept)
-        results = []
+        results = {}
         for with_muon in optimizers:
             policy.load_state_dict(start)
-            results.append(fit.run(policy, with_muon, rng, bar))
-            _, history, weights = min(results, key=lambda result: result[0])
+            results[with_muon] = fit.run(policy, with_muon, rng, bar)
+            best = min(results, key=lambda key: results[key][0])
+            _, history, weights = results[best]
             kept |= weights
+        policy.load_state_dict(kept)
+        if low_noise and _may_be_exact(expert, loss):
+            # A clone can be exact between the steps of its own episodes, and still fail in a new one.
+            trial = replace(fit, held_out=_held_out(expert, loss, rng, 0.2, stops_early=True), patience=epochs)
+            policy.load_state_dict(start)
+            trial.run(policy, best, rng, tqdm(disable=True))
+            noise = loss.noise_for(trial.validation)
+            policy.load_state_dict(kept)
+            loss.set_noise(noise, _LOW_NOISE_RANGE)
+            kept |= _copy_weights(policy)
     return history
 
 
@@ -113,7 +118,7 @@ def clone_briefly(model: BaseAlgorithm, loss: CloningLoss, rng: np.random.Genera
             optimizer = optimizer or QuickFit(model.policy, with_muon=False)
             optimizer.step(_BRIEF_LEARNING_RATE * (1 - step / steps))
         if loss.fits_means and not explores:
-            loss.set_noise(loss.draw(rng, loss.batch_size))
+            loss.set_noise(loss.noise_for(loss.draw(rng, loss.batch_size)))
         kept |= _copy_weights(model.policy)
 
 
@@ -121,19 +126,24 @@ def clone_briefly(model: BaseAlgorithm, loss: CloningLoss, rng: np.random.Genera
 class _Fit:
     """One fit from the policy's present weights.
 
-    :param held_out: A flag a step. ``validation`` are those of them that are scored.
+    :param held_out: A flag a step.
     :param patience: ``None`` runs every epoch, and the last quarter of them on the held-out steps too.
     """
 
     loss: CloningLoss
     held_out: np.ndarray
-    validation: np.ndarray
     epochs: int
     steps: int
     batch_size: int
     learning_rate: float
     patience: int | None
-    low_noise: bool
+
+    @cached_property
+    def validation(self) -> np.ndarray:
+        """The held-out steps that are scored."""
+        rows = np.flatnonzero(self.held_out)
+        is_whole = len(rows) <= _MOST_VALIDATION_ROWS or self.loss.is_recurrent
+        return rows if is_whole else rows[spread_rows(len(rows), _MOST_VALIDATION_ROWS)]
 
     def run(
         self, policy: BasePolicy, with_muon: bool, rng: np.random.Generator, bar: tqdm
@@ -160,7 +170,7 @@ class _Fit:
             history["train_loss"].append(float(np.mean(losses)))
             if holds_out and loss.fits_means:
                 measured = self.validation if len(self.validation) else loss.draw(rng, self.batch_size)
-                loss.set_noise(measured, self.low_noise)
+                loss.set_noise(loss.noise_for(measured))
             if len(self.validation):
                 with th.no_grad():
                     history["validation_loss"].append(loss.fit_loss(self.validation).item())
@@ -188,16 +198,25 @@ def _prepare(model: BaseAlgorithm, demonstrations: DemonstrationSource) -> tuple
     return expert, loss
 
 
+def _may_be_exact(expert: ExpertData, loss: CloningLoss) -> bool:
+    """Whether the clone has earned the least noise, and there are enough episodes to check that on."""
+    n_episodes = len(np.unique(expert.episode_ids[loss.rows]))
+    if not loss.fits_means or loss.actor.noise is None or n_episodes < _ENOUGH_EPISODES_TO_HOLD_OUT:
+        return False
+    return th.allclose(loss.actor.noise, NOISE_RANGE[0] * loss.unit)
+
+
 def _default_steps(n_rows: int) -> int:
     return min(max(2 * n_rows, 200), max(2000, min(n_rows // 10, 8000)))
 
 
 def _held_out(
-    expert: ExpertData, loss: CloningLoss, rng: np.random.Generator, fraction: float, by_episode: bool
+    expert: ExpertData, loss: CloningLoss, rng: np.random.Generator, fraction: float, stops_early: bool
 ) -> np.ndarray:
-    """A flag a step. A recurrent policy replays its episodes, so they are held out whole if there are two."""
+    """A flag a step. For stopping, whole episodes where there are enough, since neighbouring steps are much alike."""
     episodes = expert.episode_ids[loss.rows]
-    units = episodes if by_episode or (loss.is_recurrent and len(np.unique(episodes)) > 1) else loss.rows
+    enough = 2 if loss.is_recurrent else _ENOUGH_EPISODES_TO_HOLD_OUT if stops_early else math.inf
+    units = episodes if len(np.unique(episodes)) >= enough else loss.rows
     distinct = rng.permutation(np.unique(units))
     flags = np.zeros(len(expert.episode_ids), bool)
     flags[loss.rows] = np.isin(units, distinct[: min(math.ceil(fraction * len(distinct)), len(distinct) - 1)])

@@ -20,8 +20,7 @@ from sb3_adversarial.sb3.density import PolicyDensity, require_valid_masks
 
 _NOISE_PER_SQUARED_ERROR = 4.0
 _RANDOM_SHARE = 0.3
-_NOISE_RANGE = (0.05, 0.3)
-_LOW_NOISE_RANGE = (0.01, 0.3)
+NOISE_RANGE = (0.05, 0.3)
 # The noise that the cloning term assumes of an off-policy actor, whose own may be anything or nothing.
 _OFF_POLICY_NOISE = 0.1
 
@@ -109,10 +108,12 @@ class CloningLoss:
         return F.smooth_l1_loss(errors, th.zeros_like(errors), reduction="sum") / len(rows)
 
     @th.no_grad()
-    def set_noise(self, rows: np.ndarray, low_noise: bool = False) -> None:
+    def noise_for(self, rows: np.ndarray) -> th.Tensor:
         """Training sees sampled actions, so a clone that is exact on ``rows`` gets little noise."""
-        noise = _NOISE_PER_SQUARED_ERROR * self._errors(rows).square().mean(dim=0)
-        noise = noise.clamp(*(_LOW_NOISE_RANGE if low_noise else _NOISE_RANGE)) * self.unit
+        return _NOISE_PER_SQUARED_ERROR * self._errors(rows).square().mean(dim=0)
+
+    def set_noise(self, noise: th.Tensor, limits: tuple[float, float] = NOISE_RANGE) -> None:
+        noise = noise.clamp(*limits) * self.unit
         low, high = self.actor.action_range
         self.actor.set_noise(noise / ((high - low) / 2) if self._policy.squash_output else noise)
 

@@ -17,6 +17,7 @@ from tests.tasks import (
     NO_DENSITY,
     Counter,
     Hook,
+    Match,
     Noise,
     algorithm,
     random_demonstrations,
@@ -126,6 +127,24 @@ def test_unmarked_demonstrations_work_where_no_next_observation_is_needed():
     with pytest.warns(UserWarning, match="mark the ends") as caught:
         tiny_model("PPO", vec(Noise)).learn(48, callback=tiny_callback("GAIL", UNMARKED))
     assert len(caught) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "form", "given", "steps", "rate"),
+    [
+        ("PPO", "vector", {}, 10, 4e-3),
+        ("PPO", "vector", {"gradient_steps": 20}, 20, 1e-3),
+        ("PPO", "vector", {"learning_rate": 1e-3}, 30, 1e-3),
+        ("PPO", "image", {}, 30, 1e-3),
+        ("SAC", "vector", {}, 10, 1e-3),
+    ],
+)
+def test_the_steps_and_rate_of_a_round(name, form, given, steps, rate, monkeypatch):
+    rates = []
+    monkeypatch.setattr(th.optim.AdamW, "step", lambda optimizer: rates.append(optimizer.param_groups[0]["lr"]))
+    callback = TrainDiscriminatorCallback("GAIL", Match.demonstrations(form=form), batch_size=4, **given)
+    tiny_model(name, vec(Match, form=form)).learn(32, callback)
+    assert rates == [rate] * steps * callback.metrics["rounds"]
 
 
 def test_every_argument_can_come_from_yaml_and_an_unstarted_callback_pickles(tmp_path):

@@ -23,6 +23,7 @@ from tests.tasks import (
     Line,
     Match,
     Noise,
+    Target,
     mean_return,
     quick_ppo,
     random_demonstrations,
@@ -67,6 +68,26 @@ def test_the_first_rounds_keep_the_clone(preset, steps, kind):
     model.learn(steps, callback)
     assert not th.equal(cloned, weights(model.policy))
     assert mean_return(model, Line()) == pytest.approx(3, abs=0.4)
+
+
+def habit_of_each_episode():
+    """Each episode repeats one action, which its goal gives away and no other episode's does."""
+    return Demonstrations.record(lambda obs: [np.sin(1000 * obs[1])], Target(), 10, seed=0)
+
+
+@pytest.mark.parametrize(
+    ("demonstrations", "callback_kwargs", "noise"),
+    [
+        (Target.demonstrations, {}, 0.01),
+        (Target.demonstrations, {"env_reward_weight": 1}, 0.05),
+        (lambda: Target.demonstrations().select(slice(9)), {}, 0.05),
+        (habit_of_each_episode, {}, 0.05),
+    ],
+    ids=["exact", "a task reward needs exploration", "too few episodes to tell", "exact only on its own episodes"],
+)
+def test_only_a_clone_that_is_exact_on_unseen_episodes_is_almost_without_noise(demonstrations, callback_kwargs, noise):
+    model, _ = prepare(Target, demonstrations(), seed=0, callback_kwargs=callback_kwargs)
+    assert model.policy.log_std.exp().item() == pytest.approx(noise)
 
 
 def test_without_actions_a_preset_learns_from_scratch():
