@@ -25,7 +25,7 @@ def variants(kind):
     changes = {"defaults": {}}
     for name, values in _OF_CALLBACK.items():
         changes |= {f"{name}={value}": {name: value} for value in values}
-    changes["gradient_steps=12,learning_rate=0.005"] = {"gradient_steps": 12, "learning_rate": 0.005}
+    changes["learning_rate=0.004"] = {"learning_rate": 0.004}
     for name, values in _OF_DISCRIMINATOR[kind].items():
         changes |= {f"{name}={value}": {"discriminator_kwargs": {name: value}} for value in values}
     return {label: {"discriminator": kind, **change} for label, change in changes.items()}

@@ -142,8 +142,10 @@ def test_unmarked_demonstrations_work_where_no_next_observation_is_needed():
 def test_the_steps_and_rate_of_a_round(name, form, given, steps, rate, monkeypatch):
     rates = []
     monkeypatch.setattr(th.optim.AdamW, "step", lambda optimizer: rates.append(optimizer.param_groups[0]["lr"]))
-    callback = TrainDiscriminatorCallback("GAIL", Match.demonstrations(form=form), batch_size=4, **given)
-    tiny_model(name, vec(Match, form=form)).learn(32, callback)
+    callback = TrainDiscriminatorCallback(
+        "GAIL", Match.demonstrations(continuous=True, form=form), batch_size=4, **given
+    )
+    tiny_model(name, vec(Match, continuous=True, form=form)).learn(32, callback)
     assert rates == [rate] * steps * callback.metrics["rounds"]
 
 

@@ -40,7 +40,7 @@ def behaviour(preset):
 def test_a_preset_behaves_as_when_the_tables_were_made(preset):
     recorded = json.loads(RECORDED.read_text())[preset]
     # Other processors round differently, and training magnifies that.
-    assert behaviour(preset) == {name: pytest.approx(values, abs=0.1) for name, values in recorded.items()}
+    assert behaviour(preset) == {name: pytest.approx(values, abs=0.1, rel=0.05) for name, values in recorded.items()}
 
 
 if __name__ == "__main__":

@@ -71,8 +71,8 @@ def test_the_first_rounds_keep_the_clone(preset, steps, kind):
 
 
 def habit_of_each_episode():
-    """Each episode repeats one action, which its goal gives away and no other episode's does."""
-    return Demonstrations.record(lambda obs: [np.sin(1000 * obs[1])], Target(), 10, seed=0)
+    """Each episode repeats one action, which says nothing about another episode's."""
+    return Demonstrations.record(lambda obs: [np.sin(1000 * obs[1])], Target(direction=0), 10, seed=0)
 
 
 @pytest.mark.parametrize(
