@@ -157,7 +157,7 @@ def _for_discriminator(log: Log) -> list[str]:
     if accuracy < 0.58:
         return [
             f"The discriminator is right only {accuracy:.0%} of the time, so it cannot see what is still wrong. "
-            "Raise gradient_steps, lower gradient_penalty, or give it more inputs."
+            "Raise gradient_steps to 60 or more, lower gradient_penalty, or give it more inputs."
         ]
     return []
 
