@@ -11,11 +11,12 @@ from benchmarks.tables import markdown
 from benchmarks.training import time_learning
 
 ENVS = ("Pendulum-v1", "HalfCheetah-v5")
+EIGHT_ENVS = "PPO, 8 environments"
 #: A learner, and the steps of one timed run.
 LEARNERS = {
     "PPO": ({"algorithm": "PPO", "n_envs": 1}, 4096),
     "SAC": ({"algorithm": "SAC", "n_envs": 1}, 400),
-    "PPO, 8 environments": (CLASSIC_PPO, 8192),
+    EIGHT_ENVS: (CLASSIC_PPO, 8192),
 }
 TURNS = 5
 #: A second plain run. What it seems to add is the error of the measurement.
@@ -54,13 +55,14 @@ def _name(*parts):
 
 def jobs():
     defaults = {CONTROL: None} | {kind: {"discriminator": kind} for kind in KINDS}
+    longer = {f"{kind}, 30 steps": {"discriminator": kind, "gradient_steps": 30} for kind in KINDS}
     same_work = {
         side: {kind: settings(kind) for kind in KINDS}
         for side, settings in (("ours", _our_same_work), ("imitation", _peer_same_work))
     }
     for env in ENVS:
         for label in LEARNERS:
-            yield _timing("ours", time_learning, env, label, defaults)
+            yield _timing("ours", time_learning, env, label, defaults | longer if label == EIGHT_ENVS else defaults)
         yield _timing("same-work", _time_both, env, "PPO", same_work, turns=2)
     for kind in KINDS:
         for grown, sizes in GROWN.items():

@@ -47,6 +47,7 @@ HARD = (
     Row("off-policy", "HalfCheetah-v5", 1, 100_000, 0.95, own_episodes=True, is_headline=True),
     Row("off-policy", "Humanoid-v5", 5, 150_000, seeds=3, is_headline=True),
     Row("off-policy", PILOTED, 20, 60_000, 0.95, own_episodes=True, is_headline=True),
+    Row("off-policy", "FetchReach-v4", 20, 25_000, None, seeds=3, own_episodes=True),
     Row("off-policy", "Hopper-v5", 1, 50_000, actions=False, own_episodes=True, is_headline=True),
     Row("off-policy", "HalfCheetah-v5", 1, 100_000, actions=False, own_episodes=True),
     Row("fast", "Acrobot-v1", 10, 30_000, 0.95, actions=False, own_episodes=True, is_headline=True),
