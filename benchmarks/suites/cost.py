@@ -21,6 +21,7 @@ LEARNERS = {
 TURNS = 5
 #: A second plain run. What it seems to add is the error of the measurement.
 CONTROL = "Control"
+LONGER_ROUNDS = {f"{kind} at 30 steps": {"discriminator": kind, "gradient_steps": 30} for kind in KINDS}
 GROWN = {"demonstrations": (100_000, 1_000_000), "replay buffer": (100_000, 1_000_000)}
 SMALL = [32, 32]
 
@@ -55,14 +56,13 @@ def _name(*parts):
 
 def jobs():
     defaults = {CONTROL: None} | {kind: {"discriminator": kind} for kind in KINDS}
-    longer = {f"{kind}, 30 steps": {"discriminator": kind, "gradient_steps": 30} for kind in KINDS}
     same_work = {
         side: {kind: settings(kind) for kind in KINDS}
         for side, settings in (("ours", _our_same_work), ("imitation", _peer_same_work))
     }
     for env in ENVS:
         for label in LEARNERS:
-            yield _timing("ours", time_learning, env, label, defaults | longer if label == EIGHT_ENVS else defaults)
+            yield _timing("ours", time_learning, env, label, defaults | LONGER_ROUNDS if label == EIGHT_ENVS else defaults)
         yield _timing("same-work", _time_both, env, "PPO", same_work, turns=2)
     for kind in KINDS:
         for grown, sizes in GROWN.items():
@@ -125,6 +125,7 @@ def _memory_table(results):
 def report(results, figures):
     return {
         "added-time": _defaults_table(results, LEARNERS, (*KINDS, CONTROL)),
+        "thirty-steps": _defaults_table(results, [EIGHT_ENVS], LONGER_ROUNDS),
         "same-work": _same_work_table(results),
         "scaling": _scaling_table(results),
         "memory": _memory_table(results),
