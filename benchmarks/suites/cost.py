@@ -62,7 +62,8 @@ def jobs():
     }
     for env in ENVS:
         for label in LEARNERS:
-            yield _timing("ours", time_learning, env, label, defaults | LONGER_ROUNDS if label == EIGHT_ENVS else defaults)
+            variants = defaults | LONGER_ROUNDS if label == EIGHT_ENVS else defaults
+            yield _timing("ours", time_learning, env, label, variants)
         yield _timing("same-work", _time_both, env, "PPO", same_work, turns=2)
     for kind in KINDS:
         for grown, sizes in GROWN.items():

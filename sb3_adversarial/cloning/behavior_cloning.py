@@ -96,7 +96,8 @@ def behavior_clone(
         policy.load_state_dict(kept)
         if low_noise and _may_be_exact(expert, loss):
             # A clone can be exact between the steps of its own episodes, and still fail in a new one.
-            trial = replace(fit, held_out=_held_out(expert, loss, rng, 0.2, stops_early=True), patience=epochs)
+            unseen_episodes = _held_out(expert, loss, rng, 0.2, stops_early=True)
+            trial = replace(fit, held_out=unseen_episodes, patience=epochs)
             policy.load_state_dict(start)
             trial.run(policy, best, rng, tqdm(disable=True))
             noise = loss.noise_for(trial.validation)
