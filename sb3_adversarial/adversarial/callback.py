@@ -40,7 +40,7 @@ class TrainDiscriminatorCallback(BaseCallback):
     :param learning_rate: A schedule, for the discriminator. By default 0.001.
     :param batch_size: Expert transitions a gradient step, and as many of the policy's.
     :param gradient_steps: Discriminator steps a round. By default 30, or off-policy 10. With neither this nor
-        ``learning_rate``, an on-policy round without images takes 10 steps at 0.004, which teach as much.
+        ``learning_rate``, an on-policy round takes 10 steps at 0.004, except with images or GAN-GCL.
     :param train_freq: Off-policy only: environment steps between rounds. 64 by default.
     :param history: How many past rounds also supply negatives. By default 20, or off-policy the whole buffer.
     :param absorbing: Learn the reward of terminating.

@@ -100,7 +100,9 @@ class Run:
         adversary = self.adversary
         sampler = self.sampler
         negatives = self.negatives
-        steps, rate_schedule = settings.steps_and_rate(self.learner.off_policy, has_images(sampler.observation_space))
+        # A CNN needs small steps, and so does a logit that sums over a segment.
+        allows_large_steps = not has_images(sampler.observation_space) and sampler.segment_length == 1
+        steps, rate_schedule = settings.steps_and_rate(self.learner.off_policy, allows_large_steps)
         learning_rate = self._scheduled(rate_schedule)
         # All of the round's rows are read at once, so that log π and the preprocessing run once.
         length = sampler.segment_length

@@ -88,9 +88,9 @@ class Settings:
         elif self.save_freq is not None:
             raise ValueError("save_freq needs a save_path: the folder for the checkpoints.")
 
-    def steps_and_rate(self, off_policy: bool, has_images: bool) -> tuple[int, Schedule]:
+    def steps_and_rate(self, off_policy: bool, allows_large_steps: bool) -> tuple[int, Schedule]:
         """A round's gradient steps and their learning rate, with the defaults filled in."""
-        if self.gradient_steps is None and self.learning_rate is None and not off_policy and not has_images:
+        if self.gradient_steps is None and self.learning_rate is None and not off_policy and allows_large_steps:
             return 10, 4e-3  # An MLP learns as much from these as from the 30 smaller ones below.
         steps = self.gradient_steps or (10 if off_policy else 30)
         return steps, 1e-3 if self.learning_rate is None else self.learning_rate

@@ -31,6 +31,7 @@ def expert(tmp_path_factory):
 def finished(tmp_path_factory, expert):
     path = tmp_path_factory.mktemp("runs") / "<b>my $run$"
     arguments = ["train", "--env", "CartPole-v1", "--demos", expert, "--out", path, "--steps", 256, "--normalize"]
+    arguments += ["--callback-arg", "gradient_steps=30"]
     assert main([*map(str, [*arguments, *SMALL])]) == 0
     return path
 

@@ -174,11 +174,11 @@ def test_the_cloning_term_alone_teaches_any_actor_and_leaves_nothing_attached(na
     assert not getattr(model.policy, "actor", model.policy).optimizer._optimizer_step_pre_hooks
 
 
-@pytest.mark.parametrize(("clone", "expected"), [(True, 2.0), (False, 0.2)])
-def test_the_cloning_term_fades_where_the_discriminator_sees_through_the_policy(clone, expected):
+@pytest.mark.parametrize(("is_good", "expected"), [(True, 2.0), (False, 0.2)])
+def test_the_cloning_term_fades_where_the_discriminator_sees_through_the_policy(is_good, expected):
     model, expert = quick_ppo(vec(Match, 8), learning_rate=0), Match.demonstrations()
-    if clone:
-        behavior_clone(model, expert)
+    opposite = Demonstrations.record(lambda obs: int(obs[0] < 0), Match(), 20, seed=0)
+    behavior_clone(model, expert if is_good else opposite)
     model.learn(2000, callback := TrainDiscriminatorCallback("GAIL", expert, cloning_weight=2))
     assert callback.metrics["cloning_weight"] == pytest.approx(expected, rel=0.1)
 
