@@ -14,7 +14,7 @@ from sb3_adversarial.runs.progress import TrainingProgress
 from sb3_adversarial.sb3.models import make_env
 
 ENV = "Pendulum-v1"
-STEPS = 12_000
+STEPS = 20_000
 
 
 def swing_up(obs: np.ndarray) -> np.ndarray:
