@@ -13,7 +13,13 @@ TASKS = {
     "Acrobot-v1": (CLASSIC_PPO, 20_480, None),
     "Hopper-v5": (LOCOMOTION_PPO, 102_400, {"episodes": 10}),
 }
-_OF_CALLBACK = {"absorbing": [False], "history": [0], "normalize_reward": [False], "gradient_steps": [3, 30]}
+_OF_CALLBACK = {
+    "absorbing": [False],
+    "history": [0],
+    "normalize_reward": [False],
+    "gradient_steps": [3, 30],
+    "learning_rate": [0.004],
+}
 _OF_DISCRIMINATOR = {
     "AIRL": {"reward": ["f"], "gradient_penalty": [0.1], "normalize_inputs": [False]},
     "GAIL": {"reward": ["-log(1-D)"], "gradient_penalty": [0, 1], "normalize_inputs": [False]},
@@ -25,7 +31,6 @@ def variants(kind):
     changes = {"defaults": {}}
     for name, values in _OF_CALLBACK.items():
         changes |= {f"{name}={value}": {name: value} for value in values}
-    changes["learning_rate=0.004"] = {"learning_rate": 0.004}
     for name, values in _OF_DISCRIMINATOR[kind].items():
         changes |= {f"{name}={value}": {"discriminator_kwargs": {name: value}} for value in values}
     return {label: {"discriminator": kind, **change} for label, change in changes.items()}

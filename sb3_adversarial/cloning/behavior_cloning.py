@@ -93,16 +93,9 @@ def behavior_clone(
             best = min(results, key=lambda key: results[key][0])
             _, history, weights = results[best]
             kept |= weights
-        policy.load_state_dict(kept)
-        if low_noise and _may_be_exact(expert, loss):
-            # A clone can be exact between the steps of its own episodes, and still fail in a new one.
-            unseen_episodes = _held_out(expert, loss, rng, 0.2, stops_early=True)
-            trial = replace(fit, held_out=unseen_episodes, patience=epochs)
-            policy.load_state_dict(start)
-            trial.run(policy, best, rng, tqdm(disable=True))
-            noise = loss.noise_for(trial.validation)
+        if low_noise:
             policy.load_state_dict(kept)
-            loss.set_noise(noise, _LOW_NOISE_RANGE)
+            _lower_noise_if_exact(policy, expert, fit, start, best, rng)
             kept |= _copy_weights(policy)
     return history
 
@@ -199,12 +192,31 @@ def _prepare(model: BaseAlgorithm, demonstrations: DemonstrationSource) -> tuple
     return expert, loss
 
 
-def _may_be_exact(expert: ExpertData, loss: CloningLoss) -> bool:
-    """Whether the clone has earned the least noise, and there are enough episodes to check that on."""
+def _lower_noise_if_exact(
+    policy: BasePolicy,
+    expert: ExpertData,
+    fit: _Fit,
+    start: dict[str, th.Tensor],
+    with_muon: bool,
+    rng: np.random.Generator,
+) -> None:
+    """A clone can be exact between the steps of its own episodes, and still fail in a new one.
+
+    So one that has earned the least noise is fitted again from ``start`` without some episodes, and measured on those.
+    """
+    loss = fit.loss
     n_episodes = len(np.unique(expert.episode_ids[loss.rows]))
     if not loss.fits_means or loss.actor.noise is None or n_episodes < _ENOUGH_EPISODES_TO_HOLD_OUT:
-        return False
-    return th.allclose(loss.actor.noise, NOISE_RANGE[0] * loss.unit)
+        return
+    if not th.allclose(loss.actor.noise, NOISE_RANGE[0] * loss.unit):
+        return
+    clone = _copy_weights(policy)
+    trial = replace(fit, held_out=_held_out(expert, loss, rng, 0.2, stops_early=True), patience=fit.epochs)
+    policy.load_state_dict(start)
+    trial.run(policy, with_muon, rng, tqdm(disable=True))
+    noise = loss.noise_for(trial.validation)
+    policy.load_state_dict(clone)
+    loss.set_noise(noise, _LOW_NOISE_RANGE)
 
 
 def _default_steps(n_rows: int) -> int:
