@@ -1,20 +1,20 @@
-"""The off-policy preset with one ingredient taken out at a time, on a tuning seed and tuning episodes."""
+"""The off-policy preset with one ingredient taken out at a time, on tuning seeds and tuning episodes."""
 
 import numpy as np
 
 from benchmarks import preset_runs
 from benchmarks.runner import Job
 from benchmarks.scripted import PILOTED
-from benchmarks.tables import markdown
+from benchmarks.tables import by_experiment, each, markdown
 
-SEED = 50
+FIRST_SEED = 50
 
-#: The environment, the episodes, the first of them, and the steps. Short runs show which variant is slower.
+#: The environment, the episodes, the first of them, the steps, and the seeds. Short runs show which variant is slower.
 TASKS = {
-    "HalfCheetah-20k": ("HalfCheetah-v5", 1, 20, 20_000),
-    "Lander-15k": (PILOTED, 20, 500, 15_000),
-    "Ant-15k": ("Ant-v5", 1, 10, 15_000),
-    "Hopper-25k": ("Hopper-v5", 1, 7, 25_000),
+    "HalfCheetah-20k": ("HalfCheetah-v5", 1, 20, 20_000, 1),
+    "Lander-15k": (PILOTED, 20, 500, 15_000, 3),
+    "Ant-15k": ("Ant-v5", 1, 10, 15_000, 3),
+    "Hopper-25k": ("Hopper-v5", 1, 7, 25_000, 3),
 }
 CHEETAH, LANDER, ANT, HOPPER = TASKS
 _UNBOUNDED = {"discriminator_kwargs": {"reward": "logit"}, "absorbing": True, "ending_weight": 0}
@@ -25,20 +25,25 @@ VARIANTS = {
     "no-neighbors": (
         "No nearest-neighbour term",
         {"callback_kwargs": {"neighbor_weight": 0, "reward_weight": 1}},
-        [CHEETAH, LANDER],
+        [CHEETAH, LANDER, HOPPER],
     ),
     "no-discriminator": (
         "No discriminator",
         {"callback_kwargs": {"neighbor_weight": 1, "reward_weight": 0}},
-        [CHEETAH, LANDER],
+        [CHEETAH, LANDER, HOPPER],
     ),
     "unbounded": (
         "The logit and the absorbing state, in place of D and the endings",
         {"callback_kwargs": _UNBOUNDED},
-        [CHEETAH, LANDER],
+        [CHEETAH, LANDER, HOPPER],
     ),
     "no-endings": ("No value for endings", {"callback_kwargs": {"ending_weight": 0}}, [LANDER]),
-    "no-expert-rows": ("No expert rows in the batches", {"callback_kwargs": {"expert_share": 0}}, [CHEETAH]),
+    "no-penalty": (
+        "No gradient penalty",
+        {"callback_kwargs": {"discriminator_kwargs": {"gradient_penalty": 0}}},
+        [HOPPER],
+    ),
+    "no-expert-rows": ("No expert rows in the batches", {"callback_kwargs": {"expert_share": 0}}, [CHEETAH, HOPPER]),
     "no-cloning-term": ("No cloning term", {"callback_kwargs": {"cloning_weight": 0}}, [CHEETAH, LANDER]),
     "no-average": (
         "No average of the actor",
@@ -48,7 +53,7 @@ VARIANTS = {
     "no-input-noise": (
         "No noise on the actor's inputs",
         {"model_kwargs": {"policy_kwargs": {"input_noise": 0}}},
-        [CHEETAH],
+        [CHEETAH, HOPPER],
     ),
     "no-proximal-term": ("No proximal term", {"model_kwargs": {"policy_kwargs": {"proximal_weight": 0}}}, [ANT]),
     "constant": ("Constant noise and learning rate", _CONSTANT, [HOPPER]),
@@ -63,23 +68,28 @@ VARIANTS = {
 def jobs():
     for name, (_, overrides, tasks) in VARIANTS.items():
         for task in tasks:
-            env, count, first, steps = TASKS[task]
+            env, count, first, steps, seeds = TASKS[task]
             settings = {"env": env, "preset": "off-policy", "discriminator": "GAIL", "demonstrations": count}
             settings |= {"first": first, "steps": steps, "episodes": 50 if env == PILOTED else 10, **overrides}
-            yield Job(f"ingredients/{name}/{task}-{SEED}", preset_runs.train, settings, SEED)
+            for seed in range(FIRST_SEED, FIRST_SEED + seeds):
+                yield Job(f"ingredients/{name}/{task}-{seed}", preset_runs.train, settings, seed)
 
 
-def _cell(run):
-    if run is None:
+def _scores(run):
+    returns = np.array([run["return"], np.mean(run["curve"]["return"])])
+    return (returns - run["random_return"]) / (run["expert_return"] - run["random_return"])
+
+
+def _cell(runs):
+    if not runs:
         return ""
-    returns = np.array([run["return"], np.mean(run["curve"]["return"]), min(run["curve"]["return"])])
-    scores = (returns - run["random_return"]) / (run["expert_return"] - run["random_return"])
-    return "{:.2f} ({:.2f}, {:.2f})".format(*scores)
+    final, in_training = np.transpose([_scores(run) for run in runs])
+    return f"{each(final)} ({in_training.mean():.2f})"
 
 
 def report(results, figures):
+    groups = by_experiment(results, "ingredients/")
     rows = [
-        [label, *(_cell(results.get(f"ingredients/{name}/{task}-{SEED}")) for task in TASKS)]
-        for name, (label, _, _) in VARIANTS.items()
+        [label, *(_cell(groups.get(f"{name}/{task}")) for task in TASKS)] for name, (label, _, _) in VARIANTS.items()
     ]
     return {"ingredients": markdown(["Variant", *TASKS], rows)}
