@@ -18,14 +18,14 @@ from sb3_adversarial.report.reward_views import reward_dependence
 from sb3_adversarial.sb3.models import make_model, vectorize
 from sb3_adversarial.sb3.normalization import with_running_statistics
 
-#: The constants of ``rewards.fitting`` that take one part out of the fit.
+#: The constants that take one part out of the fit.
 ABLATIONS = {
-    "no-progress": ("states._PROGRESS_WEIGHT", 0),
-    "no-average": ("states._NEIGHBORS", 1),
-    "no-margin": ("states._MARGIN", 0),
-    "no-peak": ("states._LEAST_LEAD", 1e3),
-    "no-lasso": ("states._LASSO", 0),
-    "no-goal": ("goals._LEAST_CONTRAST", np.inf),
+    "no-progress": ("rewards.fitting.states._PROGRESS_WEIGHT", 0),
+    "no-average": ("rewards.fitting.states._NEIGHBORS", 1),
+    "no-margin": ("rewards.fitting.states._MARGIN", 0),
+    "no-peak": ("rewards.fitting.states._LEAST_LEAD", 1e3),
+    "no-lasso": ("rewards.fitting.states._LASSO", 0),
+    "no-goal": ("core.goals._LEAST_CONTRAST", np.inf),
 }
 
 
@@ -47,7 +47,7 @@ def imitate(run, env, steps, demonstrations, ablations):
     (states := fitted.of_states()).save(run.folder / "states.zip")
     for name in ablations:
         constant, value = ABLATIONS[name]
-        with patch(f"sb3_adversarial.rewards.fitting.{constant}", value):
+        with patch(f"sb3_adversarial.{constant}", value):
             callback.fit_reward().of_states().save(run.folder / f"{name}.zip")
     policy = played(model, env, 2)
     findings = check_reward(states, reward_dependence(states, expert, policy), expert, policy)

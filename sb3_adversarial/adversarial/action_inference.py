@@ -8,6 +8,7 @@ import torch as th
 from sb3_adversarial.adversarial.sampler import TransitionSampler
 from sb3_adversarial.cloning.inverse_model import InverseModel
 from sb3_adversarial.core.observations import at_most, passes, spread_rows
+from sb3_adversarial.core.state_features import StateFeatures
 from sb3_adversarial.core.transitions import Transitions, TransitionSource
 
 #: A fit is due once the policy's steps have grown by this many, and by half.
@@ -35,7 +36,8 @@ def infer_actions(sampler: TransitionSampler, policy_steps: TransitionSource, n_
 
     expert = sampler.expert
     typical = sampler.expert_rows[spread_rows(len(sampler.expert_rows), _MOST_EXPERT_ROWS)]
-    model = InverseModel(sampler.state_features, sampler.read(expert, typical, False), sampler.action_space)
+    features = StateFeatures(sampler.expert_sample(), sampler.observation_space)
+    model = InverseModel(features, sampler.read(expert, typical, False), sampler.action_space)
     rows = at_most(np.arange(n_policy_steps), _MOST_POLICY_ROWS)
     inputs, actions = zip(*((model.inputs(steps), steps.actions) for steps in read(policy_steps, rows)), strict=True)
     model.fit(th.cat(inputs), np.concatenate(actions))

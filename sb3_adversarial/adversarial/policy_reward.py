@@ -1,5 +1,7 @@
 """The reward that one callback gives the policy: the discriminator's, and the terms that stand beside it."""
 
+from functools import cached_property
+
 import numpy as np
 import torch as th
 
@@ -8,12 +10,11 @@ from sb3_adversarial.adversarial.settings import Settings
 from sb3_adversarial.adversarial.state import Adversary
 from sb3_adversarial.core import options
 from sb3_adversarial.core.observations import Obs, at_most, take
+from sb3_adversarial.core.state_features import StateFeatures
 from sb3_adversarial.core.transitions import Transitions, TransitionSource
 from sb3_adversarial.discriminators.absorbing import termination_reward
 from sb3_adversarial.rewards.goal import GoalReward
 from sb3_adversarial.rewards.neighbors import MOST_STATES, NearestNeighbors
-
-_MOST_EPISODES = 512
 
 
 class PolicyReward:
@@ -57,18 +58,21 @@ class PolicyReward:
             rewards = rewards + settings.goal_weight * steps_paid * self._goal(_reached(steps))
         return rewards
 
+    @cached_property
+    def _features(self) -> StateFeatures:
+        sampler = self._sampler
+        ends = [sampler.observations(sampler.expert, rows) for rows in sampler.expert.end_rows()]
+        return StateFeatures(sampler.expert_sample(), sampler.observation_space, ends)
+
     def _goal_reward(self) -> GoalReward:
         sampler = self._sampler
         sampler.expert.episodes.require_marked("goal_weight")
-        firsts = sampler.expert.episodes.first_steps
-        lasts = firsts + sampler.expert.episodes.lengths - 1
-        every = len(firsts) // _MOST_EPISODES + 1
-        starts, endings = (sampler.read(sampler.expert, rows[::every], False) for rows in (firsts, lasts))
+        starts, endings = (sampler.read(sampler.expert, rows, False) for rows in sampler.expert.end_rows())
         return GoalReward(starts.obs, _reached(endings), sampler.observation_space)
 
     def _neighbors(self, rows: np.ndarray) -> NearestNeighbors:
         steps = self._sampler.read(self._sampler.expert, at_most(rows, MOST_STATES), with_log_probs=False)
-        return NearestNeighbors(_reached(steps), self._sampler.state_features)
+        return NearestNeighbors(_reached(steps), self._features)
 
 
 def _reached(steps: Transitions) -> Obs:

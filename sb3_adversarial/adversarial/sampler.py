@@ -1,7 +1,6 @@
 """Reads the expert's steps and the policy's in the same way, having checked that they and the discriminator fit."""
 
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
@@ -11,7 +10,6 @@ from sb3_adversarial.adversarial.settings import Settings
 from sb3_adversarial.contexts.checks import require_same_contexts
 from sb3_adversarial.core.observations import Obs, map_obs, rows_equal
 from sb3_adversarial.core.samples import affordable
-from sb3_adversarial.core.state_features import StateFeatures
 from sb3_adversarial.core.transitions import Transitions, TransitionSource
 from sb3_adversarial.data.demonstrations import Demonstrations, expert_data
 from sb3_adversarial.discriminators.base import Discriminator
@@ -81,10 +79,9 @@ class TransitionSampler:
             if self._density.use_masks:
                 require_valid_masks(episodes, model.action_space)
 
-    @cached_property
-    def state_features(self) -> StateFeatures:
-        rows = affordable(self.expert_rows, self.expert)
-        return StateFeatures(self.observations(self.expert, rows), self.observation_space)
+    def expert_sample(self) -> Obs:
+        """Observations spread over the demonstrations, for statistics."""
+        return self.observations(self.expert, affordable(self.expert_rows, self.expert))
 
     def draw_expert(self, rng: np.random.Generator, count: int, length: int = 1) -> Transitions:
         """``count`` segments of ``length`` steps, end to end."""

@@ -1,10 +1,13 @@
 """Observations of any kind as flat vectors in the expert's standard deviations, with nothing learned."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch as th
 from gymnasium import spaces
 from torch.nn import functional as F
 
+from sb3_adversarial.core.goals import find_goal_frame, from_goal
 from sb3_adversarial.core.observations import Obs, leaves
 from sb3_adversarial.core.spaces import is_channels_last, is_frame_stack, is_pixels
 
@@ -32,9 +35,10 @@ class StateFeatures:
     """Images become thumbnails, and discrete values one-hot. Columns in which the expert is constant are left out.
 
     :param expert: A sample of its observations from ``space``.
+    :param ends: The first and the last observations of its episodes. With them, states are measured from any goal.
     """
 
-    def __init__(self, expert: Obs, space: spaces.Space):
+    def __init__(self, expert: Obs, space: spaces.Space, ends: Sequence[Obs] = ()):
         self._spaces = leaves(space)
         self._statistics = {}
         for key, columns in self._columns(expert).items():
@@ -43,11 +47,17 @@ class StateFeatures:
                 spread = np.full_like(spread, np.sqrt(np.mean(spread**2)))
             kept = np.flatnonzero(spread)
             self._statistics[key] = (kept, columns.mean(axis=0, dtype=np.float64)[kept], 1 / spread[kept])
+        frame = find_goal_frame(*map(self._standardized, (*ends, expert))) if ends else None
+        self._goal_frame = [np.array(part) for part in frame or ()]
 
     def __call__(self, obs: Obs) -> np.ndarray:
         return self.unclipped(obs).clip(-FARTHEST, FARTHEST)
 
     def unclipped(self, obs: Obs) -> np.ndarray:
+        states = self._standardized(obs)
+        return from_goal(states, *self._goal_frame).astype(np.float32) if self._goal_frame else states
+
+    def _standardized(self, obs: Obs) -> np.ndarray:
         parts = []
         for key, columns in self._columns(obs).items():
             kept, mean, factor = self._statistics[key]

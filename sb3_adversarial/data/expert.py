@@ -18,6 +18,8 @@ from sb3_adversarial.data.episodes import Episodes
 from sb3_adversarial.data.storage import scattered_rows
 from sb3_adversarial.data.terminations import with_env_time_limit
 
+_MOST_EPISODES = 512
+
 
 class ExpertData:
     """A ``TransitionSource`` whose rows are the steps of the demonstrations.
@@ -85,6 +87,11 @@ class ExpertData:
         if not usable.any():
             raise ValueError("No step of the demonstrations has a next observation. Give longer episodes, or those.")
         return np.flatnonzero(usable)
+
+    def end_rows(self) -> tuple[np.ndarray, np.ndarray]:
+        """The first and the last steps of the episodes; of a few hundred, if there are more."""
+        every = len(self.episodes.lengths) // _MOST_EPISODES + 1
+        return self.episodes.first_steps[::every], self.episodes.last_steps[::every]
 
     def take(self, rows: Rows) -> Transitions:
         """Where a step has no next observation, ``next_obs`` is a placeholder: see ``usable_rows``."""

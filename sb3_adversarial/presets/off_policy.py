@@ -15,7 +15,8 @@ from stable_baselines3.common.vec_env import VecEnv
 from sb3_adversarial.cloning.behavior_cloning import behavior_clone
 from sb3_adversarial.core.action_range import action_range
 from sb3_adversarial.core.coordinates import Coordinates
-from sb3_adversarial.core.observations import Obs, leaves
+from sb3_adversarial.core.goals import find_goal_frame
+from sb3_adversarial.core.observations import Obs, leaves, n_rows
 from sb3_adversarial.core.samples import affordable
 from sb3_adversarial.core.spaces import has_images, is_image, is_pixels
 from sb3_adversarial.core.state_features import deviations
@@ -54,8 +55,7 @@ class OffPolicyPreset(Preset):
         own: Kwargs = {"action_range": [end.tolist() for end in action_range(space, task.expert.episodes.actions)]}
         own |= {"actor_layer_norm": True, "critic_speed": 2.0}
         if not task.expert.is_partial and Coordinates(task.env).normalizer is None:
-            rows = affordable(np.arange(task.expert.episodes.n_steps), task.expert)
-            own["statistics"] = vector_statistics(task.expert.take(rows).obs, task.observation_space, for_constants=0)
+            own |= _input_kwargs(task)
         if kwargs["gamma"] < 1:
             own["initial_value"] = _TYPICAL_REWARD / (1 - kwargs["gamma"])
         if task.can_clone or task.can_infer_actions:
@@ -110,6 +110,23 @@ class OffPolicyPreset(Preset):
     def clone(self, model: BaseAlgorithm, task: Task, progress_bar: bool) -> None:
         batch_size = None if has_images(task.observation_space) else 128
         behavior_clone(model, task.demonstrations, batch_size=batch_size, progress_bar=progress_bar)
+
+
+def _input_kwargs(task: Task) -> Kwargs:
+    """How the policy measures observations: in the expert's deviations, and from their goal if they hold one."""
+    expert = task.expert
+    sample = expert.take(affordable(np.arange(expert.episodes.n_steps), expert)).obs
+    statistics = vector_statistics(sample, task.observation_space, for_constants=0)
+    if not statistics or "statistics" in (task.model_kwargs.get("policy_kwargs") or {}):
+        return {}
+    mean, deviation = (np.concatenate(parts) for parts in zip(*statistics.values(), strict=True))
+
+    def standardized(obs: Obs) -> np.ndarray:
+        columns = np.hstack([leaves(obs)[key].reshape(n_rows(obs), -1) for key in statistics])
+        return (columns - mean) / np.where(deviation > 0, deviation, np.inf)
+
+    starts, endings = (standardized(expert.take(rows).obs) for rows in expert.end_rows())
+    return {"statistics": statistics, "goal_frame": find_goal_frame(starts, endings, standardized(sample))}
 
 
 def _td3_kwargs(env: VecEnv, space: spaces.Space) -> Kwargs:

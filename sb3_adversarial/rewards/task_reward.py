@@ -5,13 +5,13 @@ from typing import Any
 import torch as th
 from torch import nn
 
+from sb3_adversarial.core.goals import N_GOAL_COLUMNS
 from sb3_adversarial.discriminators.inputs import Batch
 from sb3_adversarial.rewards.fitted_base import FittedReward
 
 #: How many states and endings it keeps. Fewer are repeated, which changes neither a minimum nor a maximum.
 N_STATES = 1024
 N_ENDINGS = 64
-N_GOAL_COLUMNS = 16
 
 
 def distances(first: th.Tensor, second: th.Tensor) -> th.Tensor:

@@ -18,6 +18,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from sb3_adversarial.core.action_range import Ends, RangedActions
+from sb3_adversarial.core.goals import GoalFrame, from_goal
 from sb3_adversarial.core.observations import leaves
 from sb3_adversarial.core.options import schedule_value
 from sb3_adversarial.core.state_features import FARTHEST
@@ -28,15 +29,17 @@ LEARNING_RATE = 6e-4
 ACTION_NOISE = 0.15
 #: In the actor's gradient steps. A proximal term that lasts would also slow the late gains.
 _PROXIMAL_HALF_LIFE = 1500
+_GOAL_BUFFERS = ("goal_columns", "goal_slopes", "goal_factors")
 
 
 class Standardizer(nn.Module):
     """Works before SB3 casts to float32, which would lose the detail of large float64 values.
 
     :param statistics: A deviation of 0 blanks its column.
+    :param goal_frame: Of the standardised parts, flat and side by side.
     """
 
-    def __init__(self, space: spaces.Space, statistics: Statistics):
+    def __init__(self, space: spaces.Space, statistics: Statistics, goal_frame: GoalFrame | None = None):
         super().__init__()
         self.keys = list(statistics)
         for index, (key, (mean, deviation)) in enumerate(statistics.items()):
@@ -45,14 +48,26 @@ class Standardizer(nn.Module):
             factor = [1 / value if value else 0.0 for value in deviation]
             self.register_buffer(f"mean_{index}", th.tensor(mean, dtype=dtype).view(part.shape), persistent=False)
             self.register_buffer(f"factor_{index}", th.tensor(factor).view(part.shape), persistent=False)
+        self._widths = [len(mean) for mean, _ in statistics.values()]
+        self._has_goal = goal_frame is not None
+        for name, values in zip(_GOAL_BUFFERS, goal_frame or (), strict=False):
+            self.register_buffer(name, th.tensor(values), persistent=False)
 
     def standardize(self, obs: PyTorchObs, noise: float = 0.0) -> PyTorchObs:
         parts = leaves(obs)
-        for index, key in enumerate(self.keys):
-            mean, factor = getattr(self, f"mean_{index}"), getattr(self, f"factor_{index}")
-            values = ((parts[key] - mean).float() * factor).clamp(-FARTHEST, FARTHEST)
+        vectors = [
+            (parts[key] - getattr(self, f"mean_{index}")).float() * getattr(self, f"factor_{index}")
+            for index, key in enumerate(self.keys)
+        ]
+        for key, values in zip(self.keys, self._from_goal(vectors) if self._has_goal else vectors, strict=True):
+            values = values.clamp(-FARTHEST, FARTHEST)
             parts[key] = values.add(th.randn_like(values), alpha=noise) if noise else values
         return parts.get("", parts)
+
+    def _from_goal(self, vectors: list[th.Tensor]) -> list[th.Tensor]:
+        states = th.cat([values.reshape(-1, width) for values, width in zip(vectors, self._widths, strict=True)], dim=1)
+        parts = from_goal(states, *(getattr(self, name) for name in _GOAL_BUFFERS)).split(self._widths, dim=1)
+        return [part.reshape_as(values) for part, values in zip(parts, vectors, strict=True)]
 
 
 def _add_layer_norm(network: nn.Module) -> None:
@@ -122,6 +137,7 @@ class ImitationTD3Policy(RangedActions, TD3Policy):
     A schedule for the learning rate is the actor's. The critic's rate stays, as its reward goes on changing.
 
     :param statistics: Those of the observations' vector parts.
+    :param goal_frame: Measures those parts from the goal that they hold, if they hold one.
     :param action_range: The flat lower and upper ends of the actions that it takes. By default the space's.
     :param action_noise: The deviation of the model's action noise, from which AIRL gets log π.
     :param input_noise: On the actor's standardised inputs, while it trains.
@@ -141,6 +157,7 @@ class ImitationTD3Policy(RangedActions, TD3Policy):
         lr_schedule: Schedule,
         *,
         statistics: Statistics | None = None,
+        goal_frame: GoalFrame | None = None,
         action_range: Ends | None = None,
         action_noise: float = ACTION_NOISE,
         input_noise: float = 0.1,
@@ -153,6 +170,7 @@ class ImitationTD3Policy(RangedActions, TD3Policy):
     ):
         self._options: dict[str, Any] = {
             "statistics": statistics or {},
+            "goal_frame": goal_frame,
             "action_range": action_range,
             "action_noise": action_noise,
             "input_noise": input_noise,
@@ -178,7 +196,7 @@ class ImitationTD3Policy(RangedActions, TD3Policy):
 
     def _proximal_term(self, obs: th.Tensor, actions: th.Tensor) -> th.Tensor:
         """Adam follows an untrained critic's faint slope as fast as a steep one. With this, speed follows the slope."""
-        state = next(iter(self.actor.optimizer.state.values()), {"step": 0})
+        state: dict[str, th.Tensor] = next(iter(self.actor.optimizer.state.values()), {})
         steps = float(state.get("step", 0))
         weight = self._options["proximal_weight"] * 0.5 ** (steps / _PROXIMAL_HALF_LIFE)
         if weight < 1e-3:
@@ -200,7 +218,7 @@ class ImitationTD3Policy(RangedActions, TD3Policy):
         return LayerNormCritic(self._standardizer(), self._options["initial_value"], **kwargs).to(self.device)
 
     def _standardizer(self) -> Standardizer:
-        return Standardizer(self.observation_space, self._options["statistics"])
+        return Standardizer(self.observation_space, self._options["statistics"], self._options["goal_frame"])
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         return super()._get_constructor_parameters() | self._options

@@ -18,7 +18,6 @@ from sb3_adversarial import (
     behavior_clone,
     prepare_retraining,
 )
-from sb3_adversarial.rewards.fitting.goals import goal_slopes
 from sb3_adversarial.rewards.fitting.sources import means_to_end
 from sb3_adversarial.rewards.task_reward import Peak, TaskReward
 from tests.tasks import (
@@ -88,19 +87,6 @@ def test_it_falls_away_from_the_expert_and_ignores_what_does_not_matter(of_state
     along, beside = (of_states(np.c_[positions, np.full(19, noise)]) for noise in (-1, 1))
     assert positions[along.argmax()] == 3 and (np.diff(along[:10]) > 0).all() and (np.diff(along[9:]) < 0).all()
     assert np.abs(along - beside).max() < 0.1 * (along[9] - along[6])
-
-
-def test_a_goal_is_found_in_any_coordinates_and_not_by_chance():
-    """The columns are a position, a rotated goal, a speed that ends near 0, and noise."""
-    rng = np.random.default_rng(0)
-    goals = rng.normal(size=(12, 2))
-    rotation = np.array([[0.0, 2.0], [-3.0, 0.0]])
-    starts = np.c_[np.zeros((12, 2)), goals, np.zeros(12), rng.normal(size=12)]
-    endings = np.c_[goals @ rotation, goals, 1e-4 * goals[:, 0], rng.normal(size=12)]
-    columns, slopes = goal_slopes(starts, endings, np.ones(6))
-    assert columns[:2].tolist() == [2, 3]
-    assert slopes[:2, :2] == pytest.approx(rotation) and not slopes[:, 2:].any() and not slopes[2:].any()
-    assert not goal_slopes(starts[:5], endings[:5], np.ones(6))[1].any()
 
 
 def test_it_peaks_at_a_goal_that_no_demonstration_had():

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch as th
 
+from sb3_adversarial.core.goals import goal_slopes
 from sb3_adversarial.core.observations import spread_rows
-from sb3_adversarial.rewards.fitting.goals import goal_slopes
 from sb3_adversarial.rewards.fitting.ranking import Ranking
 from sb3_adversarial.rewards.task_reward import N_ENDINGS, N_STATES, Peak, TaskReward, distances
 
@@ -113,8 +113,8 @@ def _fit_coordinates(network: TaskReward, expert: ExpertSteps, pooled: th.Tensor
     is_whole &= th.isin(expert.episode_ids, expert.episode_ids[is_last])
     starts, endings = (expert.obs[rows & is_whole].cpu().numpy() for rows in (is_first, is_last))
     columns, slopes = goal_slopes(starts, endings, pooled.std(dim=0).cpu().numpy())
-    network.goal_columns.copy_(th.as_tensor(columns))
-    network.slopes.copy_(th.as_tensor(slopes))
+    network.goal_columns[: len(columns)] = th.as_tensor(columns)
+    network.slopes.zero_()[: len(columns)] = th.as_tensor(slopes)
     pooled = network.relative(pooled)
     network.state_mean.copy_(pooled.mean(dim=0))
     network.state_spread.copy_(pooled.std(dim=0, correction=0).clamp(min=1e-3 * pooled.std().item() + 1e-9))
