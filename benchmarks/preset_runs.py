@@ -2,6 +2,7 @@
 
 import time
 from functools import partial
+from unittest.mock import patch
 
 import gymnasium as gym
 import numpy as np
@@ -110,3 +111,9 @@ def train(run, env, preset, discriminator, demonstrations, steps, episodes, acti
         "training_seconds": round(seconds, 1),
         "curve": {name: column[1:] for name, column in curve.points.items()},
     }
+
+
+def train_without_goals(run, **settings):
+    """As if no goal had been found in the observations."""
+    with patch("sb3_adversarial.core.goals.N_GOAL_COLUMNS", 0):
+        return train(run, **settings)

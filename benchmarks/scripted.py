@@ -1,4 +1,4 @@
-"""Tasks whose demonstrations come from a script: a robot arm, a game from pixels, and a lander flown by keys."""
+"""Tasks whose demonstrations come from a script: a robot arm, a maze, a game from pixels, a lander flown by keys."""
 
 from collections import deque
 from enum import IntEnum
@@ -59,6 +59,24 @@ def reach(obs):
     return np.append(np.clip(10 * (obs["desired_goal"] - obs["achieved_goal"]), -1, 1), 0)
 
 
+def make_maze():
+    """Its episodes go on at the goal, so that the ball has to stay there."""
+    import gymnasium_robotics
+
+    gym.register_envs(gymnasium_robotics)
+    return gym.make("PointMaze_UMazeDense-v3", max_episode_steps=200)
+
+
+def round_the_bend(obs):
+    """The maze has three rows, at y = −1, 0 and 1, and they are joined at x = 1."""
+    position, velocity, goal = obs["observation"][:2], obs["observation"][2:], obs["desired_goal"]
+    row, goal_row = np.round([position[1], goal[1]])
+    target = goal
+    if row != goal_row:
+        target = np.array([1, row if row and position[0] < 0.75 else goal_row])
+    return np.clip(10 * (target - position) - 1.5 * velocity, -1, 1)
+
+
 class HesitantPicker:
     """Picks and places as a person might. It pauses at random, and comes at the block from the left or the right."""
 
@@ -114,6 +132,10 @@ class KeyboardPilot:
 
 
 #: What makes each task, and its expert.
-SCRIPTED = {"FetchReach-v4": (partial(make_fetch, "FetchReach-v4"), reach), "Catch": (Catch, catch)}
+SCRIPTED = {
+    "FetchReach-v4": (partial(make_fetch, "FetchReach-v4"), reach),
+    "PointMaze": (make_maze, round_the_bend),
+    "Catch": (Catch, catch),
+}
 PICK_AND_PLACE = "FetchPickAndPlace-v4"
 PILOTED = "LunarLanderContinuous-v3"

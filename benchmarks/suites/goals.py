@@ -1,0 +1,38 @@
+"""The off-policy preset on tasks whose observations hold a goal, with and without measuring states from it."""
+
+import numpy as np
+
+from benchmarks import preset_runs
+from benchmarks.runner import Job
+from benchmarks.scripted import PICK_AND_PLACE
+from benchmarks.tables import by_experiment, each, markdown
+
+SEEDS = 3
+#: The episodes of each environment.
+TASKS = {"FetchReach-v4": 4, "PointMaze": 4, PICK_AND_PLACE: 25}
+VARIANTS = {"plain": preset_runs.train_without_goals, "from-goal": preset_runs.train}
+
+
+def jobs():
+    for seed in range(SEEDS):
+        for env, count in TASKS.items():
+            settings = {"env": env, "preset": "off-policy", "discriminator": "GAIL", "demonstrations": count}
+            settings |= {"first": seed * count, "steps": 15_000, "episodes": 50}
+            for variant, function in VARIANTS.items():
+                yield Job(f"goals/{env}-{variant}-{seed}", function, settings, seed)
+
+
+def _cells(runs):
+    returns = [[run[key] for run in runs] for key in ("cloned_return", "return", "random_return", "expert_return")]
+    cloned, final, random, expert = np.array(returns)
+    return [f"{np.mean((cloned - random) / (expert - random)):.2f}", each((final - random) / (expert - random))]
+
+
+def report(results, figures):
+    groups = by_experiment(results, "goals/")
+    rows = []
+    for env, count in TASKS.items():
+        plain, from_goal = (_cells(groups[f"{env}-{variant}"]) for variant in VARIANTS)
+        rows.append([env, count, *plain, *from_goal])
+    scores = ["Plain: clone", "Plain: trained", "From the goal: clone", "From the goal: trained"]
+    return {"goals": markdown(["Task", "Episodes", *scores], rows)}
