@@ -20,6 +20,10 @@ _LEARNING_RATE = 5e-3
 class InverseModel:
     """It is small, so it stays on the CPU.
 
+    Where two discrete actions make the same change, a plain classifier names the one that the policy takes more often,
+    and a clone of that label then confirms it. So a second network learns the policy's choice from the state alone. Its
+    logits are added to the first one's in the fit, and left out of the labels (Menon et al., 2021).
+
     :param expert: Steps of the demonstrations, whose mean change is the unit of change.
     """
 
@@ -35,6 +39,8 @@ class InverseModel:
         self._counts = None if isinstance(action_space, spaces.Box) else (high + 1).astype(int).tolist()
         n_outputs = len(low) if self._counts is None else sum(self._counts)
         self._network = nn.Sequential(*create_mlp(2 * len(self._mean_change), n_outputs, [128, 128]))
+        prior_layers = [] if self._counts is None else create_mlp(len(self._mean_change), n_outputs, [64, 64])
+        self._prior = nn.Sequential(*prior_layers)
 
     def inputs(self, steps: Transitions) -> th.Tensor:
         """asinh keeps the expert's small changes apart, and the learner's large ones in range."""
@@ -48,8 +54,8 @@ class InverseModel:
         optimizer = None
         for step in range(_GRADIENT_STEPS):
             rows = th.randint(len(inputs), (_BATCH_SIZE,))
-            self._loss(self._network(inputs[rows]), targets[rows]).backward()
-            optimizer = optimizer or QuickFit(self._network, with_muon=False)
+            self._loss(inputs[rows], targets[rows]).backward()
+            optimizer = optimizer or QuickFit(nn.ModuleList([self._prior, self._network]), with_muon=False)
             optimizer.step(_LEARNING_RATE * (1 - step / _GRADIENT_STEPS))
 
     @th.no_grad()
@@ -61,11 +67,17 @@ class InverseModel:
             actions = np.stack([logits.argmax(dim=1).numpy() for logits in outputs.split(self._counts, 1)], axis=1)
         return actions.reshape(-1, *self._space.shape or ()).astype(self._space.dtype)
 
-    def _loss(self, outputs: th.Tensor, targets: th.Tensor) -> th.Tensor:
+    def _loss(self, inputs: th.Tensor, targets: th.Tensor) -> th.Tensor:
+        outputs = self._network(inputs)
         if self._counts is None:
             return F.smooth_l1_loss(outputs, targets, beta=0.1)
-        parts = zip(outputs.split(self._counts, 1), targets.T, strict=True)
-        return th.stack([F.cross_entropy(logits, values) for logits, values in parts]).mean()
+        states, _ = inputs.chunk(2, dim=1)
+        priors = self._prior(states).split(self._counts, 1)
+        losses = [
+            F.cross_entropy(logits + prior.detach(), values) + F.cross_entropy(prior, values)
+            for logits, prior, values in zip(outputs.split(self._counts, 1), priors, targets.T, strict=True)
+        ]
+        return th.stack(losses).mean()
 
     def _states_and_changes(self, steps: Transitions) -> tuple[np.ndarray, np.ndarray]:
         assert steps.next_obs is not None
