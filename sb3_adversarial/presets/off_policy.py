@@ -117,6 +117,7 @@ def _input_kwargs(task: Task) -> Kwargs:
     expert = task.expert
     sample = expert.take(affordable(np.arange(expert.episodes.n_steps), expert)).obs
     statistics = vector_statistics(sample, task.observation_space, for_constants=0)
+    # A frame fits only the statistics that it was found with. A saved clone brings its own, with or without a frame.
     if not statistics or "statistics" in (task.model_kwargs.get("policy_kwargs") or {}):
         return {}
     mean, deviation = (np.concatenate(parts) for parts in zip(*statistics.values(), strict=True))

@@ -8,7 +8,7 @@ from stable_baselines3 import TD3
 
 from sb3_adversarial import Demonstrations, export_onnx, prepare
 from sb3_adversarial.sb3.td3_policy import ImitationTD3Policy, actor_learning_rate
-from tests.tasks import Line, mean_return
+from tests.tasks import Line, Target, mean_return
 
 SMALL = {"net_arch": [32, 32], "averaged_steps": 50}
 
@@ -64,6 +64,15 @@ def test_the_goals_units_do_not_matter():
 def test_a_task_without_a_goal_has_no_frame():
     model, _ = prepare(Line, Line.demonstrations(), preset="off-policy", model_kwargs={"policy_kwargs": SMALL})
     assert model.policy_kwargs["goal_frame"] is None
+
+
+def test_statistics_that_are_given_as_by_an_older_clone_get_no_frame():
+    obs = Target.demonstrations().transitions().obs
+    statistics = {"": (obs.mean(axis=0).tolist(), obs.std(axis=0).tolist())}
+    for given, has_frame in (({}, True), ({"statistics": statistics}, False)):
+        kwargs = {"policy_kwargs": SMALL | given}
+        model, _ = prepare(Target, Target.demonstrations(), preset="off-policy", model_kwargs=kwargs)
+        assert ("goal_frame" in model.policy_kwargs) == has_frame
 
 
 def test_saved_and_exported_policies_keep_the_frame(tmp_path):
