@@ -104,6 +104,4 @@ def test_a_released_path_works_as_the_first_import():
 
 
 def test_the_tests_mirror_the_packages():
-    assert {path.parent.name for path in Path(__file__).parent.glob("*/test_*.py")} == {*TOP_DOWN, "benchmarks"} - {
-        "core"
-    }
+    assert {path.parent.name for path in Path(__file__).parent.glob("*/test_*.py")} == {*TOP_DOWN, "benchmarks"}
