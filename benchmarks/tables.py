@@ -15,6 +15,15 @@ def by_experiment(results, prefix):
     return dict(groups)
 
 
+def score(returns, run):
+    """0 for the run's random policy, and 1 for its expert."""
+    return (np.array(returns) - run["random_return"]) / (run["expert_return"] - run["random_return"])
+
+
+def scores_of(runs, key="return"):
+    return np.array([score(run[key], run) for run in runs])
+
+
 def spread(values, digits=2):
     """Mean ± sample standard deviation."""
     deviation = f" ± {np.std(values, ddof=1):.{digits}f}" if len(values) > 1 else ""

@@ -1,11 +1,9 @@
 """The off-policy preset on tasks whose observations hold a goal, with and without measuring states from it."""
 
-import numpy as np
-
 from benchmarks import preset_runs
 from benchmarks.runner import Job
 from benchmarks.scripted import PICK_AND_PLACE
-from benchmarks.tables import by_experiment, each, markdown
+from benchmarks.tables import by_experiment, each, markdown, scores_of
 
 SEEDS = 3
 #: The episodes of each environment.
@@ -23,9 +21,7 @@ def jobs():
 
 
 def _cells(runs):
-    returns = [[run[key] for run in runs] for key in ("cloned_return", "return", "random_return", "expert_return")]
-    cloned, final, random, expert = np.array(returns)
-    return [f"{np.mean((cloned - random) / (expert - random)):.2f}", each((final - random) / (expert - random))]
+    return [f"{scores_of(runs, 'cloned_return').mean():.2f}", each(scores_of(runs))]
 
 
 def report(results, figures):

@@ -5,7 +5,7 @@ import numpy as np
 from benchmarks import preset_runs
 from benchmarks.runner import Job
 from benchmarks.scripted import PILOTED
-from benchmarks.tables import by_experiment, each, markdown
+from benchmarks.tables import by_experiment, each, markdown, score, scores_of
 
 FIRST_SEED = 50
 
@@ -75,16 +75,11 @@ def jobs():
                 yield Job(f"ingredients/{name}/{task}-{seed}", preset_runs.train, settings, seed)
 
 
-def _scores(run):
-    returns = np.array([run["return"], np.mean(run["curve"]["return"])])
-    return (returns - run["random_return"]) / (run["expert_return"] - run["random_return"])
-
-
 def _cell(runs):
     if not runs:
         return ""
-    final, in_training = np.transpose([_scores(run) for run in runs])
-    return f"{each(final)} ({in_training.mean():.2f})"
+    in_training = np.mean([score(run["curve"]["return"], run).mean() for run in runs])
+    return f"{each(scores_of(runs))} ({in_training:.2f})"
 
 
 def report(results, figures):

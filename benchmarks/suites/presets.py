@@ -11,7 +11,7 @@ from benchmarks.runner import Job
 from benchmarks.scripted import PILOTED
 from benchmarks.suites import rivals
 from benchmarks.suites.common import KINDS
-from benchmarks.tables import by_experiment, each, markdown, spread
+from benchmarks.tables import by_experiment, each, markdown, score, scores_of, spread
 
 
 class Row(NamedTuple):
@@ -85,18 +85,10 @@ def jobs():
     yield from rivals.jobs()
 
 
-def _score(returns, run):
-    return (np.array(returns) - run["random_return"]) / (run["expert_return"] - run["random_return"])
-
-
-def _scores(runs, key="return"):
-    return np.array([_score(run[key], run) for run in runs])
-
-
 def _peer_from_scratch(results, row, like):
     """On classic control, the best of its settings and of GAIL and AIRL."""
     groups = [runs for name, runs in by_experiment(results, "imitation/").items() if f"/{row.env}-" in name]
-    scores = [_score([run["return"] for run in runs], like) for runs in groups if row.env in rivals.CLASSIC]
+    scores = [score([run["return"] for run in runs], like) for runs in groups if row.env in rivals.CLASSIC]
     return spread(max(scores, key=np.mean)) if scores else ""
 
 
@@ -108,7 +100,7 @@ def _peer_runs(results, row):
 def _peer_best(results, row, like):
     """Its highest score, be that of a clone or of a trained policy."""
     keys = ("cloned_return", "return") if row.actions else ("return",)
-    return f"{_score(max(run[key] for run in _peer_runs(results, row).values() for key in keys), like):.2f}"
+    return f"{score(max(run[key] for run in _peer_runs(results, row).values() for key in keys), like):.2f}"
 
 
 def _peer_table(results, hard):
@@ -117,8 +109,8 @@ def _peer_table(results, hard):
         if runs := _peer_runs(results, row):
             sides = {"Ours, seed 0": ours} | {f"imitation, {name}": run for name, run in runs.items()}
             for name, run in sides.items():
-                cloned = f"{_score(run['cloned_return'], ours):.2f}" if row.actions else ""
-                trained = f"{_score(run['return'], ours):.2f}"
+                cloned = f"{score(run['cloned_return'], ours):.2f}" if row.actions else ""
+                trained = f"{score(run['return'], ours):.2f}"
                 rows.append([_task(row), name, cloned, trained, f"{run['training_seconds']:.0f}"])
     return markdown(["Task", "Learner", "Cloning alone", "Trained", "CPU seconds"], rows)
 
@@ -156,8 +148,8 @@ def _from_scratch(results, like):
     rows = [
         [
             label,
-            spread(_score([run["evaluations"]["return"][1] for run in runs], like)),
-            spread(_score([run["return"] for run in runs], like)),
+            spread(score([run["evaluations"]["return"][1] for run in runs], like)),
+            spread(score([run["return"] for run in runs], like)),
         ]
         for label, runs in groups.items()
     ]
@@ -170,25 +162,25 @@ def _task(row):
 
 def _start(row, runs):
     """The cells that every table of scores has."""
-    cloned = spread(_scores(runs, "cloned_return")) if row.actions else ""
+    cloned = spread(scores_of(runs, "cloned_return")) if row.actions else ""
     steps = f"{row.steps // 1000}k"
-    return [row.preset, _task(row), row.demonstrations, steps, len(runs), cloned, spread(_scores(runs))]
+    return [row.preset, _task(row), row.demonstrations, steps, len(runs), cloned, spread(scores_of(runs))]
 
 
 def _end(row, runs):
-    missed = row.target and misses(row, _scores(runs), _scores(runs, "cloned_return") if row.actions else None)
+    missed = row.target and misses(row, scores_of(runs), scores_of(runs, "cloned_return") if row.actions else None)
     verdict = "" if row.target is None else f"**missed**: {', '.join(missed)}" if missed else "met"
     return [f"{np.mean([run['training_seconds'] for run in runs]):.0f}", f"{row.target or ''} {verdict}".strip()]
 
 
 def _dip(runs):
-    return f"{np.mean([_score(run['curve']['return'], run).min() for run in runs]):.2f}"
+    return f"{np.mean([score(run['curve']['return'], run).min() for run in runs]):.2f}"
 
 
 def _verdicts(groups):
     judged = [run for runs in groups.values() for run in runs]
     verdicts = np.array([run["verdict_without_reward"] for run in judged])
-    is_good = _scores(judged) >= 0.9
+    is_good = scores_of(judged) >= 0.9
     rows = [
         [f"`{name}`", np.sum(is_good[verdicts == name]), np.sum(~is_good[verdicts == name])]
         for name in ("expert", "short", "unknown")
@@ -201,8 +193,8 @@ def _curves(runs, likes):
     return [
         (
             run["curve"]["steps"],
-            _score(run["curve"]["return"], like),
-            *_score([run["cloned_return"], run["return"]], like),
+            score(run["curve"]["return"], like),
+            *score([run["cloned_return"], run["return"]], like),
         )
         for run, like in zip(runs, likes, strict=False)
     ]
@@ -224,12 +216,12 @@ def report(results, figures):
     return {
         "presets-hard": markdown(
             [*start, "Each seed", "Lowest tenth in training", *end],
-            [[*_start(row, runs), each(_scores(runs)), _dip(runs), *_end(row, runs)] for row, runs in hard],
+            [[*_start(row, runs), each(scores_of(runs)), _dip(runs), *_end(row, runs)] for row, runs in hard],
         ),
         "presets": markdown(
             [*start, "Each seed", "imitation, no cloning", *end],
             [
-                [*_start(row, runs), each(_scores(runs)), _peer_from_scratch(results, row, runs[0]), *_end(row, runs)]
+                [*_start(row, runs), each(scores_of(runs)), _peer_from_scratch(results, row, runs[0]), *_end(row, runs)]
                 for row, runs in on_policy
             ],
         ),

@@ -25,7 +25,7 @@ def _regression(goals: np.ndarray, endings: np.ndarray) -> tuple[np.ndarray, np.
     slopes = inverse @ endings
     # Dividing by 1 − leverage gives each episode's error in a fit to the other episodes.
     leverage = np.einsum("ij,ji->i", goals, inverse) + 1 / len(endings)
-    return slopes, _typical((endings - goals @ slopes) / np.maximum(1 - leverage, 1e-6)[:, None])
+    return slopes, typical_size((endings - goals @ slopes) / np.maximum(1 - leverage, 1e-6)[:, None])
 
 
 def _regression_on_one_column(goals: np.ndarray, endings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -36,8 +36,8 @@ def _regression_on_one_column(goals: np.ndarray, endings: np.ndarray) -> tuple[n
     return np.concatenate([slopes for slopes, _ in fits]) * is_best, errors.min(axis=0)
 
 
-def _typical(gaps: np.ndarray) -> np.ndarray:
-    """A quantile, so that a few failed demonstrations do not hide the goal."""
+def typical_size(gaps: np.ndarray) -> np.ndarray:
+    """Of each column. A quantile, so that a few failed demonstrations do not change it."""
     return np.quantile(np.abs(gaps), 0.8, axis=0)
 
 
@@ -54,7 +54,7 @@ def goal_slopes(starts: np.ndarray, endings: np.ndarray, deviations: np.ndarray)
     centred = endings.astype(float) - endings.mean(axis=0)
     regression = _regression if len(endings) >= count + _SPARE_EPISODES else _regression_on_one_column
     slopes, error = regression(centred[:, is_goal], centred)
-    spread = _typical(centred)
+    spread = typical_size(centred)
     follows = ~is_goal & (spread > _LEAST_CONTRAST * error) & (_LEAST_CONTRAST * spread > deviations)
     return np.flatnonzero(is_goal), slopes * follows
 

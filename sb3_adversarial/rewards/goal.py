@@ -3,6 +3,7 @@
 import numpy as np
 from gymnasium import spaces
 
+from sb3_adversarial.core.goals import typical_size
 from sb3_adversarial.core.observations import Obs, leaves, n_rows
 from sb3_adversarial.core.spaces import is_pixels
 from sb3_adversarial.core.state_features import flat_columns
@@ -16,13 +17,8 @@ _FINEST = 1 / 30
 _MOST_PAIRED_COLUMNS = 256
 
 
-def _typical(gaps: np.ndarray) -> np.ndarray:
-    """A size that a few failed demonstrations do not change."""
-    return np.quantile(np.abs(gaps), 0.8, axis=0)
-
-
 def _spread(values: np.ndarray) -> np.ndarray:
-    return _typical(values - np.median(values, axis=0))
+    return typical_size(values - np.median(values, axis=0))
 
 
 class GoalReward:
@@ -40,7 +36,7 @@ class GoalReward:
         self._second = _partners(at_end, min(n_numbers, _MOST_PAIRED_COLUMNS))
         ended = self._values(at_end)
         middle = np.median(ended, axis=0)
-        start_miss = _typical(self._values(at_start) - middle)
+        start_miss = typical_size(self._values(at_start) - middle)
         is_mutual = (self._second < self._first) & (self._second[self._second] == self._first) & (self._second >= 0)
         kept = (start_miss > _LEAST_CONTRAST * _spread(ended) + 1e-6) & ~is_mutual
         kept &= n_rows(endings) >= _LEAST_EPISODES
