@@ -26,11 +26,12 @@ from sb3_adversarial.presets.base import Kwargs, Preset, Task, extractor_kwargs,
 from sb3_adversarial.rewards.learned import LearnedReward
 from sb3_adversarial.rewards.wrappers import VecLearnedReward
 from sb3_adversarial.sb3.models import make_model
+from sb3_adversarial.sb3.td3_networks import Statistics
 from sb3_adversarial.sb3.td3_policy import (
     ACTION_NOISE,
+    CRITIC_SPEED,
     LEARNING_RATE,
     ImitationTD3Policy,
-    Statistics,
     actor_learning_rate,
 )
 
@@ -42,6 +43,8 @@ _FALLING_NOISE = [ACTION_NOISE, 0.045, 0.75, 0.25]
 _RANDOM_STEPS = 2000
 _TYPICAL_REWARD = 1 / 3
 _MOST_BUFFER_BYTES = 2**31
+#: With wider observations, a second critic and a dynamics model would take a run over ten minutes for 100k steps.
+_MOST_SMALL_COLUMNS = 64
 
 
 class OffPolicyPreset(Preset):
@@ -49,11 +52,14 @@ class OffPolicyPreset(Preset):
     n_envs = n_retraining_envs = 4
 
     def make_model(self, task: Task) -> BaseAlgorithm:
-        falling_rate = {"learning_rate": actor_learning_rate}
-        kwargs = merged(_td3_kwargs(task.env, task.observation_space) | falling_rate, task.model_kwargs)
+        is_small = spaces.flatdim(task.observation_space) <= _MOST_SMALL_COLUMNS
+        imitation = {"learning_rate": actor_learning_rate, "policy_kwargs": {"n_critics": 2 if is_small else 1}}
+        kwargs = merged(merged(_td3_kwargs(task.env, task.observation_space), imitation), task.model_kwargs)
         space = cast(spaces.Box, task.env.action_space)
         own: Kwargs = {"action_range": [end.tolist() for end in action_range(space, task.expert.episodes.actions)]}
-        own |= {"actor_layer_norm": True, "critic_speed": 2.0}
+        own |= {"actor_layer_norm": True, "critic_speed": CRITIC_SPEED}
+        if is_small:
+            own["dynamics_arch"] = [128, 128]
         if not task.expert.is_partial and Coordinates(task.env).normalizer is None:
             own |= _input_kwargs(task)
         if kwargs["gamma"] < 1:

@@ -14,7 +14,7 @@ from torch import nn
 from sb3_adversarial.core import options
 from sb3_adversarial.core.action_range import Ends, RangedActions
 from sb3_adversarial.core.observations import Obs, leaves, n_rows, take
-from sb3_adversarial.sb3.td3_policy import Standardizer, Statistics
+from sb3_adversarial.sb3.td3_networks import Standardizer, Statistics
 
 #: For each action, the key and the flat column of the observation that it is a target for, or ``None``.
 Positions = Sequence[tuple[str, int] | None]
