@@ -15,6 +15,7 @@ from benchmarks.training import load_demonstrations
 from sb3_adversarial import Demonstrations, prepare
 from sb3_adversarial.evaluation.comparison import random_return
 from sb3_adversarial.evaluation.verdict import verdict_without_reward
+from sb3_adversarial.presets.base import merged
 from sb3_adversarial.sb3.models import vectorize
 
 
@@ -113,7 +114,13 @@ def train(run, env, preset, discriminator, demonstrations, steps, episodes, acti
     }
 
 
+def train_with_plain_critic(run, model_kwargs=None, **settings):
+    """``off-policy`` as it is for wide observations, with one critic and no dynamics model. It takes less time."""
+    plain = {"policy_kwargs": {"n_critics": 1, "dynamics_arch": None}}
+    return train(run, model_kwargs=merged(plain, model_kwargs or {}), **settings)
+
+
 def train_without_goals(run, **settings):
-    """As if no goal had been found in the observations."""
+    """``train_with_plain_critic``, as if no goal had been found in the observations."""
     with patch("sb3_adversarial.core.goals.N_GOAL_COLUMNS", 0):
-        return train(run, **settings)
+        return train_with_plain_critic(run, **settings)

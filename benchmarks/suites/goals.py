@@ -8,7 +8,7 @@ from benchmarks.tables import by_experiment, each, markdown, scores_of
 SEEDS = 3
 #: The episodes of each environment.
 TASKS = {"FetchReach-v4": 4, "PointMaze": 4, PICK_AND_PLACE: 25}
-VARIANTS = {"plain": preset_runs.train_without_goals, "from-goal": preset_runs.train}
+VARIANTS = {"plain": preset_runs.train_without_goals, "from-goal": preset_runs.train_with_plain_critic}
 
 
 def jobs():

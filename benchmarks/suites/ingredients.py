@@ -1,4 +1,4 @@
-"""The off-policy preset with one ingredient taken out at a time, on tuning seeds and tuning episodes."""
+"""The off-policy preset's ingredients, put in or taken out one at a time, on tuning seeds and tuning episodes."""
 
 import numpy as np
 
@@ -19,9 +19,16 @@ TASKS = {
 CHEETAH, LANDER, ANT, HOPPER = TASKS
 _UNBOUNDED = {"discriminator_kwargs": {"reward": "logit"}, "absorbing": True, "ending_weight": 0}
 _CONSTANT = {"model_kwargs": {"learning_rate": 3e-4}, "callback_kwargs": {"action_noise": None}}
+_TWIN = {"n_critics": 2}
+_DYNAMICS = {"dynamics_arch": [128, 128]}
+#: These get three seeds on every task.
+_CRITICS = ("all", "second-critic", "dynamics", "both")
 #: A label, the arguments of ``prepare`` that it changes, and the tasks on which it is tried.
 VARIANTS = {
-    "all": ("**The preset**", {}, TASKS),
+    "all": ("**One critic, and no dynamics model**", {}, TASKS),
+    "second-critic": ("With a second critic", {"model_kwargs": {"policy_kwargs": _TWIN}}, [CHEETAH]),
+    "dynamics": ("With a dynamics model", {"model_kwargs": {"policy_kwargs": _DYNAMICS}}, [CHEETAH]),
+    "both": ("With both: the preset", {"model_kwargs": {"policy_kwargs": _TWIN | _DYNAMICS}}, [CHEETAH]),
     "no-neighbors": (
         "No nearest-neighbour term",
         {"callback_kwargs": {"neighbor_weight": 0, "reward_weight": 1}},
@@ -71,8 +78,8 @@ def jobs():
             env, count, first, steps, seeds = TASKS[task]
             settings = {"env": env, "preset": "off-policy", "discriminator": "GAIL", "demonstrations": count}
             settings |= {"first": first, "steps": steps, "episodes": 50 if env == PILOTED else 10, **overrides}
-            for seed in range(FIRST_SEED, FIRST_SEED + seeds):
-                yield Job(f"ingredients/{name}/{task}-{seed}", preset_runs.train, settings, seed)
+            for seed in range(FIRST_SEED, FIRST_SEED + (3 if name in _CRITICS else seeds)):
+                yield Job(f"ingredients/{name}/{task}-{seed}", preset_runs.train_with_plain_critic, settings, seed)
 
 
 def _cell(runs):

@@ -33,9 +33,10 @@ def actor_learning_rate(progress_remaining: float) -> float:
     return LEARNING_RATE / CRITIC_SPEED * schedule_value([1, 0.05, 1, 0.5], progress_remaining)
 
 
-def _set_rates(rates: list[float], optimizer: th.optim.Optimizer, *_: object) -> None:
-    for group, rate in zip(optimizer.param_groups, rates, strict=True):
-        group["lr"] = rate
+def _set_rate(rate: float, optimizer: th.optim.Optimizer, *_: object) -> None:
+    """TD3 has just given every group the actor's."""
+    for group in optimizer.param_groups:
+        group["lr"] = group.get("own_lr", rate)
 
 
 class ImitationTD3Policy(RangedActions, TD3Policy):
@@ -101,11 +102,10 @@ class ImitationTD3Policy(RangedActions, TD3Policy):
         self.actor_average.load_state_dict(self.actor.state_dict())
         self._averaged = list(self.actor_average.parameters()), list(self.actor.parameters())
         self.actor.optimizer.register_step_post_hook(self._update_average)
-        rates = [self._options["critic_speed"] * lr_schedule(1)]
+        critic_rate = self._options["critic_speed"] * lr_schedule(1)
+        self.critic.optimizer.register_step_pre_hook(partial(_set_rate, critic_rate))
         if self.dynamics is not None:  # TD3 saves only the actor's and the critic's optimisers.
-            self.critic.optimizer.add_param_group({"params": self.dynamics.parameters()})
-            rates.append(_DYNAMICS_RATE)
-        self.critic.optimizer.register_step_pre_hook(partial(_set_rates, rates))
+            self.critic.optimizer.add_param_group({"params": self.dynamics.parameters(), "own_lr": _DYNAMICS_RATE})
         if self._options["proximal_weight"]:
             self.critic.actor_penalty = self._proximal_term
 
@@ -124,7 +124,7 @@ class ImitationTD3Policy(RangedActions, TD3Policy):
 
     def _proximal_term(self, obs: th.Tensor, actions: th.Tensor) -> th.Tensor:
         """Adam follows an untrained critic's faint slope as fast as a steep one. With this, speed follows the slope."""
-        steps = next((float(state["step"]) for state in self.actor.optimizer.state.values()), 0)
+        steps = next((float(state.get("step", 0)) for state in self.actor.optimizer.state.values()), 0)
         weight = self._options["proximal_weight"] * 0.5 ** (steps / _PROXIMAL_HALF_LIFE)
         if weight < 1e-3:
             return actions.new_zeros(())

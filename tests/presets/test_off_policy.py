@@ -93,11 +93,11 @@ def test_the_actor_pays_ever_less_for_its_distance_from_the_average(steps, weigh
     assert penalty.ravel().tolist() == pytest.approx([0, weight * 0.25], abs=1e-5)
 
 
-def test_the_actors_rate_falls_and_the_critics_does_not():
+def test_the_actors_rate_falls_and_those_of_the_critic_and_the_dynamics_model_do_not():
     model, callback = prepare(Noise, random_demonstrations(Noise()), preset="off-policy", seed=0, model_kwargs=SMALL)
     model.learn(128, callback)
-    rates = [network.optimizer.param_groups[0]["lr"] for network in (model.actor, model.critic)]
-    assert rates == pytest.approx([1.5e-5, 6e-4])
+    rates = [group["lr"] for network in (model.actor, model.critic) for group in network.optimizer.param_groups]
+    assert rates == pytest.approx([1.5e-5, 6e-4, 2e-3])
 
 
 def test_discrete_actions_are_sent_to_the_fast_preset():
