@@ -11,7 +11,7 @@ import pytest
 import torch as th
 
 from sb3_adversarial import prepare
-from tests.tasks import Line
+from tests.tasks import Line, weights
 
 FITS_REWARDS = True
 RECORDED = Path(__file__).with_name("behaviour.json")
@@ -28,6 +28,8 @@ def behaviour(preset):
     normalizer = model.get_vec_normalize_env()
     actions = model.predict(obs if normalizer is None else normalizer.normalize_obs(obs), deterministic=True)[0]
     found = {"actions": actions.ravel(), "snapshot": callback.reward(obs, actions, obs)}
+    if preset == "off-policy":  # So short a run hardly moves its actor, and would not show a change to the critics.
+        found["sizes"] = np.array([len(weights(network)) for network in model.policy.children()])
     if preset == "fast":
         found["fitted"] = callback.fit_reward().of_states()(obs)
     if preset == "chunked":
