@@ -8,7 +8,11 @@ from benchmarks.tables import by_experiment, each, markdown, scores_of
 SEEDS = 3
 #: The episodes of each environment.
 TASKS = {"FetchReach-v4": 4, "PointMaze": 4, PICK_AND_PLACE: 25}
-VARIANTS = {"plain": preset_runs.train_without_goals, "from-goal": preset_runs.train_with_plain_critic}
+VARIANTS = {
+    "plain": preset_runs.train_without_goals,
+    "from-goal": preset_runs.train_with_plain_critic,
+    "preset": preset_runs.train,
+}
 
 
 def jobs():
@@ -28,7 +32,7 @@ def report(results, figures):
     groups = by_experiment(results, "goals/")
     rows = []
     for env, count in TASKS.items():
-        plain, from_goal = (_cells(groups[f"{env}-{variant}"]) for variant in VARIANTS)
-        rows.append([env, count, *plain, *from_goal])
-    scores = ["Plain: clone", "Plain: trained", "From the goal: clone", "From the goal: trained"]
+        plain, from_goal, (_, preset) = (_cells(groups[f"{env}-{variant}"]) for variant in VARIANTS)
+        rows.append([env, count, *plain, *from_goal, preset])
+    scores = ["Plain: clone", "Plain: trained", "From the goal: clone", "From the goal: trained", "The preset"]
     return {"goals": markdown(["Task", "Episodes", *scores], rows)}
