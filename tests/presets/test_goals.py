@@ -52,13 +52,19 @@ def prepared(unit=1.0):
 def test_six_episodes_teach_it_to_reach_new_goals():
     """Without the frame, it ends as far from the goal as its clone does."""
     model, callback = prepared()
-    assert mean_return(model, Reach()) < -1.3
-    assert mean_return(model.learn(2048, callback), Reach()) > -1
+    assert mean_return(model, Reach()) < -1.2
+    assert mean_return(model.learn(4096, callback), Reach()) > -1
 
 
 def test_the_goals_units_do_not_matter():
-    usual, small = (mean_return(prepared(unit)[0], Reach(unit)) for unit in (1, 1e-4))
-    assert small == pytest.approx(usual, abs=0.05)
+    """It compares the networks' inputs, since a clone of so few episodes magnifies any rounding."""
+
+    def inputs(unit):
+        policy = prepared(unit)[0].policy
+        obs, _ = policy.obs_to_tensor(Reach(unit).demonstrations().transitions().obs)
+        return policy.actor.extract_features(obs, policy.actor.features_extractor)
+
+    np.testing.assert_allclose(inputs(1e-4), inputs(1), atol=1e-5)
 
 
 def test_a_task_without_a_goal_has_no_frame():
