@@ -27,8 +27,8 @@ _CRITICS = ("all", "second-critic", "dynamics", "both")
 VARIANTS = {
     "all": ("**One critic, and no dynamics model**", {}, TASKS),
     "second-critic": ("With a second critic", {"model_kwargs": {"policy_kwargs": _TWIN}}, [CHEETAH]),
-    "dynamics": ("With a dynamics model", {"model_kwargs": {"policy_kwargs": _DYNAMICS}}, [CHEETAH]),
-    "both": ("With both: the preset", {"model_kwargs": {"policy_kwargs": _TWIN | _DYNAMICS}}, [CHEETAH]),
+    "dynamics": ("With a dynamics model", {"model_kwargs": {"policy_kwargs": _DYNAMICS}}, [CHEETAH, HOPPER]),
+    "both": ("With both: the preset", {"model_kwargs": {"policy_kwargs": _TWIN | _DYNAMICS}}, [CHEETAH, HOPPER]),
     "no-neighbors": (
         "No nearest-neighbour term",
         {"callback_kwargs": {"neighbor_weight": 0, "reward_weight": 1}},
