@@ -43,7 +43,7 @@ _FALLING_NOISE = [ACTION_NOISE, 0.045, 0.75, 0.25]
 _RANDOM_STEPS = 2000
 _TYPICAL_REWARD = 1 / 3
 _MOST_BUFFER_BYTES = 2**31
-#: With wider observations, a second critic and a dynamics model would take a run over ten minutes for 100k steps.
+#: The cost of a second critic and a dynamics model grows with the observations, and wide ones are slow already.
 _MOST_SMALL_COLUMNS = 64
 
 
