@@ -52,7 +52,7 @@ def prepared(unit=1.0):
 def test_six_episodes_teach_it_to_reach_new_goals():
     """Without the frame, it ends as far from the goal as its clone does."""
     model, callback = prepared()
-    assert mean_return(model, Reach()) < -1.2
+    assert mean_return(model, Reach()) < -1.3
     assert mean_return(model.learn(4096, callback), Reach()) > -1
 
 
