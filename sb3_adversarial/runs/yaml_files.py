@@ -21,7 +21,9 @@ _PLAIN_VALUES = {
     "float": r"[-+]?((\d+(_\d+)*\.?\d*|\.\d+)([eE][-+]?\d+)?|\.inf|\.Inf)|\.nan|\.NaN",
     "merge": "<<",
 }
-_RESOLVERS = {None: [(_TAG + kind, re.compile(f"({pattern})$")) for kind, pattern in _PLAIN_VALUES.items()]}
+_RESOLVERS: dict[str | None, list[tuple[str, re.Pattern[str]]]] = {
+    None: [(_TAG + kind, re.compile(f"({pattern})$")) for kind, pattern in _PLAIN_VALUES.items()]
+}
 
 
 def _require_within_limits(characters: int, depth: int) -> None:
