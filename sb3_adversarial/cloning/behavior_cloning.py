@@ -27,6 +27,7 @@ from sb3_adversarial.sb3.learners import learner_class
 from sb3_adversarial.sb3.normalization import adopt_statistics_for
 
 _DEFAULT_EPOCHS = 20
+_MOST_STEPS = 8000
 _BRIEF_STEPS = 800
 _BRIEF_LEARNING_RATE = 5e-3
 _MOST_VALIDATION_ROWS = 2048
@@ -74,6 +75,8 @@ def behavior_clone(
     rng = np.random.default_rng(model.seed if seed is None else seed)
     policy = model.policy
     held_out = _held_out(expert, loss, rng, fraction, stops_early)
+    # Off-policy training soon moves far from the clone, so a closer fit would be lost.
+    may_fit_longer = epochs is None and not learner_class(model).off_policy
     if epochs is None:
         epochs = _DEFAULT_EPOCHS
         steps = _default_steps(len(loss.rows)) // _DEFAULT_EPOCHS
@@ -86,18 +89,27 @@ def behavior_clone(
     bar = tqdm(desc="Cloning", total=epochs * len(optimizers), unit="epoch", disable=not progress_bar)
     with own_torch_random(rng, model.device), _in_standard_units(model, loss, rng), _fitting(policy) as kept, bar:
         start = dict(kept)
-        results = {}
-        for with_muon in optimizers:
+        results: list[_Result] = []
+
+        def keep_best(attempt: _Fit) -> _Result:
             policy.load_state_dict(start)
-            results[with_muon] = fit.run(policy, with_muon, rng, bar)
-            best = min(results, key=lambda key: results[key][0])
-            _, history, weights = results[best]
-            kept |= weights
+            results.append(attempt.run(policy, rng, bar))
+            best = min(results, key=lambda result: result.held_out_loss)
+            kept.update(best.weights)
+            return best
+
+        for with_muon in optimizers:
+            best = keep_best(replace(fit, with_muon=with_muon))
+        # An exact expert is then still underfitted, and a small error in the actions can be enough for a fall.
+        longer = min(2 * len(loss.rows), _MOST_STEPS) // epochs
+        if may_fit_longer and best.fit.with_muon and longer >= 2 * steps:
+            bar.total += epochs
+            best = keep_best(replace(best.fit, steps=longer))
         if low_noise:
             policy.load_state_dict(kept)
-            _lower_noise_if_exact(policy, expert, fit, start, best, rng)
+            _lower_noise_if_exact(policy, expert, best.fit, start, rng)
             kept |= _copy_weights(policy)
-    return history
+    return best.history
 
 
 def clone_briefly(model: BaseAlgorithm, loss: CloningLoss, rng: np.random.Generator, explores: bool) -> None:
@@ -131,6 +143,7 @@ class _Fit:
     batch_size: int
     learning_rate: float
     patience: int | None
+    with_muon: bool = False
 
     @cached_property
     def validation(self) -> np.ndarray:
@@ -139,10 +152,7 @@ class _Fit:
         is_whole = len(rows) <= _MOST_VALIDATION_ROWS or self.loss.is_recurrent
         return rows if is_whole else rows[spread_rows(len(rows), _MOST_VALIDATION_ROWS)]
 
-    def run(
-        self, policy: BasePolicy, with_muon: bool, rng: np.random.Generator, bar: tqdm
-    ) -> tuple[float, dict[str, list[float]], dict[str, th.Tensor]]:
-        """The least loss on steps that it had not trained on, the history, and the weights to keep."""
+    def run(self, policy: BasePolicy, rng: np.random.Generator, bar: tqdm) -> "_Result":
         history: dict[str, list[float]] = {"train_loss": [], "validation_loss": []}
         loss = self.loss
         optimizer = None
@@ -158,7 +168,7 @@ class _Fit:
                 while holds_out and not len(rows := rows[~self.held_out[rows]]):
                     rows = loss.draw(rng, self.batch_size)
                 losses.append(_backward(loss.fit_loss(rows)))
-                optimizer = optimizer or QuickFit(policy, with_muon)
+                optimizer = optimizer or QuickFit(policy, self.with_muon)
                 optimizer.step(self.learning_rate * (1 - step / (self.epochs * self.steps)))
             policy.set_training_mode(False)
             history["train_loss"].append(float(np.mean(losses)))
@@ -176,7 +186,16 @@ class _Fit:
             bar.update()
             if epoch - kept_epoch >= (self.patience or math.inf):
                 break
-        return least, history, kept
+        return _Result(self, least, history, kept)
+
+
+@dataclass
+class _Result:
+    fit: _Fit
+    #: The least on steps that the fit had not trained on.
+    held_out_loss: float
+    history: dict[str, list[float]]
+    weights: dict[str, th.Tensor]
 
 
 def _prepare(model: BaseAlgorithm, demonstrations: DemonstrationSource) -> tuple[ExpertData, CloningLoss]:
@@ -197,7 +216,6 @@ def _lower_noise_if_exact(
     expert: ExpertData,
     fit: _Fit,
     start: dict[str, th.Tensor],
-    with_muon: bool,
     rng: np.random.Generator,
 ) -> None:
     """A clone can be exact between the steps of its own episodes, and still fail in a new one.
@@ -213,14 +231,14 @@ def _lower_noise_if_exact(
     clone = _copy_weights(policy)
     trial = replace(fit, held_out=_held_out(expert, loss, rng, 0.2, stops_early=True), patience=fit.epochs)
     policy.load_state_dict(start)
-    trial.run(policy, with_muon, rng, tqdm(disable=True))
+    trial.run(policy, rng, tqdm(disable=True))
     noise = loss.noise_for(trial.validation)
     policy.load_state_dict(clone)
     loss.set_noise(noise, _LOW_NOISE_RANGE)
 
 
 def _default_steps(n_rows: int) -> int:
-    return min(max(2 * n_rows, 200), max(2000, min(n_rows // 10, 8000)))
+    return min(max(2 * n_rows, 200), max(2000, min(n_rows // 10, _MOST_STEPS)))
 
 
 def _held_out(
