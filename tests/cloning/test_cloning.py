@@ -1,5 +1,7 @@
 """Behaviour cloning, and the warm-up that protects it."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 import torch as th
@@ -7,6 +9,7 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecNormalize
 
 from sb3_adversarial import Demonstrations, TrainDiscriminatorCallback, behavior_clone
+from sb3_adversarial.core.quick_fit import QuickFit
 from tests.tasks import (
     DISCRETE_ONLY,
     OFF_POLICY,
@@ -118,3 +121,26 @@ def test_a_warm_start_learns_in_steps_that_are_too_few_without_it():
         return np.abs(steps.next_obs[9::10, 0] - 3).mean()
 
     assert error(clone=True) < 0.5 < 1.5 < error(clone=False)
+
+
+def _cloned_wave(monkeypatch, name, **kwargs):
+    """The gradient steps that cloning took on 400 steps of a wave, and the clone's mean error."""
+    monkeypatch.setattr("sb3_adversarial.cloning.behavior_cloning._default_steps", lambda _: 100)
+    obs = np.random.default_rng(0).uniform(-1, 1, (400, 1)).astype(np.float32)
+    wave = 1.5 * np.sin(8 * obs)
+    policy_kwargs = {"net_arch": [32, 32], "activation_fn": th.nn.ReLU}
+    model = tiny_model(name, vec(Match, continuous=True), policy_kwargs=policy_kwargs)
+    with patch.object(QuickFit, "step", autospec=True, side_effect=QuickFit.step) as step:
+        behavior_clone(model, {"observations": obs, "actions": wave}, batch_size=72, **kwargs)
+    return step.call_count, np.abs(model.predict(obs, deterministic=True)[0] - wave).mean()
+
+
+def test_an_exact_expert_is_fitted_for_longer_unless_epochs_are_given(monkeypatch):
+    short_steps, short_error = _cloned_wave(monkeypatch, "PPO", epochs=20)
+    long_steps, long_error = _cloned_wave(monkeypatch, "PPO")
+    assert (short_steps, long_steps) == (2 * 100, 2 * 100 + 2 * 400)
+    assert long_error < short_error / 3
+
+
+def test_an_off_policy_clone_is_not_fitted_for_longer(monkeypatch):
+    assert _cloned_wave(monkeypatch, "TD3")[0] == 2 * 100
