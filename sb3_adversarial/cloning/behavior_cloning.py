@@ -103,7 +103,7 @@ def behavior_clone(
         # An exact expert is then still underfitted, and a small error in the actions can be enough for a fall.
         longer = min(2 * len(loss.rows), _MOST_STEPS) // epochs
         if may_fit_longer and best.fit.with_muon and longer >= 2 * steps:
-            bar.total += epochs
+            bar.total = epochs * (len(optimizers) + 1)
             best = keep_best(replace(best.fit, steps=longer))
         if low_noise:
             policy.load_state_dict(kept)
