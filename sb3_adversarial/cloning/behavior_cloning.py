@@ -54,7 +54,7 @@ def behavior_clone(
     tenth of the steps is held out to measure that error, and joins the rest for the last quarter of the fit.
 
     :param demonstrations: A ``Demonstrations``, or anything that ``Demonstrations.load`` takes.
-    :param epochs: Passes over the data. By default 200 to 8,000 gradient steps, by its size, counted as 20 epochs.
+    :param epochs: Passes over the data. By default 200 to 8,000 gradient steps a fit, counted as 20 epochs.
     :param batch_size: 256 by default, or 64 with images.
     :param validation_fraction: Hold this share out for good, stop early, and keep the epoch that did best on it.
     :param patience: The same, stopping after this many epochs without a better validation loss. Otherwise 10.
