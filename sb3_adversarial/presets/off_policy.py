@@ -11,6 +11,7 @@ from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor, NatureCNN
 from stable_baselines3.common.utils import get_device
 from stable_baselines3.common.vec_env import VecEnv
+from torch import nn
 
 from sb3_adversarial.cloning.behavior_cloning import behavior_clone
 from sb3_adversarial.core.action_range import action_range
@@ -45,6 +46,8 @@ _TYPICAL_REWARD = 1 / 3
 _MOST_BUFFER_BYTES = 2**31
 #: The cost of a second critic and a dynamics model grows with the observations, and wide ones are slow already.
 _MOST_SMALL_COLUMNS = 64
+#: On wide vectors the critic's slope stays unreliable for long, so the actor is cloned closely and kept near its clone.
+_CLOSE_CLONE = {"input_noise": 0.03, "actor_activation_fn": nn.Tanh, "clips_actions": True, "anchor_weight": 0.3}
 
 
 class OffPolicyPreset(Preset):
@@ -60,6 +63,8 @@ class OffPolicyPreset(Preset):
         own |= {"actor_layer_norm": True, "critic_speed": CRITIC_SPEED}
         if is_small:
             own["dynamics_arch"] = [128, 128]
+        elif task.can_clone and not task.has_env_reward and not has_images(task.observation_space):
+            own |= _CLOSE_CLONE
         if not task.expert.is_partial and Coordinates(task.env).normalizer is None:
             own |= _input_kwargs(task)
         if kwargs["gamma"] < 1:

@@ -24,6 +24,7 @@ _ON_POLICY_CRITIC = ("value_net.", "lstm_critic.", "critic.")
 _COPIES = {
     "actor_target": "actor",
     "actor_average": "actor",
+    "actor_anchor": "actor",
     "q_net_target": "q_net",
     "quantile_net_target": "quantile_net",
 }

@@ -75,15 +75,38 @@ def _add_layer_norm(network: nn.Module) -> None:
         network.insert(index + 1, nn.LayerNorm(layer.out_features, elementwise_affine=False))
 
 
+class _Clip(th.autograd.Function):
+    """Beyond a bound, it passes only the gradients that lead back. With a plain clamp, an action would stick there."""
+
+    @staticmethod
+    def forward(ctx: Any, values: th.Tensor) -> th.Tensor:
+        ctx.save_for_backward(values)
+        return values.clamp(-1, 1)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: th.Tensor) -> th.Tensor:
+        (values,) = ctx.saved_tensors
+        return gradient * ((values.abs() < 1) | (gradient * values > 0))
+
+
+class ClippedOutput(nn.Module):
+    """Unlike tanh, it reaches −1 and 1, so it can fit an expert whose actions are often at their bounds."""
+
+    def forward(self, values: th.Tensor) -> th.Tensor:
+        return _Clip.apply(values)
+
+
 class StandardizingActor(Actor):
     """While it trains, noise on its inputs makes it act alike near the few states that it has seen."""
 
-    def __init__(self, standardizer: Standardizer, input_noise: float, layer_norm: bool, **kwargs: Any):
+    def __init__(self, standardizer: Standardizer, input_noise: float, layer_norm: bool, clips: bool, **kwargs: Any):
         super().__init__(**kwargs)
         self.standardizer = standardizer
         self.input_noise = input_noise
         if layer_norm:
             _add_layer_norm(self.mu)
+        if clips:
+            self.mu[-1] = ClippedOutput()
 
     def extract_features(self, obs: PyTorchObs, features_extractor: BaseFeaturesExtractor) -> th.Tensor:
         obs = self.standardizer.standardize(obs, self.input_noise if self.training else 0.0)

@@ -12,6 +12,7 @@ from stable_baselines3.common.preprocessing import get_action_dim
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 from stable_baselines3.td3.policies import Actor, TD3Policy
+from torch import nn
 
 from sb3_adversarial.core.action_range import Ends, RangedActions
 from sb3_adversarial.core.goals import GoalFrame
@@ -39,6 +40,10 @@ def _set_rate(rate: float, optimizer: th.optim.Optimizer, *_: object) -> None:
         group["lr"] = group.get("own_lr", rate)
 
 
+def _squared_distance(actions: th.Tensor, others: th.Tensor) -> th.Tensor:
+    return (actions - others).square().sum(dim=1, keepdim=True)
+
+
 class ImitationTD3Policy(RangedActions, TD3Policy):
     """Acts on raw observations. Its deterministic actions come from a running average of the actor's weights.
 
@@ -50,9 +55,12 @@ class ImitationTD3Policy(RangedActions, TD3Policy):
     :param action_noise: The deviation of the model's action noise, from which AIRL gets log π.
     :param input_noise: On the actor's standardised inputs, while it trains.
     :param actor_layer_norm: Whether the actor has layer norm, as the critic always does.
+    :param actor_activation_fn: By default ``activation_fn``, as in the critic.
+    :param clips_actions: Whether the actor's output is clipped, and not squashed by tanh.
     :param critic_speed: The critic's learning rate, as a multiple of the actor's first.
     :param averaged_steps: About how many of the actor's gradient steps the average spans.
     :param proximal_weight: In the actor's loss, the first weight of the squared distance from the average's actions.
+    :param anchor_weight: In the actor's loss, the lasting weight of the squared distance from the clone's actions.
     :param initial_value: Where the critic starts. From 0, the warm-up would be spent on reaching the right level.
     :param dynamics_arch: The hidden layers of a ``DynamicsModel`` for the critic, which predicts the parts that have
         ``statistics``. The callback fits it.
@@ -72,9 +80,12 @@ class ImitationTD3Policy(RangedActions, TD3Policy):
         action_noise: float = ACTION_NOISE,
         input_noise: float = 0.1,
         actor_layer_norm: bool = False,
+        actor_activation_fn: type[nn.Module] | None = None,
+        clips_actions: bool = False,
         critic_speed: float = 1.0,
         averaged_steps: int = 500,
         proximal_weight: float = 0.0,
+        anchor_weight: float = 0.0,
         initial_value: float = 0.0,
         dynamics_arch: list[int] | None = None,
         **kwargs: Any,
@@ -86,9 +97,12 @@ class ImitationTD3Policy(RangedActions, TD3Policy):
             "action_noise": action_noise,
             "input_noise": input_noise,
             "actor_layer_norm": actor_layer_norm,
+            "actor_activation_fn": actor_activation_fn,
+            "clips_actions": clips_actions,
             "critic_speed": critic_speed,
             "averaged_steps": averaged_steps,
             "proximal_weight": proximal_weight,
+            "anchor_weight": anchor_weight,
             "initial_value": initial_value,
             "dynamics_arch": dynamics_arch,
         }
@@ -98,16 +112,22 @@ class ImitationTD3Policy(RangedActions, TD3Policy):
     def _build(self, lr_schedule: Schedule) -> None:
         self.dynamics = self._make_dynamics()
         super()._build(lr_schedule)
-        self.actor_average = self.make_actor().requires_grad_(False).eval()
-        self.actor_average.load_state_dict(self.actor.state_dict())
+        self.actor_average = self._copy_actor()
+        if self._options["anchor_weight"]:
+            #: Only cloning changes it.
+            self.actor_anchor = self._copy_actor()
         self._averaged = list(self.actor_average.parameters()), list(self.actor.parameters())
         self.actor.optimizer.register_step_post_hook(self._update_average)
         critic_rate = self._options["critic_speed"] * lr_schedule(1)
         self.critic.optimizer.register_step_pre_hook(partial(_set_rate, critic_rate))
         if self.dynamics is not None:  # TD3 saves only the actor's and the critic's optimisers.
             self.critic.optimizer.add_param_group({"params": self.dynamics.parameters(), "own_lr": _DYNAMICS_RATE})
-        if self._options["proximal_weight"]:
-            self.critic.actor_penalty = self._proximal_term
+        self.critic.actor_penalty = self._actor_penalty
+
+    def _copy_actor(self) -> Actor:
+        copy = self.make_actor().requires_grad_(False).eval()
+        copy.load_state_dict(self.actor.state_dict())
+        return copy
 
     def _make_dynamics(self) -> DynamicsModel | None:
         net_arch = self._options["dynamics_arch"]
@@ -122,13 +142,16 @@ class ImitationTD3Policy(RangedActions, TD3Policy):
         states, next_states = (standardizer.vector(standardizer.standardize(batch)) for batch in (obs, next_obs))
         self.dynamics.fit(states, actions, next_states, steps, self.critic.optimizer)
 
-    def _proximal_term(self, obs: th.Tensor, actions: th.Tensor) -> th.Tensor:
-        """Adam follows an untrained critic's faint slope as fast as a steep one. With this, speed follows the slope."""
+    def _actor_penalty(self, obs: th.Tensor, actions: th.Tensor) -> th.Tensor:
+        """Adam follows a critic's faint and unreliable slope as fast as a steep one. With this, it follows less far."""
         steps = next((float(state.get("step", 0)) for state in self.actor.optimizer.state.values()), 0)
-        weight = self._options["proximal_weight"] * 0.5 ** (steps / _PROXIMAL_HALF_LIFE)
-        if weight < 1e-3:
-            return actions.new_zeros(())
-        return weight * (actions - self.actor_average(obs)).square().sum(dim=1, keepdim=True)
+        proximal_weight = self._options["proximal_weight"] * 0.5 ** (steps / _PROXIMAL_HALF_LIFE)
+        penalty = actions.new_zeros(())
+        if proximal_weight >= 1e-3:
+            penalty = penalty + proximal_weight * _squared_distance(actions, self.actor_average(obs))
+        if anchor_weight := self._options["anchor_weight"]:
+            penalty = penalty + anchor_weight * _squared_distance(actions, self.actor_anchor(obs))
+        return penalty
 
     @th.no_grad()
     def _update_average(self, *_: object) -> None:
@@ -137,8 +160,16 @@ class ImitationTD3Policy(RangedActions, TD3Policy):
 
     def make_actor(self, features_extractor: BaseFeaturesExtractor | None = None) -> Actor:
         kwargs = self._update_features_extractor(self.actor_kwargs, features_extractor)
-        input_noise, layer_norm = self._options["input_noise"], self._options["actor_layer_norm"]
-        return StandardizingActor(self._standardizer(), input_noise, layer_norm, **kwargs).to(self.device)
+        options = self._options
+        kwargs["activation_fn"] = options["actor_activation_fn"] or self.activation_fn
+        actor = StandardizingActor(
+            self._standardizer(),
+            input_noise=options["input_noise"],
+            layer_norm=options["actor_layer_norm"],
+            clips=options["clips_actions"],
+            **kwargs,
+        )
+        return actor.to(self.device)
 
     def make_critic(self, features_extractor: BaseFeaturesExtractor | None = None) -> ContinuousCritic:
         kwargs = self._update_features_extractor(self.critic_kwargs, features_extractor)

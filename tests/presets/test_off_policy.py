@@ -11,6 +11,7 @@ from stable_baselines3 import TD3
 
 from sb3_adversarial import Demonstrations, TrainDiscriminatorCallback, latest_checkpoint, prepare, prepare_retraining
 from sb3_adversarial.cli.main import main
+from sb3_adversarial.sb3.td3_networks import ClippedOutput
 from sb3_adversarial.sb3.td3_policy import actor_learning_rate
 from tests.tasks import Line, Match, Noise, mean_return, random_demonstrations, weights
 
@@ -93,6 +94,43 @@ def test_the_actor_pays_ever_less_for_its_distance_from_the_average(steps, weigh
     assert penalty.ravel().tolist() == pytest.approx([0, weight * 0.25], abs=1e-5)
 
 
+WIDE = spaces.Box(-1, 1, (65,))
+
+
+def test_on_wide_observations_the_actor_pays_for_its_distance_from_the_clone_however_long_it_trains(tmp_path):
+    kwargs = {"model_kwargs": SMALL | {"learning_rate": 0.01}, "callback_kwargs": {"warmup_steps": 0}}
+    model, callback = prepare(Noise(WIDE), random_demonstrations(Noise(WIDE)), preset="off-policy", seed=0, **kwargs)
+    obs = th.linspace(-1, 1, 130).reshape(2, 65)
+    cloned = model.policy.actor_average(obs)
+    model.learn(256, callback).save(tmp_path / "model.zip")
+    policy = TD3.load(tmp_path / "model.zip").policy
+    assert not th.allclose(policy.actor_average(obs), cloned, atol=0.01)
+    policy.actor.optimizer.state[next(policy.actor.parameters())]["step"] = th.tensor(10**6)
+    actions = cloned + th.tensor([[0, 0], [0.3, -0.4]])
+    penalty = policy.critic(obs, actions)[0] - policy.critic.q1_forward(obs, actions)
+    assert penalty.ravel().tolist() == pytest.approx([0, 0.3 * 0.25], abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("space", "with_actions", "callback_kwargs"),
+    [(spaces.Box(-1, 1, (64,)), True, {}), (WIDE, False, {}), (WIDE, True, {"env_reward_weight": 1})],
+    ids=["narrow", "no actions", "meant to outgrow the expert"],
+)
+def test_other_actors_are_not_anchored(space, with_actions, callback_kwargs):
+    expert = random_demonstrations(Noise(space))
+    expert = expert if with_actions else Demonstrations.load(expert, actions=False)
+    model, _ = prepare(Noise(space), expert, preset="off-policy", model_kwargs=SMALL, callback_kwargs=callback_kwargs)
+    assert not hasattr(model.policy, "actor_anchor")
+
+
+def test_a_clipped_action_reaches_its_bound_and_only_gradients_that_lead_back_pass_it():
+    values = th.tensor([-2, -2, 0.5, 0.5, 3, 3], requires_grad=True)
+    actions = ClippedOutput()(values)
+    actions.backward(th.tensor([1.0, -1, 1, -1, 1, -1]))
+    assert actions.tolist() == [-1, -1, 0.5, 0.5, 1, 1]
+    assert values.grad.tolist() == [0, -1, 1, -1, 1, 0]
+
+
 def test_the_actors_rate_falls_and_those_of_the_critic_and_the_dynamics_model_do_not():
     model, callback = prepare(Noise, random_demonstrations(Noise()), preset="off-policy", seed=0, model_kwargs=SMALL)
     model.learn(128, callback)
@@ -134,12 +172,14 @@ def test_a_checkpoint_goes_on_exactly(tmp_path):
 gym.register("Line-v0", Line)
 
 
-def test_the_commands_take_it(tmp_path, monkeypatch, capsys):
+@pytest.mark.parametrize("actor", [{}, {"clips_actions": True, "anchor_weight": 0.3}], ids=["squashed", "anchored"])
+def test_the_commands_take_it(actor, tmp_path, monkeypatch, capsys):
     pytest.importorskip("matplotlib")
     runtime = pytest.importorskip("onnxruntime")
     monkeypatch.chdir(tmp_path)
     Line.demonstrations().select(slice(5)).save("expert.npz")
-    small = ["--model-arg", "gradient_steps=1", "--model-arg", 'policy_kwargs={"net_arch": [16]}']
+    policy_kwargs = json.dumps({"net_arch": [16], **actor})
+    small = ["--model-arg", "gradient_steps=1", "--model-arg", f"policy_kwargs={policy_kwargs}"]
     start = ["train", "--env", f"{__name__}:Line-v0", "--demos", "expert.npz", "--preset", "off-policy", "--out", "run"]
     assert main([*start, "--steps", "256", *small]) == 0
     assert main(["train", "--resume", "run", "--steps", "512"]) == 0
