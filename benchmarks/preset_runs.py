@@ -115,7 +115,7 @@ def train(run, env, preset, discriminator, demonstrations, steps, episodes, acti
 
 
 def train_with_plain_critic(run, model_kwargs=None, **settings):
-    """``off-policy`` as it is for wide observations, with one critic and no dynamics model. It takes less time."""
+    """``off-policy`` with one critic and no dynamics model, as on wide observations. It takes less time."""
     plain = {"policy_kwargs": {"n_critics": 1, "dynamics_arch": None}}
     return train(run, model_kwargs=merged(plain, model_kwargs or {}), **settings)
 

@@ -15,14 +15,17 @@ TASKS = {
     "Lander-15k": (PILOTED, 20, 500, 15_000, 3),
     "Ant-15k": ("Ant-v5", 1, 10, 15_000, 3),
     "Hopper-25k": ("Hopper-v5", 1, 7, 25_000, 3),
+    "Humanoid-30k": ("Humanoid-v5", 5, 0, 30_000, 2),
 }
-CHEETAH, LANDER, ANT, HOPPER = TASKS
+CHEETAH, LANDER, ANT, HOPPER, HUMANOID = TASKS
+#: To evaluate on, where a few crashes or falls decide the score.
+_EPISODES = {LANDER: 50, HUMANOID: 40}
 _UNBOUNDED = {"discriminator_kwargs": {"reward": "logit"}, "absorbing": True, "ending_weight": 0}
 _CONSTANT = {"model_kwargs": {"learning_rate": 3e-4}, "callback_kwargs": {"action_noise": None}}
 _TWIN = {"n_critics": 2}
 _DYNAMICS = {"dynamics_arch": [128, 128]}
-#: These get three seeds on every task.
-_CRITICS = ("all", "second-critic", "dynamics", "both")
+#: These get three seeds on HalfCheetah too.
+_ADDITIONS = ("all", "second-critic", "dynamics", "both", "anchor")
 #: A label, the arguments of ``prepare`` that it changes, and the tasks on which it is tried.
 VARIANTS = {
     "all": ("**One critic, and no dynamics model**", {}, TASKS),
@@ -69,6 +72,27 @@ VARIANTS = {
         {"model_kwargs": {"policy_kwargs": {"actor_layer_norm": False}}},
         [HOPPER],
     ),
+    "anchor": (
+        "With an anchor",
+        {"model_kwargs": {"policy_kwargs": {"anchor_weight": 0.3}}},
+        [CHEETAH, LANDER, ANT, HOPPER],
+    ),
+    "no-anchor": ("No anchor", {"model_kwargs": {"policy_kwargs": {"anchor_weight": 0}}}, [HUMANOID]),
+    "squashed": (
+        "A squashed output, in place of the clipped one",
+        {"model_kwargs": {"policy_kwargs": {"clips_actions": False}}},
+        [HUMANOID],
+    ),
+    "relu": (
+        "ReLU in the actor, in place of tanh",
+        {"model_kwargs": {"policy_kwargs": {"actor_activation_fn": None}}},
+        [HUMANOID],
+    ),
+    "input-noise": (
+        "Input noise of 0.1, in place of 0.03",
+        {"model_kwargs": {"policy_kwargs": {"input_noise": 0.1}}},
+        [HUMANOID],
+    ),
 }
 
 
@@ -77,8 +101,9 @@ def jobs():
         for task in tasks:
             env, count, first, steps, seeds = TASKS[task]
             settings = {"env": env, "preset": "off-policy", "discriminator": "GAIL", "demonstrations": count}
-            settings |= {"first": first, "steps": steps, "episodes": 50 if env == PILOTED else 10, **overrides}
-            for seed in range(FIRST_SEED, FIRST_SEED + (3 if name in _CRITICS else seeds)):
+            settings |= {"first": first, "steps": steps, "episodes": _EPISODES.get(task, 10), **overrides}
+            n_seeds = 3 if name in _ADDITIONS and task == CHEETAH else seeds
+            for seed in range(FIRST_SEED, FIRST_SEED + n_seeds):
                 yield Job(f"ingredients/{name}/{task}-{seed}", preset_runs.train_with_plain_critic, settings, seed)
 
 
