@@ -47,7 +47,7 @@ _MOST_BUFFER_BYTES = 2**31
 #: The cost of a second critic and a dynamics model grows with the observations, and wide ones are slow already.
 _MOST_SMALL_COLUMNS = 64
 #: On wide vectors the critic's slope stays unreliable for long, so the actor is cloned closely and kept near its clone.
-_CLOSE_CLONE = {"input_noise": 0.03, "actor_activation_fn": nn.Tanh, "clips_actions": True, "anchor_weight": 0.3}
+_CLOSE_CLONE = {"input_noise": 0.03, "clips_actions": True, "anchor_weight": 0.3}
 
 
 class OffPolicyPreset(Preset):
@@ -64,7 +64,7 @@ class OffPolicyPreset(Preset):
         if is_small:
             own["dynamics_arch"] = [128, 128]
         elif task.can_clone and not task.has_env_reward and not has_images(task.observation_space):
-            own |= _CLOSE_CLONE
+            own |= _CLOSE_CLONE | {"actor_activation_fn": kwargs["policy_kwargs"].get("activation_fn", nn.Tanh)}
         if not task.expert.is_partial and Coordinates(task.env).normalizer is None:
             own |= _input_kwargs(task)
         if kwargs["gamma"] < 1:

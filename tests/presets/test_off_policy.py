@@ -9,7 +9,13 @@ import torch as th
 from gymnasium import spaces
 from stable_baselines3 import TD3
 
-from sb3_adversarial import Demonstrations, TrainDiscriminatorCallback, latest_checkpoint, prepare, prepare_retraining
+from sb3_adversarial import (
+    Demonstrations,
+    TrainDiscriminatorCallback,
+    latest_checkpoint,
+    prepare,
+    prepare_retraining,
+)
 from sb3_adversarial.cli.main import main
 from sb3_adversarial.sb3.td3_networks import ClippedOutput
 from sb3_adversarial.sb3.td3_policy import actor_learning_rate
@@ -121,6 +127,13 @@ def test_other_actors_are_not_anchored(space, with_actions, callback_kwargs):
     expert = expert if with_actions else Demonstrations.load(expert, actions=False)
     model, _ = prepare(Noise(space), expert, preset="off-policy", model_kwargs=SMALL, callback_kwargs=callback_kwargs)
     assert not hasattr(model.policy, "actor_anchor")
+
+
+@pytest.mark.parametrize(("given", "activation"), [({}, th.nn.Tanh), ({"activation_fn": th.nn.ELU}, th.nn.ELU)])
+def test_a_wide_actor_has_tanh_unless_the_user_chose_an_activation(given, activation):
+    kwargs = {"policy_kwargs": {"net_arch": [8], **given}}
+    model, _ = prepare(Noise(WIDE), random_demonstrations(Noise(WIDE)), preset="off-policy", model_kwargs=kwargs)
+    assert type(model.actor.mu[2]) is activation
 
 
 def test_a_clipped_action_reaches_its_bound_and_only_gradients_that_lead_back_pass_it():
