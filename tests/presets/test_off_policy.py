@@ -9,13 +9,7 @@ import torch as th
 from gymnasium import spaces
 from stable_baselines3 import TD3
 
-from sb3_adversarial import (
-    Demonstrations,
-    TrainDiscriminatorCallback,
-    latest_checkpoint,
-    prepare,
-    prepare_retraining,
-)
+from sb3_adversarial import Demonstrations, TrainDiscriminatorCallback, latest_checkpoint, prepare, prepare_retraining
 from sb3_adversarial.cli.main import main
 from sb3_adversarial.sb3.td3_networks import ClippedOutput
 from sb3_adversarial.sb3.td3_policy import actor_learning_rate
