@@ -143,7 +143,7 @@ class ImitationTD3Policy(RangedActions, TD3Policy):
         self.dynamics.fit(states, actions, next_states, steps, self.critic.optimizer)
 
     def _actor_penalty(self, obs: th.Tensor, actions: th.Tensor) -> th.Tensor:
-        """Adam follows a critic's faint and unreliable slope as fast as a steep one. With this, it follows less far."""
+        """Adam follows a critic's faint slope as fast as a steep one. These terms let only a steep one move it far."""
         steps = next((float(state.get("step", 0)) for state in self.actor.optimizer.state.values()), 0)
         proximal_weight = self._options["proximal_weight"] * 0.5 ** (steps / _PROXIMAL_HALF_LIFE)
         penalty = actions.new_zeros(())
