@@ -26,12 +26,18 @@ _TWIN = {"n_critics": 2}
 _DYNAMICS = {"dynamics_arch": [128, 128]}
 #: These get three seeds on HalfCheetah too.
 _ADDITIONS = ("all", "second-critic", "dynamics", "both", "anchor")
+
+
+def _policy(**policy_kwargs):
+    return {"model_kwargs": {"policy_kwargs": policy_kwargs}}
+
+
 #: A label, the arguments of ``prepare`` that it changes, and the tasks on which it is tried.
 VARIANTS = {
     "all": ("**One critic, and no dynamics model**", {}, TASKS),
-    "second-critic": ("With a second critic", {"model_kwargs": {"policy_kwargs": _TWIN}}, [CHEETAH]),
-    "dynamics": ("With a dynamics model", {"model_kwargs": {"policy_kwargs": _DYNAMICS}}, [CHEETAH, HOPPER]),
-    "both": ("With both: the preset", {"model_kwargs": {"policy_kwargs": _TWIN | _DYNAMICS}}, [CHEETAH, HOPPER]),
+    "second-critic": ("With a second critic", _policy(**_TWIN), [CHEETAH]),
+    "dynamics": ("With a dynamics model", _policy(**_DYNAMICS), [CHEETAH, HOPPER]),
+    "both": ("With both: the preset", _policy(**_TWIN, **_DYNAMICS), [CHEETAH, HOPPER]),
     "no-neighbors": (
         "No nearest-neighbour term",
         {"callback_kwargs": {"neighbor_weight": 0, "reward_weight": 1}},
@@ -55,44 +61,16 @@ VARIANTS = {
     ),
     "no-expert-rows": ("No expert rows in the batches", {"callback_kwargs": {"expert_share": 0}}, [CHEETAH, HOPPER]),
     "no-cloning-term": ("No cloning term", {"callback_kwargs": {"cloning_weight": 0}}, [CHEETAH, LANDER]),
-    "no-average": (
-        "No average of the actor",
-        {"model_kwargs": {"policy_kwargs": {"averaged_steps": 1}}},
-        [CHEETAH],
-    ),
-    "no-input-noise": (
-        "No noise on the actor's inputs",
-        {"model_kwargs": {"policy_kwargs": {"input_noise": 0}}},
-        [CHEETAH, HOPPER],
-    ),
-    "no-proximal-term": ("No proximal term", {"model_kwargs": {"policy_kwargs": {"proximal_weight": 0}}}, [ANT]),
+    "no-average": ("No average of the actor", _policy(averaged_steps=1), [CHEETAH]),
+    "no-input-noise": ("No noise on the actor's inputs", _policy(input_noise=0), [CHEETAH, HOPPER]),
+    "no-proximal-term": ("No proximal term", _policy(proximal_weight=0), [ANT]),
     "constant": ("Constant noise and learning rate", _CONSTANT, [HOPPER]),
-    "no-layer-norm": (
-        "No layer norm in the actor",
-        {"model_kwargs": {"policy_kwargs": {"actor_layer_norm": False}}},
-        [HOPPER],
-    ),
-    "anchor": (
-        "With an anchor",
-        {"model_kwargs": {"policy_kwargs": {"anchor_weight": 0.3}}},
-        [CHEETAH, LANDER, ANT, HOPPER],
-    ),
-    "no-anchor": ("No anchor", {"model_kwargs": {"policy_kwargs": {"anchor_weight": 0}}}, [HUMANOID]),
-    "squashed": (
-        "A squashed output, in place of the clipped one",
-        {"model_kwargs": {"policy_kwargs": {"clips_actions": False}}},
-        [HUMANOID],
-    ),
-    "relu": (
-        "ReLU in the actor, in place of tanh",
-        {"model_kwargs": {"policy_kwargs": {"actor_activation_fn": None}}},
-        [HUMANOID],
-    ),
-    "input-noise": (
-        "Input noise of 0.1, in place of 0.03",
-        {"model_kwargs": {"policy_kwargs": {"input_noise": 0.1}}},
-        [HUMANOID],
-    ),
+    "no-layer-norm": ("No layer norm in the actor", _policy(actor_layer_norm=False), [HOPPER]),
+    "anchor": ("With an anchor", _policy(anchor_weight=0.3), [CHEETAH, LANDER, ANT, HOPPER]),
+    "no-anchor": ("No anchor", _policy(anchor_weight=0), [HUMANOID]),
+    "squashed": ("A squashed output, in place of the clipped one", _policy(clips_actions=False), [HUMANOID]),
+    "relu": ("ReLU in the actor, in place of tanh", _policy(actor_activation_fn=None), [HUMANOID]),
+    "input-noise": ("Input noise of 0.1, in place of 0.03", _policy(input_noise=0.1), [HUMANOID]),
 }
 
 
