@@ -75,7 +75,7 @@ def behavior_clone(
     rng = np.random.default_rng(model.seed if seed is None else seed)
     policy = model.policy
     held_out = _held_out(expert, loss, rng, fraction, stops_early)
-    # Off-policy training soon moves far from the clone, so a closer fit would be lost.
+    # Unless it is anchored, an off-policy actor soon moves far from its clone, so a closer fit would be lost.
     may_fit_longer = epochs is None and not learner_class(model).off_policy
     if epochs is None:
         epochs = _DEFAULT_EPOCHS

@@ -122,7 +122,8 @@ class ImitationTD3Policy(RangedActions, TD3Policy):
         self.critic.optimizer.register_step_pre_hook(partial(_set_rate, critic_rate))
         if self.dynamics is not None:  # TD3 saves only the actor's and the critic's optimisers.
             self.critic.optimizer.add_param_group({"params": self.dynamics.parameters(), "own_lr": _DYNAMICS_RATE})
-        self.critic.actor_penalty = self._actor_penalty
+        if self._options["proximal_weight"] or self._options["anchor_weight"]:
+            self.critic.actor_penalty = self._actor_penalty
 
     def _copy_actor(self) -> Actor:
         copy = self.make_actor().requires_grad_(False).eval()
