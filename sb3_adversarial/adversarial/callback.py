@@ -52,6 +52,8 @@ class TrainDiscriminatorCallback(BaseCallback):
     :param cloning_weight: A schedule: the weight of the expert's negative log likelihood in the actor's loss. It fades
         to a tenth of that while the discriminator can tell the policy from the expert.
     :param protect_clone: Slow the actor down while the discriminator cannot, and speed an on-policy critic up.
+    :param value_gradient_weight: On-policy only, with continuous actions: the weight in the actor's loss of the
+        value's slope, through a dynamics model. It needs far fewer steps than the policy gradient, whose weight is 1.
     :param action_noise: Off-policy only, a schedule: the deviation of the noise on actions scaled to [−1, 1]. It
         replaces the model's ``action_noise``, and two thirds of it TD3's ``target_policy_noise``.
     :param neighbor_weight: The weight of a reward from 0 to 1 for being near one of the expert's states.
@@ -87,6 +89,7 @@ class TrainDiscriminatorCallback(BaseCallback):
         expert_share: Schedule = 0.0,
         cloning_weight: Schedule = 0.0,
         protect_clone: bool = False,
+        value_gradient_weight: float = 0.0,
         action_noise: Schedule | None = None,
         neighbor_weight: float = 0.0,
         ending_weight: float = 0.0,

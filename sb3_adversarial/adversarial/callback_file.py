@@ -12,6 +12,7 @@ from sb3_adversarial.adversarial.negatives import HistoryData, RolloutHistory
 from sb3_adversarial.adversarial.reservoir import Reservoir, ReservoirData
 from sb3_adversarial.adversarial.settings import Settings
 from sb3_adversarial.adversarial.state import Adversary, CallbackState, own_rng
+from sb3_adversarial.adversarial.value_model import ValueModel, ValueModelData
 from sb3_adversarial.core.archive import PathLike, read_archive, write_archive
 from sb3_adversarial.core.files import real_path
 from sb3_adversarial.data.demonstrations import DemonstrationSource, fingerprint
@@ -36,6 +37,7 @@ _ADDED_ARGUMENTS: dict[str, Any] = {
     "goal_weight": 0.0,
     "infer_actions": False,
     "action_noise": None,
+    "value_gradient_weight": 0.0,
 }
 _ARGUMENTS = (
     *("discriminator", "discriminator_kwargs", "learning_rate", "batch_size", "gradient_steps", "train_freq"),
@@ -55,6 +57,7 @@ class _AdversaryData(TypedDict):
     trainer: TrainerData
     history: HistoryData
     reservoir: ReservoirData  # Not in format 1.
+    value_model: ValueModelData | None  # Not in formats 1 and 2.
     rng: Mapping[str, Any]  # NumPy's PCG64 state.
     counters: dict[str, Any]  # _COUNTERS.
 
@@ -138,6 +141,7 @@ def _adversary_data(adversary: Adversary) -> _AdversaryData:
         "trainer": adversary.trainer.to_data(),
         "history": adversary.history.to_data(),
         "reservoir": adversary.reservoir.to_data(),
+        "value_model": None if adversary.value_model is None else adversary.value_model.to_data(),
         "rng": adversary.rng.bit_generator.state,
         "counters": {name: getattr(adversary, name) for name in _COUNTERS},
     }
@@ -153,4 +157,6 @@ def _adversary(data: _AdversaryData, settings: Settings, custom_objects: Mapping
         rng.bit_generator.state = data["rng"]
     adversary = Adversary(spec, trainer, history, rng, **data["counters"])
     adversary.reservoir = Reservoir.from_data(data.get("reservoir"))
+    if value_model := data.get("value_model"):
+        adversary.value_model = ValueModel.from_data(value_model)
     return adversary

@@ -59,7 +59,7 @@ class PolicyReward:
         return rewards
 
     @cached_property
-    def _features(self) -> StateFeatures:
+    def features(self) -> StateFeatures:
         sampler = self._sampler
         ends = [sampler.observations(sampler.expert, rows) for rows in sampler.expert.end_rows()]
         return StateFeatures(sampler.expert_sample(), sampler.observation_space, ends)
@@ -72,7 +72,7 @@ class PolicyReward:
 
     def _neighbors(self, rows: np.ndarray) -> NearestNeighbors:
         steps = self._sampler.read(self._sampler.expert, at_most(rows, MOST_STATES), with_log_probs=False)
-        return NearestNeighbors(_reached(steps), self._features)
+        return NearestNeighbors(_reached(steps), self.features)
 
 
 def _reached(steps: Transitions) -> Obs:

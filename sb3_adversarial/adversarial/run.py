@@ -10,6 +10,7 @@ from sb3_adversarial.adversarial.sampler import TransitionSampler
 from sb3_adversarial.adversarial.settings import LEAST_ACTION_NOISE, OFF_POLICY_TRAIN_FREQ
 from sb3_adversarial.adversarial.state import Adversary, CallbackState
 from sb3_adversarial.adversarial.team import Team
+from sb3_adversarial.adversarial.value_gradient import ValueGradient
 from sb3_adversarial.adversarial.warm_start import WarmStart
 from sb3_adversarial.core import options
 from sb3_adversarial.core.spaces import has_images, same_layout
@@ -47,6 +48,10 @@ class Run:
         self.distance_monitor = DistanceMonitor(settings, adversary, self.sampler, self.learner)
         self._warm_start = WarmStart(settings, adversary, self.sampler, self.learner)
         self._reward = PolicyReward(settings, adversary, self.sampler)
+        self._value_gradient = None
+        # If the expert's observations never vary, no state is worth more than another.
+        if (weight := settings.value_gradient_weight) and self._reward.features.size:
+            self._value_gradient = ValueGradient(weight, adversary, self.sampler, self.learner, self._reward)
         if settings.save_path is not None:
             state.checkpoints.require_writable(settings.save_path)
         team.join(state, self.sampler.needs)
@@ -128,13 +133,17 @@ class Run:
 
     def relabel(self) -> None:
         settings, negatives = self.settings, self.negatives
+        actor_losses = self._warm_start.actor_losses
+        if self._value_gradient is not None:
+            self._value_gradient.fit()
+            actor_losses.append(self._value_gradient.actor_loss)
         term = UpdateTerm(
             np.zeros(0) if self.learner.off_policy else self._rewards(negatives.steps, negatives.newest_rows()),
             lambda batch: self._rewards(batch, np.arange(len(batch))),
             self._scheduled(settings.env_reward_weight),
             self.adversary.steps_seen <= settings.warmup_steps,
             self._expert_rows,
-            self._warm_start.actor_loss,
+            actor_losses,
             self._warm_start.actor_speed,
             self._warm_start.action_unit,
         )

@@ -10,6 +10,7 @@ from sb3_adversarial.adversarial.settings import Settings
 from sb3_adversarial.contexts.checks import require_same_contexts
 from sb3_adversarial.core.observations import Obs, map_obs, rows_equal
 from sb3_adversarial.core.samples import affordable
+from sb3_adversarial.core.spaces import has_images
 from sb3_adversarial.core.transitions import Transitions, TransitionSource
 from sb3_adversarial.data.demonstrations import Demonstrations, expert_data
 from sb3_adversarial.discriminators.base import Discriminator
@@ -26,6 +27,7 @@ class TransitionSampler:
         self._discriminator = discriminator
         model = learner.model
         kind = type(discriminator).__name__
+        follows_values = settings.value_gradient_weight > 0
         if (settings.absorbing or settings.ending_weight or settings.goal_weight) and model.gamma >= 1:
             raise ValueError(
                 "With gamma=1 an ending has no finite value. Use gamma < 1, or absorbing=False and no ending_weight "
@@ -50,8 +52,10 @@ class TransitionSampler:
         self.observation_space = discriminator.selector.space
         self.action_space = model.action_space
         self.infers_actions = self._decide_on_inference(settings, learner)
+        if follows_values:
+            self._require_value_gradient_support(learner)
         self.needs = Needs(
-            next_obs="next_obs" in discriminator.preprocessor.used or self.infers_actions,
+            next_obs="next_obs" in discriminator.preprocessor.used or self.infers_actions or follows_values,
             terminal_obs="next_obs" in discriminator.inputs,
             terminations=settings.absorbing
             or discriminator.is_shaped
@@ -124,6 +128,18 @@ class TransitionSampler:
         return is_possible and (
             settings.infer_actions or (is_plain_imitation and reads_changes and not learner.n_updates)
         )
+
+    def _require_value_gradient_support(self, learner: Learner) -> None:
+        if learner.off_policy or learner.actor.noise is None or learner.actor.is_recurrent:
+            raise ValueError(
+                "value_gradient_weight needs an on-policy model with continuous actions, and neither gSDE nor an LSTM. "
+                "Remove it."
+            )
+        if has_images(self.observation_space):
+            raise ValueError("value_gradient_weight cannot predict images. Remove it, or leave them out of obs_keys.")
+        if learner.model.gamma >= 1:
+            raise ValueError("With gamma=1, value_gradient_weight has no finite value to follow. Use gamma < 1.")
+        self.expert.episodes.require_marked("value_gradient_weight")
 
     def _choose_segment_length(self, batch_size: int) -> int:
         lengths = np.bincount(self.expert.episode_ids[self.expert_rows])

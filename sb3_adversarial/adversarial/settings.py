@@ -36,6 +36,7 @@ class Settings:
     expert_share: Schedule
     cloning_weight: Schedule
     protect_clone: bool
+    value_gradient_weight: float
     action_noise: Schedule | None
     neighbor_weight: float
     ending_weight: float
@@ -60,6 +61,12 @@ class Settings:
         self.cloning_weight = options.schedule("cloning_weight", self.cloning_weight, 0)
         if self.action_noise is not None:
             self.action_noise = options.schedule("action_noise", self.action_noise, LEAST_ACTION_NOISE)
+        self.value_gradient_weight = options.number("value_gradient_weight", self.value_gradient_weight, 0)
+        if self.value_gradient_weight and self.env_reward_weight != 0:
+            raise ValueError(
+                "value_gradient_weight follows the learned reward alone, and would override the environment's. "
+                "Remove it, or env_reward_weight."
+            )
         self.neighbor_weight = options.number("neighbor_weight", self.neighbor_weight, 0)
         self.ending_weight = options.number("ending_weight", self.ending_weight, 0)
         self.goal_weight = options.number("goal_weight", self.goal_weight, 0)

@@ -11,6 +11,7 @@ from sb3_adversarial.adversarial.checkpoints import CheckpointWriter
 from sb3_adversarial.adversarial.negatives import RolloutHistory
 from sb3_adversarial.adversarial.reservoir import Reservoir
 from sb3_adversarial.adversarial.settings import Settings
+from sb3_adversarial.adversarial.value_model import ValueModel
 from sb3_adversarial.core.samples import example_observations
 from sb3_adversarial.core.tensors import own_torch_random
 from sb3_adversarial.data.demonstrations import Demonstrations, DemonstrationSource
@@ -41,6 +42,7 @@ class Adversary:
     steps_at_last_inverse_fit: int = 0
     inferred_actions: np.ndarray | None = None
     reservoir: Reservoir = field(default_factory=Reservoir)
+    value_model: ValueModel | None = None
 
     @classmethod
     def create(cls, spec: DiscriminatorSpec, settings: Settings, seed: int | None, device: th.device) -> "Adversary":

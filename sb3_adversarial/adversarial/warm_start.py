@@ -81,13 +81,13 @@ class WarmStart:
         return None if self._cloning is None else self._cloning.unit
 
     @property
-    def actor_loss(self) -> Callable[[], th.Tensor] | None:
+    def actor_losses(self) -> list[Callable[[], th.Tensor]]:
         cloning = self._cloning
         rng = self._adversary.rng
         if cloning is None or not (weight := self._cloning_weight):
-            return None
+            return []
         size = _OFF_POLICY_TERM_ROWS if self._learner.off_policy else cloning.batch_size
-        return lambda: weight * cloning.term(cloning.draw(rng, size))
+        return [lambda: weight * cloning.term(cloning.draw(rng, size))]
 
     @property
     def actor_speed(self) -> float | None:

@@ -50,6 +50,10 @@ class StateFeatures:
         frame = find_goal_frame(*map(self._standardized, (*ends, expert))) if ends else None
         self._goal_frame = [np.array(part) for part in frame or ()]
 
+    @property
+    def size(self) -> int:
+        return sum(len(kept) for kept, _, _ in self._statistics.values())
+
     def __call__(self, obs: Obs) -> np.ndarray:
         return self.unclipped(obs).clip(-FARTHEST, FARTHEST)
 

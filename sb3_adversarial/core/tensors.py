@@ -55,3 +55,13 @@ def tensors_to_arrays(tensors: Mapping[str, th.Tensor]) -> Arrays:
 
 def arrays_to_tensors(arrays: Arrays) -> dict[str, th.Tensor]:
     return {name: th.tensor(array) for name, array in arrays.items()}
+
+
+def moments_to_arrays(optimizer: th.optim.Optimizer) -> dict[str, Arrays]:
+    """By the parameter's position."""
+    return {str(index): tensors_to_arrays(tensors) for index, tensors in optimizer.state_dict()["state"].items()}
+
+
+def restore_moments(optimizer: th.optim.Optimizer, saved: Mapping[str, Arrays]) -> None:
+    moments = {int(index): arrays_to_tensors(arrays) for index, arrays in saved.items()}
+    optimizer.load_state_dict({**optimizer.state_dict(), "state": moments})

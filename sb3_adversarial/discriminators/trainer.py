@@ -8,7 +8,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from sb3_adversarial.core.errors import NotFiniteError
 from sb3_adversarial.core.observations import map_obs
-from sb3_adversarial.core.tensors import Arrays, arrays_to_tensors, has_fused_adam, tensors_to_arrays
+from sb3_adversarial.core.tensors import Arrays, has_fused_adam, moments_to_arrays, restore_moments, tensors_to_arrays
 from sb3_adversarial.core.transitions import Transitions
 from sb3_adversarial.discriminators.base import Discriminator
 from sb3_adversarial.discriminators.inputs import Batch, Inputs
@@ -35,8 +35,7 @@ class DiscriminatorTrainer:
         self._variance = 1.0
         self._count = 0.0
         if saved is not None:
-            moments = {int(index): arrays_to_tensors(arrays) for index, arrays in saved["optimizer"].items()}
-            self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": moments})
+            restore_moments(self.optimizer, saved["optimizer"])
             self._variance, self._count = (float(saved["reward_statistics"][key]) for key in ("variance", "count"))
 
     @property
@@ -96,10 +95,9 @@ class DiscriminatorTrainer:
         return metrics
 
     def to_data(self) -> TrainerData:
-        moments = self.optimizer.state_dict()["state"]
         return {
             "weights": tensors_to_arrays(self.discriminator.state_dict()),
-            "optimizer": {str(index): tensors_to_arrays(tensors) for index, tensors in moments.items()},
+            "optimizer": moments_to_arrays(self.optimizer),
             "reward_statistics": {"variance": self._variance, "count": self._count},
         }
 

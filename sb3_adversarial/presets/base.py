@@ -19,6 +19,7 @@ from sb3_adversarial.discriminators.base import Discriminator
 from sb3_adversarial.rewards.learned import LearnedReward
 
 Kwargs: TypeAlias = dict[str, Any]
+_MOST_NARROW_COLUMNS = 64
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,10 @@ class Task:
     wants_inference: bool
     seed: int | None
     model_kwargs: Kwargs
+
+    @property
+    def is_wide(self) -> bool:
+        return spaces.flatdim(self.observation_space) > _MOST_NARROW_COLUMNS
 
     @property
     def can_clone(self) -> bool:

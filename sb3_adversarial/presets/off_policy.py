@@ -24,6 +24,7 @@ from sb3_adversarial.core.state_features import deviations
 from sb3_adversarial.core.tensors import has_fused_adam
 from sb3_adversarial.discriminators.gail import GAIL
 from sb3_adversarial.presets.base import Kwargs, Preset, Task, extractor_kwargs, merged
+from sb3_adversarial.presets.bounded_reward import bounded_reward_kwargs
 from sb3_adversarial.rewards.learned import LearnedReward
 from sb3_adversarial.rewards.wrappers import VecLearnedReward
 from sb3_adversarial.sb3.models import make_model
@@ -44,8 +45,6 @@ _FALLING_NOISE = [ACTION_NOISE, 0.045, 0.75, 0.25]
 _RANDOM_STEPS = 2000
 _TYPICAL_REWARD = 1 / 3
 _MOST_BUFFER_BYTES = 2**31
-#: The cost of a second critic and a dynamics model grows with the observations, and wide ones are slow already.
-_MOST_SMALL_COLUMNS = 64
 #: On wide vectors the critic's slope stays unreliable for long, so the actor is cloned closely and kept near its clone.
 _CLOSE_CLONE = {"input_noise": 0.03, "clips_actions": True, "anchor_weight": 0.3}
 
@@ -55,13 +54,13 @@ class OffPolicyPreset(Preset):
     n_envs = n_retraining_envs = 4
 
     def make_model(self, task: Task) -> BaseAlgorithm:
-        is_small = spaces.flatdim(task.observation_space) <= _MOST_SMALL_COLUMNS
-        imitation = {"learning_rate": actor_learning_rate, "policy_kwargs": {"n_critics": 2 if is_small else 1}}
+        # The cost of a second critic and a dynamics model grows with the observations, and wide ones are slow already.
+        imitation = {"learning_rate": actor_learning_rate, "policy_kwargs": {"n_critics": 1 if task.is_wide else 2}}
         kwargs = merged(merged(_td3_kwargs(task.env, task.observation_space), imitation), task.model_kwargs)
         space = cast(spaces.Box, task.env.action_space)
         own: Kwargs = {"action_range": [end.tolist() for end in action_range(space, task.expert.episodes.actions)]}
         own |= {"actor_layer_norm": True, "critic_speed": CRITIC_SPEED}
-        if is_small:
+        if not task.is_wide:
             own["dynamics_arch"] = [128, 128]
         elif task.can_clone and not task.has_env_reward and not has_images(task.observation_space):
             own |= _CLOSE_CLONE | {"actor_activation_fn": kwargs["policy_kwargs"].get("activation_fn", nn.Tanh)}
@@ -87,32 +86,21 @@ class OffPolicyPreset(Preset):
         return _make_td3(rewarded, seed, kwargs, own)
 
     def callback_kwargs(self, task: Task) -> Kwargs:
-        is_marked = task.expert.episodes.marked
-        discriminator: Kwargs = {"gradient_penalty": 0.15}
-        if task.discriminator is GAIL:
-            discriminator |= {"reward": "D", "gradient_penalty": 0.6}
-        if task.discriminator is GAIL and is_marked:
-            discriminator["inputs"] = ["obs", "next_obs"]
-        kwargs: Kwargs = {
-            "discriminator_kwargs": discriminator,
+        kwargs = bounded_reward_kwargs(task) | {
             "batch_size": 32 if has_images(task.observation_space) else 128,
             "gradient_steps": 12,
             "train_freq": _STEPS_PER_ROUND,
             "history": 20_000 // _STEPS_PER_ROUND,
         }
+        if task.discriminator is GAIL and task.expert.episodes.marked:
+            kwargs["discriminator_kwargs"]["inputs"] = ["obs", "next_obs"]
         if not task.model_kwargs.keys() & {"action_noise", "target_policy_noise"}:
             kwargs["action_noise"] = _FALLING_NOISE
-        if task.discriminator is GAIL:
-            kwargs |= {"normalize_reward": False, "absorbing": False}
-            kwargs |= {"reward_weight": 0.5, "neighbor_weight": 0.5, "ending_weight": 1.0}
-        else:
-            # These rewards have no bounds. They are scaled to vary about as much as the nearest-neighbour term.
-            kwargs |= {"reward_weight": 0.05, "neighbor_weight": 1.0, "ending_weight": 1.0}
         if not task.can_clone and not task.can_infer_actions:
             return kwargs
         kwargs |= {
             "warmup_steps": 2000 if task.can_clone else 11_000,
-            "expert_share": 0.125 if is_marked else 0,
+            "expert_share": 0.125 if task.expert.episodes.marked else 0,
         }
         if task.has_env_reward:  # The policy is meant to outgrow the expert.
             return kwargs | {"cloning_weight": [0.1, 0], "expert_share": 0}

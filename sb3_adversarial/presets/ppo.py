@@ -16,6 +16,7 @@ from sb3_adversarial.discriminators.airl import AIRL
 from sb3_adversarial.discriminators.base import Discriminator
 from sb3_adversarial.discriminators.gail import GAIL
 from sb3_adversarial.presets.base import Kwargs, Preset, Task, extractor_kwargs, merged
+from sb3_adversarial.presets.bounded_reward import bounded_reward_kwargs
 from sb3_adversarial.rewards.learned import LearnedReward
 from sb3_adversarial.rewards.wrappers import VecLearnedReward
 from sb3_adversarial.sb3.actor import Actor
@@ -51,6 +52,9 @@ class PPOPreset(Preset):
         else:
             # GAIL's reward has no entropy term. Without one, the policy narrows until PPO's steps overshoot.
             kwargs |= {"learning_rate": LinearSchedule(1e-3, 1e-4, 1), "n_epochs": 10, "ent_coef": 0.015}
+        if _suits_value_gradient(task):
+            # The shorter the horizon, the more exact the value's slope.
+            kwargs |= {"gamma": 0.9, "learning_rate": LinearSchedule(1e-3, 1e-4, 1)}
         kwargs["policy_kwargs"]["log_std_init"] = -0.7
         if unwrap_vec_normalize(env) is None and not task.expert.is_partial:
             env = with_fixed_statistics(env, task.expert)
@@ -69,7 +73,12 @@ class PPOPreset(Preset):
         kwargs |= {"gradient_steps": 10, "warmup_steps": warmup_steps}
         if task.has_env_reward:  # The policy is meant to outgrow the expert.
             return kwargs | {"cloning_weight": [0.1, 0]}
-        return kwargs | {"cloning_weight": 0.1, "protect_clone": True}
+        kwargs |= {"cloning_weight": 0.1, "protect_clone": True}
+        if not _suits_value_gradient(task):
+            return kwargs
+        # The value's slope is far stronger than a policy gradient, and so is the cloning term that balances it.
+        kwargs |= {"value_gradient_weight": 3.0, "cloning_weight": 4.0}
+        return merged(kwargs, bounded_reward_kwargs(task), "discriminator_kwargs")
 
     def clone(self, model: BaseAlgorithm, task: Task, progress_bar: bool) -> None:
         behavior_clone(model, task.demonstrations, low_noise=not task.has_env_reward, progress_bar=progress_bar)
@@ -80,6 +89,16 @@ class PPOPreset(Preset):
         kwargs = merged(retraining_kwargs(env, reward.model.judges_actions(), reward.model.ending_is_the_goal()), given)
         env = with_running_statistics(VecLearnedReward(env, reward, kwargs["gamma"]), kwargs["gamma"])
         return make_model(self.algorithm, env, seed, kwargs)
+
+
+def _suits_value_gradient(task: Task) -> bool:
+    given = task.model_kwargs
+    is_gaussian = isinstance(task.env.action_space, spaces.Box) and not given.get("use_sde") and "policy" not in given
+    # On wide observations the models' slope is unreliable, and the actor loses what it had cloned.
+    has_models = task.expert.episodes.marked and not task.is_wide and not has_images(task.observation_space)
+    starts_as_clone = (task.can_clone or task.can_infer_actions) and not task.has_env_reward
+    has_bounded_values = task.discriminator is GAIL and given.get("gamma", 0) < 1
+    return is_gaussian and has_models and starts_as_clone and has_bounded_values
 
 
 def _ppo_kwargs(space: spaces.Space, n_envs: int, rollout: int, batch_size: int) -> Kwargs:

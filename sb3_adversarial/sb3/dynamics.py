@@ -33,12 +33,14 @@ class DynamicsModel(nn.Module):
 
     def fit(
         self, states: th.Tensor, actions: th.Tensor, next_states: th.Tensor, steps: int, optimizer: th.optim.Optimizer
-    ) -> None:
-        """One pass over the rows, in ``steps`` batches."""
+    ) -> th.Tensor:
+        """One pass over the rows, in ``steps`` batches. Returns the deviations in which it now predicts."""
         changes = next_states - states
-        changes = changes / (changes.std(dim=0) + 1e-3)
+        deviations = changes.std(dim=0) + 1e-3
+        changes = changes / deviations
         for inputs, targets in zip(th.cat([states, actions], dim=1).chunk(steps), changes.chunk(steps), strict=True):
             optimizer.zero_grad()
             F.smooth_l1_loss(self.network(inputs), targets, beta=0.1).backward()
             optimizer.step()
         optimizer.zero_grad()
+        return deviations

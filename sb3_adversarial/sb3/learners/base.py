@@ -48,7 +48,7 @@ class UpdateTerm:
     :param rollout_rewards: On-policy: those of the newest rollout.
     :param batch_rewards: Off-policy: those of a replay batch.
     :param expert_rows: Given a batch size, the expert transitions that should take part of it.
-    :param actor_loss: A weighted loss to add to the actor's at each gradient step.
+    :param actor_losses: Weighted losses to add to the actor's at each gradient step.
     :param actor_speed: The share of each gradient step that the actor takes, if that is limited.
     :param action_unit: The scale of each continuous action, where the demonstrations tell it.
     """
@@ -58,7 +58,7 @@ class UpdateTerm:
     env_weight: float
     freeze_actor: bool
     expert_rows: Callable[[int], Transitions | None]
-    actor_loss: Callable[[], th.Tensor] | None
+    actor_losses: list[Callable[[], th.Tensor]]
     actor_speed: float | None
     action_unit: th.Tensor | None
 
@@ -131,7 +131,7 @@ class Learner(ABC):
         if any(term.freeze_actor for term in terms):
             self._frozen_actor = FrozenActor(self.model, self.actor)
         speed = min((term.actor_speed for term in terms if term.actor_speed is not None), default=None)
-        losses = [term.actor_loss for term in terms if term.actor_loss and speed != 0 and not self._frozen_actor]
+        losses = [loss for term in terms for loss in term.actor_losses if speed != 0 and not self._frozen_actor]
         if self.will_update and (losses or speed is not None):
             unit = next((term.action_unit for term in terms if term.action_unit is not None), None)
             self._step_hooks = StepHooks(self.model, self.actor, losses, speed, unit)

@@ -1,0 +1,119 @@
+"""The term that leads an on-policy actor up the value's slope."""
+
+import numpy as np
+import pytest
+import torch as th
+from gymnasium import spaces
+
+from sb3_adversarial import Demonstrations, TrainDiscriminatorCallback
+from sb3_adversarial.adversarial.value_model import ValueModel, lambda_returns
+from tests.tasks import (
+    Line,
+    Match,
+    Noise,
+    mean_return,
+    quick_ppo,
+    random_demonstrations,
+    tiny_callback,
+    tiny_model,
+    vec,
+    weights,
+)
+
+
+def test_returns_follow_each_episode_among_interleaved_rows():
+    # Episode 1 terminates after three steps. Episode 2 is cut short after two.
+    returns = lambda_returns(
+        rewards=np.array([1.0, 2, 3, 4, 5]),
+        values=np.array([10.0, 20, 30, 40, 50]),
+        terminated=np.array([False, False, False, False, True]),
+        episode_ids=np.array([1, 2, 1, 2, 1]),
+        gamma=0.5,
+    )
+    third = 3 + 0.5 * (0.3 * 50 + 0.7 * 5)
+    assert returns == pytest.approx([1 + 0.5 * (0.3 * 30 + 0.7 * third), 2 + 0.5 * 40, third, 40, 5])
+
+
+@pytest.mark.parametrize("unit", [1e-3, 1, 1e3])
+def test_the_slope_in_the_action_is_that_of_the_value_of_the_next_state(unit):
+    th.manual_seed(0)
+    states, actions = th.randn(2, 300 * 64, 2)
+    next_states = states + actions * th.tensor([0.5, -0.25])
+    model = ValueModel(2, 2)
+    model.fit(states, unit * actions, next_states, next_states @ th.tensor([2.0, 2.0]), steps=300)
+    given = (unit * actions[:500]).requires_grad_()
+    (slopes,) = th.autograd.grad(model(states[:500], given).sum(), given)
+    assert (unit * slopes.mean(dim=0)).tolist() == pytest.approx([1, -0.5], abs=0.1)
+
+
+@pytest.mark.parametrize(("weight", "position"), [(3, 3), (0, 0)])
+def test_the_term_alone_teaches_the_policy(weight, position):
+    model = quick_ppo(vec(Line, 8), learning_rate=2e-3, policy_kwargs={"log_std_init": -1})
+    model.rollout_buffer.compute_returns_and_advantage = lambda **_: None  # PPO's own advantages stay at 0.
+    rewards = {"reward_weight": 0, "neighbor_weight": 1, "absorbing": False}
+    expert = Demonstrations.record(lambda obs: [3 - obs[0]], Line(), 5, seed=0)
+    model.learn(3072, tiny_callback("GAIL", expert, value_gradient_weight=weight, **rewards))
+    assert mean_return(model, Line()) == pytest.approx(position, abs=0.8)
+
+
+def test_a_loaded_callback_trains_exactly_as_the_live_one(tmp_path):
+    expert = Line.demonstrations()
+    live = tiny_callback("AIRL", expert, value_gradient_weight=1)
+    tiny_model("PPO", vec(Line)).learn(32, live)
+    live.save(tmp_path / "callback.zip")
+    loaded = TrainDiscriminatorCallback.load(tmp_path / "callback.zip", expert)
+    trained = [tiny_model("PPO", vec(Line, 3)).learn(48, callback) for callback in (live, loaded)]
+    assert th.equal(*(weights(model.policy) for model in trained))
+
+
+def test_it_goes_on_with_demonstrations_in_which_other_columns_vary(tmp_path):
+    tiny_model("PPO", vec(Line)).learn(
+        16, first := tiny_callback("GAIL", Line.demonstrations(), value_gradient_weight=1)
+    )
+    first.save(tmp_path / "callback.zip")
+    standing = {"obs": np.zeros((20, 2), "f"), "actions": np.zeros((20, 1), "f"), "truncated": np.arange(20) % 10 == 9}
+    standing["obs"][:, 1] = np.linspace(-1, 1, 20)
+    with pytest.warns(UserWarning):
+        callback = TrainDiscriminatorCallback.load(tmp_path / "callback.zip", standing)
+    assert weights(tiny_model("PPO", vec(Line)).learn(16, callback).policy).isfinite().all()
+
+
+@pytest.mark.parametrize(
+    ("observations", "actions"),
+    [
+        (spaces.Dict(a=spaces.Discrete(3), b=spaces.Box(5, 6, (2, 2))), spaces.Box(-1, 1, (2, 3))),
+        (spaces.Discrete(1), spaces.Box(np.float32([0, 2]), np.float32([1, 2]))),
+    ],
+    ids=["a Dict and a matrix", "nothing to observe and a fixed action"],
+)
+def test_other_spaces(observations, actions):
+    def trained(weight):
+        callback = tiny_callback(
+            "GAIL", random_demonstrations(Noise(observations, actions)), value_gradient_weight=weight
+        )
+        return weights(tiny_model("A2C", Noise(observations, actions)).learn(16, callback).policy)
+
+    assert trained(1).isfinite().all()
+    assert th.equal(trained(1), trained(0)) == (observations == spaces.Discrete(1))
+
+
+@pytest.mark.parametrize(
+    ("name", "task", "model_kwargs", "message"),
+    [
+        ("SAC", {"continuous": True}, {}, "needs an on-policy model"),
+        ("PPO", {}, {}, "with continuous actions"),
+        ("PPO", {"continuous": True}, {"use_sde": True}, "neither gSDE"),
+        ("RecurrentPPO", {"continuous": True}, {}, "nor an LSTM"),
+        ("PPO", {"continuous": True, "form": "image"}, {}, "cannot predict images"),
+        ("PPO", {"continuous": True}, {"gamma": 1}, "no finite value to follow"),
+    ],
+)
+def test_refusals(name, task, model_kwargs, message):
+    callback = tiny_callback("GAIL", Match.demonstrations(**task), value_gradient_weight=1, absorbing=False)
+    with pytest.raises(ValueError, match=message):
+        tiny_model(name, vec(Match, **task), **model_kwargs).learn(16, callback)
+
+
+def test_it_would_override_a_task_reward():
+    with pytest.raises(ValueError, match="follows the learned reward alone"):
+        tiny_callback("GAIL", Line.demonstrations(), value_gradient_weight=1, env_reward_weight=1)
