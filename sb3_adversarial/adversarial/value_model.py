@@ -83,16 +83,13 @@ def lambda_returns(
 ) -> np.ndarray:
     """TD(λ) targets for rows in the order of time, whose episodes may be interleaved.
 
-    :param values: The present estimates of those returns. Where an episode is cut short, its last row keeps its own.
+    :param values: The present estimates of those returns. Where an episode is cut short, its last one is bootstrapped.
     """
     returns = []
     following: dict[int, float] = {}
     for reward, value, has_terminated, episode in zip(
         *(column[::-1].tolist() for column in (rewards, values, terminated, episode_ids)), strict=True
     ):
-        if episode in following:
-            returns.append(reward + gamma * following[episode])
-        else:
-            returns.append(reward if has_terminated else value)
+        returns.append(reward + gamma * following.get(episode, 0 if has_terminated else value))
         following[episode] = (1 - _LAMBDA) * value + _LAMBDA * returns[-1]
     return np.array(returns[::-1], np.float32)

@@ -31,7 +31,9 @@ def test_returns_follow_each_episode_among_interleaved_rows():
         gamma=0.5,
     )
     third = 3 + 0.5 * (0.3 * 50 + 0.7 * 5)
-    assert returns == pytest.approx([1 + 0.5 * (0.3 * 30 + 0.7 * third), 2 + 0.5 * 40, third, 40, 5])
+    fourth = 4 + 0.5 * 40
+    expected = [1 + 0.5 * (0.3 * 30 + 0.7 * third), 2 + 0.5 * (0.3 * 40 + 0.7 * fourth), third, fourth, 5]
+    assert returns == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("unit", [1e-3, 1, 1e3])
