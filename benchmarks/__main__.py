@@ -13,6 +13,7 @@ from sb3_adversarial.runs.executor import EXECUTORS
 SUITES = (
     "presets",
     "ingredients",
+    "value_gradient",
     "goals",
     "manipulation",
     "rewards",

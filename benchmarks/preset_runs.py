@@ -7,6 +7,7 @@ from unittest.mock import patch
 import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.utils import LinearSchedule
 
 from benchmarks.learner import EVALUATION_SEED
 from benchmarks.scripted import PICK_AND_PLACE, PILOTED, SCRIPTED, HesitantPicker, KeyboardPilot, make_fetch
@@ -124,3 +125,11 @@ def train_without_goals(run, **settings):
     """``train_with_plain_critic``, as if no goal had been found in the observations."""
     with patch("sb3_adversarial.core.goals.N_GOAL_COLUMNS", 0):
         return train_with_plain_critic(run, **settings)
+
+
+def train_with_value_gradient(run, uses_it, first_rate=None, **settings):
+    """A PPO preset with or without that term and its settings, whatever it would choose for the task."""
+    if first_rate is not None:
+        settings["model_kwargs"] = {"learning_rate": LinearSchedule(first_rate, 1e-4, 1)}
+    with patch("sb3_adversarial.presets.ppo._suits_value_gradient", return_value=uses_it):
+        return train(run, **settings)

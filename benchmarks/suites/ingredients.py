@@ -20,7 +20,7 @@ TASKS = {
 CHEETAH, LANDER, ANT, HOPPER, HUMANOID = TASKS
 #: To evaluate on, where a few crashes or falls decide the score.
 _EPISODES = {LANDER: 50, HUMANOID: 40}
-_UNBOUNDED = {"discriminator_kwargs": {"reward": "logit"}, "absorbing": True, "ending_weight": 0}
+UNBOUNDED = {"discriminator_kwargs": {"reward": "logit"}, "absorbing": True, "ending_weight": 0}
 _CONSTANT = {"model_kwargs": {"learning_rate": 3e-4}, "callback_kwargs": {"action_noise": None}}
 _TWIN = {"n_critics": 2}
 _DYNAMICS = {"dynamics_arch": [128, 128]}
@@ -50,7 +50,7 @@ VARIANTS = {
     ),
     "unbounded": (
         "The logit and the absorbing state, in place of D and the endings",
-        {"callback_kwargs": _UNBOUNDED},
+        {"callback_kwargs": UNBOUNDED},
         [CHEETAH, LANDER, HOPPER],
     ),
     "no-endings": ("No value for endings", {"callback_kwargs": {"ending_weight": 0}}, [LANDER]),
@@ -92,9 +92,13 @@ def _cell(runs):
     return f"{each(scores_of(runs))} ({in_training:.2f})"
 
 
-def report(results, figures):
-    groups = by_experiment(results, "ingredients/")
+def ablation_table(results, prefix, variants, tasks):
+    groups = by_experiment(results, prefix)
     rows = [
-        [label, *(_cell(groups.get(f"{name}/{task}")) for task in TASKS)] for name, (label, _, _) in VARIANTS.items()
+        [label, *(_cell(groups.get(f"{name}/{task}")) for task in tasks)] for name, (label, _, _) in variants.items()
     ]
-    return {"ingredients": markdown(["Variant", *TASKS], rows)}
+    return markdown(["Variant", *tasks], rows)
+
+
+def report(results, figures):
+    return {"ingredients": ablation_table(results, "ingredients/", VARIANTS, TASKS)}

@@ -48,14 +48,13 @@ def test_the_slope_in_the_action_is_that_of_the_value_of_the_next_state(unit):
     assert (unit * slopes.mean(dim=0)).tolist() == pytest.approx([1, -0.5], abs=0.1)
 
 
-@pytest.mark.parametrize(("weight", "position"), [(3, 3), (0, 0)])
-def test_the_term_alone_teaches_the_policy(weight, position):
-    model = quick_ppo(vec(Line, 8), learning_rate=2e-3, policy_kwargs={"log_std_init": -1})
+@pytest.mark.parametrize(("weight", "speed", "position"), [(3, 1, 10), (3, -1, -10), (0, 1, 0)])
+def test_the_term_alone_teaches_the_policy(weight, speed, position):
+    model = quick_ppo(vec(Line, 8), learning_rate=1e-3)
     model.rollout_buffer.compute_returns_and_advantage = lambda **_: None  # PPO's own advantages stay at 0.
-    rewards = {"reward_weight": 0, "neighbor_weight": 1, "absorbing": False}
-    expert = Demonstrations.record(lambda obs: [3 - obs[0]], Line(), 5, seed=0)
-    model.learn(3072, tiny_callback("GAIL", expert, value_gradient_weight=weight, **rewards))
-    assert mean_return(model, Line()) == pytest.approx(position, abs=0.8)
+    expert = Demonstrations.record(lambda _: [speed], Line(), 5, seed=0)
+    model.learn(2560, TrainDiscriminatorCallback("GAIL", expert, value_gradient_weight=weight))
+    assert mean_return(model, Line()) == pytest.approx(position, abs=1)
 
 
 def test_a_loaded_callback_trains_exactly_as_the_live_one(tmp_path):

@@ -1,0 +1,50 @@
+"""The value gradient of the PPO presets, and what goes with it, taken out one at a time on tuning seeds and episodes."""
+
+from benchmarks import preset_runs
+from benchmarks.runner import Job
+from benchmarks.suites.ingredients import FIRST_SEED, UNBOUNDED, ablation_table
+
+#: The environment, the episodes, the first of them, the steps, and the seeds.
+TASKS = {
+    "Hopper-30k": ("Hopper-v5", 1, 7, 30_000, 3),
+    "HalfCheetah-50k": ("HalfCheetah-v5", 1, 20, 50_000, 3),
+    "Humanoid-50k": ("Humanoid-v5", 5, 0, 50_000, 1),
+}
+*NARROW, HUMANOID = TASKS
+#: A label, the arguments of ``prepare`` that it changes, and the tasks on which it is tried.
+VARIANTS = {
+    "all": ("**With the value gradient**", {}, TASKS),
+    "plain": ("Without it, and without its other settings", {}, TASKS),
+    "no-term": (
+        "Without it, but with its reward, γ and rate",
+        {"callback_kwargs": {"value_gradient_weight": 0, "cloning_weight": 0.1}},
+        NARROW,
+    ),
+    "unbounded": (
+        "The logit and the absorbing state, in place of D and the endings",
+        {"callback_kwargs": UNBOUNDED},
+        NARROW,
+    ),
+    "no-neighbors": (
+        "No nearest-neighbour term",
+        {"callback_kwargs": {"neighbor_weight": 0, "reward_weight": 1}},
+        NARROW,
+    ),
+    "light-cloning": ("A cloning weight of 0.1, in place of 4", {"callback_kwargs": {"cloning_weight": 0.1}}, NARROW),
+    "long-horizon": ("γ of 0.95, in place of 0.9", {"model_kwargs": {"gamma": 0.95}}, NARROW),
+    "low-rate": ("A first rate of 5e-4, in place of 1e-3", {"first_rate": 5e-4}, NARROW),
+}
+
+
+def jobs():
+    for name, (_, overrides, tasks) in VARIANTS.items():
+        for task in tasks:
+            env, count, first, steps, seeds = TASKS[task]
+            settings = {"env": env, "preset": "frugal", "discriminator": "GAIL", "demonstrations": count}
+            settings |= {"first": first, "steps": steps, "episodes": 10, "uses_it": name != "plain", **overrides}
+            for seed in range(FIRST_SEED, FIRST_SEED + seeds):
+                yield Job(f"value_gradient/{name}/{task}-{seed}", preset_runs.train_with_value_gradient, settings, seed)
+
+
+def report(results, figures):
+    return {"value-gradient": ablation_table(results, "value_gradient/", VARIANTS, TASKS)}
