@@ -1,4 +1,4 @@
-"""The value gradient of the PPO presets, and what goes with it, taken out one at a time on tuning seeds and episodes."""
+"""The PPO presets with and without the value gradient and its settings, on tuning seeds and episodes."""
 
 from benchmarks import preset_runs
 from benchmarks.runner import Job

@@ -27,7 +27,6 @@ class TransitionSampler:
         self._discriminator = discriminator
         model = learner.model
         kind = type(discriminator).__name__
-        follows_values = settings.value_gradient_weight > 0
         if (settings.absorbing or settings.ending_weight or settings.goal_weight) and model.gamma >= 1:
             raise ValueError(
                 "With gamma=1 an ending has no finite value. Use gamma < 1, or absorbing=False and no ending_weight "
@@ -52,10 +51,12 @@ class TransitionSampler:
         self.observation_space = discriminator.selector.space
         self.action_space = model.action_space
         self.infers_actions = self._decide_on_inference(settings, learner)
-        if follows_values:
+        if follows_values := settings.value_gradient_weight > 0:
             self._require_value_gradient_support(learner)
+        judges_next_obs = "next_obs" in discriminator.preprocessor.used or self.infers_actions
         self.needs = Needs(
-            next_obs="next_obs" in discriminator.preprocessor.used or self.infers_actions or follows_values,
+            next_obs=judges_next_obs or follows_values,
+            time_out_obs=judges_next_obs,
             terminal_obs="next_obs" in discriminator.inputs,
             terminations=settings.absorbing
             or discriminator.is_shaped

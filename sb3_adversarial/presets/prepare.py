@@ -37,7 +37,7 @@ def prepare(
 
     :param env: An id or a function, of which the preset makes as many as it likes, or an environment or a VecEnv.
     :param demonstrations: A ``Demonstrations``, or anything that ``Demonstrations.load`` takes.
-    :param preset: "off-policy" learns the most from few demonstrations, with continuous actions. "fast" is a PPO
+    :param preset: "off-policy" takes the fewest steps, with continuous actions. "fast" is a PPO
         that takes the least wall time, and "frugal" one that takes fewer steps. "chunked" is for
         people's demonstrations of manipulation.
     :param discriminator: "GAIL" by default.

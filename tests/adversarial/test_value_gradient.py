@@ -19,6 +19,7 @@ from tests.tasks import (
     vec,
     weights,
 )
+from tests.third_party import FinalAfterReset, Walk, Without
 
 
 def test_returns_follow_each_episode_among_interleaved_rows():
@@ -96,6 +97,23 @@ def test_other_spaces(observations, actions):
 
     assert trained(1).isfinite().all()
     assert th.equal(trained(1), trained(0)) == (observations == spaces.Discrete(1))
+
+
+@pytest.mark.parametrize(
+    ("make", "last_step"),
+    [
+        (lambda: vec(Walk), 1),
+        (lambda: Without(vec(Walk), "terminal_observation"), 0),
+        (lambda: FinalAfterReset(vec(Walk)), 0),
+        (lambda: vec(Walk, terminates=True, last=np.nan), 0),
+    ],
+    ids=["true", "missing", "after the reset", "not finite"],
+)
+def test_the_observation_before_stands_in_for_a_last_one_that_cannot_be_believed(make, last_step):
+    callback = tiny_callback("GAIL", random_demonstrations(Walk(terminates=True)), value_gradient_weight=1)
+    assert weights(tiny_model("PPO", make()).learn(16, callback).policy).isfinite().all()
+    steps = callback._state.adversary.history.take(np.arange(16))
+    assert (steps.next_obs - steps.obs)[::2, 0] == pytest.approx([1, 1, 1, last_step] * 2)
 
 
 @pytest.mark.parametrize(

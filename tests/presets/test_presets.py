@@ -16,6 +16,8 @@ from stable_baselines3.common.vec_env import VecNormalize
 from sb3_adversarial import Demonstrations, TrainDiscriminatorCallback, behavior_clone, latest_checkpoint, prepare
 from sb3_adversarial.core.whole_images import missing_pixels
 from sb3_adversarial.evaluation.distance import SAMPLE_SIZE, StateDistance
+from sb3_adversarial.presets.ppo import FAST
+from sb3_adversarial.presets.prepare import set_up
 from sb3_adversarial.sb3.folding import save_for_raw_observations
 from tests.tasks import (
     DISCRETE_ONLY,
@@ -68,6 +70,30 @@ def test_the_first_rounds_keep_the_clone(preset, steps, kind):
     model.learn(steps, callback)
     assert not th.equal(cloned, weights(model.policy))
     assert mean_return(model, Line()) == pytest.approx(3, abs=0.4)
+
+
+@pytest.mark.parametrize(
+    ("task", "kwargs", "is_used"),
+    [
+        ({}, {}, True),
+        ({"form": "dict"}, {"model_kwargs": {"gamma": 0.99}}, True),
+        ({"continuous": False}, {}, False),
+        ({"form": "image"}, {}, False),
+        ({}, {"discriminator": "AIRL"}, False),
+        ({}, {"model_kwargs": {"use_sde": True}}, False),
+        ({}, {"model_kwargs": {"gamma": 1}, "callback_kwargs": {"absorbing": False}}, False),
+        ({}, {"callback_kwargs": {"env_reward_weight": 1}}, False),
+    ],
+)
+def test_the_value_gradient_is_used_where_it_can_work(task, kwargs, is_used):
+    task = {"continuous": True} | task
+    small = {"n_steps": 8, "batch_size": 8, "n_epochs": 1} | kwargs.get("model_kwargs", {})
+    expert = Match.demonstrations(**task).select(0)
+    model, callback, _ = set_up(
+        FAST, Match(**task), expert, kwargs.get("discriminator"), 0, small, kwargs.get("callback_kwargs")
+    )
+    model.learn(8, callback)
+    assert (callback._state.adversary.value_model is not None) == is_used
 
 
 def habit_of_each_episode():

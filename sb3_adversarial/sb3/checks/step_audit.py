@@ -46,6 +46,7 @@ class StepAudit:
         self._finals = FinalObservations(env, coordinates)
         self._is_continuous = expert.is_continuous
         self.needs_next_obs = False
+        self.needs_time_out_obs = False
         self.needs_terminal_obs = False
         self.needs_terminations = False
         #: The raw observations with which the first few episodes began.
@@ -78,6 +79,10 @@ class StepAudit:
             self._compare_stored_step()
             self._remember_for_comparison(step)
 
+    def is_usable(self, final: Obs | None) -> bool:
+        """Whether an episode's last observation can be believed. Where it must be, ``check_step`` has raised."""
+        return final is not None and not self._finals.are_overwritten and _is_finite(final)
+
     def _check_end(self, index: int, step: dict[str, Any]) -> None:
         info = step["infos"][index]
         if (labelled := self._time_outs.label(index, info)) is not info:
@@ -88,13 +93,13 @@ class StepAudit:
             self.starts.append(take(self._coordinates.current(step["new_obs"]), [index]))
         timed_out = bool(info.get(TRUNCATED, False))
         final = info.get(TERMINAL)
-        if self.needs_terminal_obs or (timed_out and self.needs_next_obs):
+        if self.needs_terminal_obs or (timed_out and self.needs_time_out_obs):
             self._has_needed_final = True
             episode_ends.require_final_observation(info, _ADVICE)
         if final is None:
             return
-        is_read = self._reader is not None or timed_out or self.needs_next_obs
-        if is_read and not all(np.isfinite(part).all() for part in leaves(final).values()):
+        is_read = self._reader is not None or timed_out or self.needs_time_out_obs
+        if is_read and not _is_finite(final):
             raise NotFiniteError(
                 "The last observation of an episode is not finite, and training stopped before the model saw it. "
                 "Make the environment return finite values when it ends, for example with numpy.nan_to_num."
@@ -139,6 +144,10 @@ class StepAudit:
                     "the policy from the expert by that alone. Have the VecEnv return a new array at each step, and "
                     "use a buffer that stores steps as they come; transform them in a wrapper of the environment."
                 )
+
+
+def _is_finite(obs: Obs) -> bool:
+    return all(np.isfinite(part).all() for part in leaves(obs).values())
 
 
 def _are_close(found: Obs, expected: Obs, tolerance: float) -> bool:

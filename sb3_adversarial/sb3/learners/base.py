@@ -23,9 +23,15 @@ from sb3_adversarial.sb3.learners.replay import ReplayReader
 
 @dataclass(frozen=True)
 class Needs:
-    """What a callback requires of the model. It is checked before the first step."""
+    """What a callback requires of the model. It is checked before the first step.
+
+    :param next_obs: Steps are recorded with their next observations. At an episode's end, the one before may stand in.
+    :param time_out_obs: It may not at a time-out.
+    :param terminal_obs: Nor at a termination.
+    """
 
     next_obs: bool
+    time_out_obs: bool
     terminal_obs: bool
     terminations: bool
     expert_batches: bool
@@ -109,6 +115,7 @@ class Learner(ABC):
         if not hasattr(self, "audit"):
             self.audit = StepAudit(self.model, self.coordinates, needs.expert_ends, self._reader)
         self.audit.needs_next_obs |= needs.next_obs
+        self.audit.needs_time_out_obs |= needs.time_out_obs
         self.audit.needs_terminal_obs |= needs.terminal_obs
         self.audit.needs_terminations |= needs.terminations
 

@@ -72,7 +72,7 @@ class OnPolicyLearner(Learner):
         seen = info.get("terminal_observation")
         final = None
         bootstrap = 0.0
-        if seen is not None and self._needs_next_obs:
+        if self._needs_next_obs and self.audit.is_usable(seen):
             final = self.coordinates.terminal(seen, self._raw_obs, index)
         if seen is not None and timed_out:
             # SB3 adds this to the reward that we are about to replace. Computed as SB3 does, it is the same to the bit.
