@@ -86,7 +86,7 @@ class OffPolicyPreset(Preset):
         return _make_td3(rewarded, seed, kwargs, own)
 
     def callback_kwargs(self, task: Task) -> Kwargs:
-        kwargs = bounded_reward_kwargs(task) | {
+        kwargs: Kwargs = bounded_reward_kwargs(task) | {
             "batch_size": 32 if has_images(task.observation_space) else 128,
             "gradient_steps": 12,
             "train_freq": _STEPS_PER_ROUND,
