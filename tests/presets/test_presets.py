@@ -247,7 +247,7 @@ def test_a_copied_run_leaves_the_originals_nearest_model_alone(tmp_path):
 
 
 @pytest.mark.skipif(not th.cuda.is_available(), reason="needs CUDA")
-@pytest.mark.parametrize("kind", ["AIRL", "FAIRL", "PUGAIL", "VAIL", "Wasserstein"])
+@pytest.mark.parametrize("kind", ["GAIL", "AIRL", "FAIRL", "PUGAIL", "VAIL", "Wasserstein"])
 @pytest.mark.parametrize("form", ["vector", "image"])
 def test_a_preset_on_cuda(kind, form, tmp_path):
     task, best = {"continuous": True, "form": form}, tmp_path / "best.zip"
