@@ -10,7 +10,7 @@ TASKS = {
     "HalfCheetah-50k": ("HalfCheetah-v5", 1, 20, 50_000, 3),
     "Humanoid-50k": ("Humanoid-v5", 5, 0, 50_000, 1),
 }
-*NARROW, HUMANOID = TASKS
+*NARROW, _ = TASKS
 #: A label, the arguments of ``prepare`` that it changes, and the tasks on which it is tried.
 VARIANTS = {
     "all": ("**With the value gradient**", {}, TASKS),

@@ -51,7 +51,7 @@ class Run:
         self._value_gradient = None
         # If the expert's observations never vary, no state is worth more than another.
         if (weight := settings.value_gradient_weight) and self._reward.features.size:
-            self._value_gradient = ValueGradient(weight, adversary, self.sampler, self.learner, self._reward)
+            self._value_gradient = ValueGradient(weight, adversary, self.learner, self._reward)
         if settings.save_path is not None:
             state.checkpoints.require_writable(settings.save_path)
         team.join(state, self.sampler.needs)

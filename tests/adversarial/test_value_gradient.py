@@ -84,9 +84,10 @@ def test_it_goes_on_with_demonstrations_in_which_other_columns_vary(tmp_path):
     ("observations", "actions"),
     [
         (spaces.Dict(a=spaces.Discrete(3), b=spaces.Box(5, 6, (2, 2))), spaces.Box(-1, 1, (2, 3))),
+        (spaces.Box(-1, 1, (2,)), spaces.Box(np.float32([0, 2]), np.float32([1, 2]))),
         (spaces.Discrete(1), spaces.Box(np.float32([0, 2]), np.float32([1, 2]))),
     ],
-    ids=["a Dict and a matrix", "nothing to observe and a fixed action"],
+    ids=["a Dict and a matrix", "a fixed action", "nothing to observe"],
 )
 def test_other_spaces(observations, actions):
     def trained(weight):
