@@ -52,7 +52,7 @@ class Episodes:
     :param terminated: Whether it ended the task, and was not timed out or cut off.
     :param inferred: Whether ``terminated`` is a guess from its length, which a time limit may yet correct.
     :param settled: Whether that guess has been made. It must not be made again on a subset of the episodes.
-    :param used: The steps that subsampling has kept; ``None`` for all.
+    :param used: The steps to train on, after subsampling and without those before a gap; ``None`` for all.
     :param successes: Whether it achieved the task; ``None`` if that was not recorded.
     :param marked: False where the source does not say where episodes end, so that no row has a known successor.
     :param notes: What was inferred, for the user to read.

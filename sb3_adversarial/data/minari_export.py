@@ -30,7 +30,9 @@ def write(episodes: Episodes, dataset_id: str, env: VecEnv | gym.Env | str) -> o
     minari = import_extra("minari", "minari", "Exporting to Minari")
     episodes.require_marked("Exporting to Minari")
     if episodes.actions is None or episodes.rewards is None or episodes.used is not None:
-        raise ValueError("Minari holds whole episodes with actions and rewards, and these lack some or are subsampled.")
+        raise ValueError(
+            "Minari holds whole episodes with actions and rewards. These lack some, are subsampled, or skip steps."
+        )
     vec_env = as_vec_env(env)
     lossless = _lossless_options(minari, vec_env.observation_space)
     episodes = ExpertData(episodes, vec_env).episodes

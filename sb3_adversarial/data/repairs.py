@@ -70,6 +70,8 @@ def shift_actions(episodes: Episodes, shift: int) -> Episodes:
     lengths = np.minimum(episodes.lengths - max(shift, 0), obs_lengths)
     if episodes.actions is None or not (kept := lengths > 0).any():
         raise ValueError(f"action_shift={shift} needs actions, and episodes of more than {abs(shift)} steps.")
+    if episodes.used is not None:  # A gap lies between two observations, so its mark must not move with the actions.
+        episodes = replace(episodes, used=np.roll(episodes.used, shift))
     shifted = episodes.excerpt(kept, lengths[kept], (obs_lengths > lengths)[kept], shift)
     return shifted if kept.all() else shifted.noting(f"{(~kept).sum()} episodes were too short to shift.")
 

@@ -51,7 +51,8 @@ class _Trial:
 
     def __init__(self, simulator: Simulator, episodes: Episodes, most_steps: int):
         self.episodes = episodes
-        self.steps = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(episodes.has_next()))[:most_steps])
+        transitions = np.flatnonzero(episodes.has_next() & episodes.used_steps())
+        self.steps = np.sort(np.random.default_rng(0).permutation(transitions)[:most_steps])
         differs, terminated = simulator.replay(episodes, self.steps)
         self.mismatches = self.steps[differs]
         self.overruns = self.steps[terminated & ~differs & ~np.isin(self.steps, episodes.last_steps)]

@@ -124,6 +124,8 @@ WITHOUT_FINALS = {
     "Stable-Baselines 2": lambda r, _: r.flat | {"episode_starts": r.steps == 0},
     "table with all marks": lambda r, path: csv(r.table(episode=r.ids, step=r.steps, terminated=r.ends), path),
     "table with ids": lambda r, _: r.table(episode=r.ids),
+    "table with steps": lambda r, _: r.table(step=r.steps),
+    "table with steps from 1, and flags": lambda r, _: r.table(step=r.steps + 1, done=r.ends),
     "interleaved table": lambda r, _: r.table(episode=r.ids, step=r.steps).sort_values(["step", "episode"]),
     "Isaac Lab": lambda r, path: groups(
         r, path, "data/demo_{}", lambda obs, actions: {"obs": obs[:-1], "actions": actions}

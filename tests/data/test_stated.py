@@ -19,6 +19,7 @@ from tests.tasks import Noise, balance
 load = Demonstrations.load
 ARM = [67, 62, 62, 68, 55, 66, 66, 53]
 CAR = [122, 124, 116, 114, 122, 121, 124, 122]
+STEPS = np.concatenate([np.arange(length) for length in LENGTHS])
 h5py = pytest.importorskip("h5py")
 pytest.importorskip("pyarrow")
 
@@ -60,12 +61,75 @@ def test_step_numbers_tell_which_axis_is_time():
 
 
 def test_a_time_out_that_stays_set_does_not_cut_a_numbered_episode():
-    numbers = np.concatenate([np.arange(length) for length in LENGTHS])
-    assert_is_clean(load(TABLE | {"truncated": numbers >= 12, "terminated": ENDS}), final=False)
+    assert_is_clean(load(TABLE | {"truncated": STEPS >= 12, "terminated": ENDS}), final=False)
 
 
 def test_flags_on_the_first_rows_of_numbered_episodes():
     assert load(TABLE | {"done": np.append(False, ENDS[:-1])}).episode_lengths.tolist() == LENGTHS
+
+
+@pytest.mark.parametrize("flags", [{}, {"done": [0, 0, 0, 1, 1, 1, 0, 0, 1, 1]}])
+@pytest.mark.parametrize("first", [0, 1])
+def test_step_numbers_mark_episodes_of_one_step(first, flags):
+    numbers = first + np.array([0, 1, 2, 3, 0, 0, 0, 1, 2, 0])
+    loaded = load({"obs": OBS[:10], "actions": ACTIONS[:10], "step": numbers} | flags)
+    assert loaded.episode_lengths.tolist() == [4, 1, 1, 3, 1]
+
+
+@pytest.mark.parametrize("marks", [("episode", "step"), ("step", "terminated"), ("episode", "step", "terminated")])
+@pytest.mark.parametrize(
+    ("rows", "lengths", "n_transitions"),
+    [(np.r_[:5, 8:40, 41:79], [20, 13, 10, 32], 75 - 4 - 2), (np.r_[:6, 5:79], [24, 13, 11, 32], 80 - 4 - 1)],
+    ids=["dropped", "repeated"],
+)
+def test_no_transition_spans_a_gap_in_the_step_numbers(marks, rows, lengths, n_transitions, tmp_path):
+    columns = {"obs": OBS, "actions": ACTIONS, "episode": IDS, "step": STEPS, "terminated": ENDS}
+    source = {name: columns[name][rows] for name in ("obs", "actions", *marks)}
+    load(source).save(tmp_path / "demos.npz")
+    loaded = load(tmp_path / "demos.npz")
+    assert loaded.episode_lengths.tolist() == lengths and len(loaded) == n_transitions and n_impossible(loaded) == 0
+    assert "step_numbers=False" in loaded.summary()
+    assert "transitions tried match" in examine(loaded, as_vec_env("CartPole-v1"), "CartPole-v1")[-1]
+    assert n_impossible(load(source | {"episode": IDS[rows]}, step_numbers=False)) > 0
+
+
+@pytest.mark.parametrize("shift", [-1, 1])
+def test_a_gap_stays_between_its_observations_when_actions_are_shifted(shift):
+    columns = {"obs": OBS, "actions": np.roll(ACTIONS, shift), "episode": IDS, "step": STEPS}
+    steps = load({name: values[np.r_[:5, 8:79]] for name, values in columns.items()}, action_shift=shift).transitions()
+    assert OBS[3].tolist() in steps.obs.tolist() and OBS[4].tolist() not in steps.obs.tolist()
+
+
+@pytest.mark.parametrize("clock", [STEPS * 4, STEPS * 100 // 3, STEPS * 0.02, np.arange(79) // 30])
+def test_a_clock_has_no_gaps(clock):
+    assert_is_clean(load({"obs": OBS, "actions": ACTIONS, "t": clock, "terminated": ENDS}), final=False)
+
+
+@pytest.mark.parametrize("marks", [{"episode_ends": [20, 36, 47, 79]}, {"is_first": np.arange(79) % 20 == 0}])
+def test_marks_that_cross_the_episode_numbers_are_refused(marks):
+    with pytest.raises(ValueError, match=r"disagree.*first at step 20.*episode_ids=False"):
+        load(TABLE | marks)
+    assert load(TABLE | marks, episode_ids=False).episode_lengths[0] == 20
+
+
+def test_marks_may_divide_numbered_sittings():
+    assert_is_clean(load(TABLE | {"episode": IDS // 2, "is_first": STEPS == 0}, ends="terminated"), final=False)
+
+
+def test_ends_beyond_the_rows_are_blamed_on_their_key():
+    with pytest.raises(ValueError, match=r"its episode_ends.*\[23, 13, 54\].*79 rows"):
+        load({"obs": OBS, "actions": ACTIONS, "episode_ends": [23, 36, 90]})
+
+
+def test_rows_that_go_on_after_an_end_are_not_taken_for_padding():
+    """Two environments whose episodes are so short that their observations show no order."""
+    rng = np.random.default_rng(0)
+    log = {"obs": rng.integers(20, size=(40, 2, 3)), "actions": rng.integers(2, size=(40, 2))}
+    log["dones"] = rng.random((40, 2)) < 0.7
+    with pytest.raises(ValueError, match="time_major"):
+        load(log)
+    log["actions"][log["dones"][:, 0], 1] = 0
+    assert load(log).n_episodes == 40
 
 
 def lake_log(slippery):

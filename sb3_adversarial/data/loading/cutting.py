@@ -5,7 +5,7 @@ import numpy as np
 from sb3_adversarial.core.observations import Values, map_obs, n_rows, rows_equal
 from sb3_adversarial.data import storage
 from sb3_adversarial.data.episodes import Episodes, require_finite
-from sb3_adversarial.data.loading.log import END_FLAGS, FLAGS, Log, before
+from sb3_adversarial.data.loading.log import END_FLAGS, FLAGS, Log, before, counts_by_one
 
 
 def _rows_of(observations: Values, rows: np.ndarray) -> Values:
@@ -61,6 +61,14 @@ def _episode_contexts(contexts: np.ndarray, last_steps: np.ndarray, lengths: np.
     return contexts[last_steps]
 
 
+def _before_gaps(log: Log, is_last: np.ndarray) -> np.ndarray:
+    """The steps whose next row is not the next step, by their numbers: a frame was dropped, or written twice."""
+    numbers = log.columns.get("step_numbers")
+    if numbers is None or log.next_observations is not None or not counts_by_one(numbers):
+        return np.zeros(len(log), bool)
+    return (np.diff(numbers.astype(float), append=0) != 1) & ~is_last
+
+
 def cut(log: Log) -> Episodes:
     """Ambiguous ends come back flagged ``inferred``, for ``infer_terminations`` to settle."""
     terminals, ambiguous, is_last = _ends(log)
@@ -80,6 +88,12 @@ def cut(log: Log) -> Episodes:
         elif jumps.any():
             notes.append(f"At {jumps.sum()} steps next_observations is not the next row; episodes were cut there.")
         observations = map_obs(lambda own, led_to: _with_finals(own, led_to, is_last), observations, following)
+    # Cutting the episodes at these would change their returns.
+    if (gaps := _before_gaps(log, is_last) & is_marked).any():
+        notes.append(
+            f"The step numbers skip or repeat after {gaps.sum()} rows, first after step {gaps.argmax()}. Training "
+            "leaves those steps out. If no row is missing or repeated, pass step_numbers=False."
+        )
     last_steps = np.flatnonzero(is_last)
     lengths = np.diff(last_steps, prepend=-1)
     return Episodes(
@@ -92,6 +106,7 @@ def cut(log: Log) -> Episodes:
         rewards=log.columns.get("rewards"),
         action_masks=map_obs(lambda masks: masks.astype(bool), log.columns.get("action_masks")),
         contexts=map_obs(lambda part: _episode_contexts(part, last_steps, lengths), log.columns.get("contexts")),
+        used=~gaps if gaps.any() else None,
         marked=is_marked or following is not None,
         notes=tuple(notes),
     ).checked()

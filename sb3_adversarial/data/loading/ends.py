@@ -56,7 +56,8 @@ def _within_stated_episodes(log: Log, hints: Hints) -> Log:
     starts = log.starts()
     is_last = before(starts)
     if log.flagged()[~is_last].any() and starts[log.flagged()].all():
-        return _flags_a_row_earlier(log, log.flags(), "The flags stand on the first rows of episodes, and mark those.")
+        note = "The flags stand on the first rows of episodes. If the numbers rise a row early, pass episode_ids=False."
+        return _flags_a_row_earlier(log, log.flags(), note)
     if "timeouts" in log.columns:
         # A recorder may go on past the time limit. Its flag then stays set, and the steps are real.
         goes_on = log.columns["timeouts"] & np.roll(log.columns["timeouts"], -1) & ~is_last

@@ -14,9 +14,9 @@ from sb3_adversarial.data.loading.arrays import as_arrays, flattened, leading_sh
 from sb3_adversarial.data.loading.columns import Columns
 from sb3_adversarial.data.loading.hints import Hints
 from sb3_adversarial.data.loading.log import END_FLAGS, FLAGS, Log, before
-from sb3_adversarial.data.loading.padding import drop_padding
+from sb3_adversarial.data.loading.padding import drop_padding, may_be_padding
 from sb3_adversarial.data.loading.roles import OPTIONAL_ROLES, Choice, names_in
-from sb3_adversarial.data.names import Names
+from sb3_adversarial.data.names import Names, brief
 
 _LONGER_THAN_A_VECTOR = 30
 #: An ``order_score`` above the first may be more than chance, and above the second it is.
@@ -158,9 +158,15 @@ class Layout:
             return drop_padding(log)
         if "episode_ends" in self.stated and ends.max() <= 1 and len(ends) == len(log):
             return log.changing(dones=ends)
-        hints = replace(self.hints, episode_length=[*self.stated.values()][-1])
-        is_overruled = self.hints.episode_length is not None
-        return log if is_overruled else log.changing(episode_starts=hints.episode_starts(len(log)))
+        if self.hints.episode_length is not None:
+            return log
+        role, lengths = [*self.stated.items()][-1]
+        if lengths.sum() != len(log) or lengths.min() < 1:
+            raise ValueError(
+                f"By its {role}, the episodes have {brief(lengths.tolist())} steps, which do not divide the {len(log)} "
+                "rows. Repair it, or give the right lengths with episode_length=[...]."
+            )
+        return log.changing(episode_starts=replace(self.hints, episode_length=lengths).episode_starts(len(log)))
 
     def _is_time_major(self) -> bool:
         """Whether the first of two regular axes is time. Rows have an order along time, and only along it."""
@@ -181,16 +187,24 @@ class Layout:
         first, second = continuity.order_scores(self.columns["observations"], count, width)
         if first > _DECISIVE >= second or second > max(first, _DECISIVE):
             return first > second
-        ends = np.any([self.columns[role].reshape(count, -1) == 1 for role in END_FLAGS if role in self.columns], 0)
-        # An episode has one end: in the last column, or before its padding.
-        ends_twice = ends.any() and ((ends[:, 1:] & ~ends[:, :-1]).sum(axis=1) + ends[:, 0] > 1).any()
-        ends_anywhere = ends.any() and count > width and ends[:, :-1].any() and ends.any(axis=1).mean() < 0.75
-        if first > _SUGGESTIVE or ends_twice or ends_anywhere:
+        if first > _SUGGESTIVE or not self._end_as_episodes(count, width):
             raise ValueError(
                 f"Cannot tell whether arrays of shape ({count}, {width}, ...) hold {count} episodes, or {count} steps "
                 f"of {width} environments. Pass time_major=False for the first, or time_major=True for the second."
             )
         return False
+
+    def _end_as_episodes(self, count: int, width: int) -> bool:
+        """An episode has one end: in the last column, or before its padding."""
+        flags = [self.columns[role] for role in END_FLAGS if np.size(self.columns.get(role, ())) == count * width]
+        ends = np.any([values.reshape(count, width) == 1 for values in flags], axis=0)
+        if not ends.any() or not ends[:, :-1].any():
+            return True
+        ends_twice = ((ends[:, 1:] & ~ends[:, :-1]).sum(axis=1) + ends[:, 0] > 1).any()
+        ends_seldom = count > width and ends.any(axis=1).mean() < 0.75
+        past_end = np.flatnonzero(np.cumsum(ends, axis=1) > ends)
+        others = [self.columns[role] for role in ("actions", "rewards") if role in self.columns]
+        return not (ends_twice or ends_seldom) and all(may_be_padding(column, past_end) for column in others)
 
     def _vector_log(self) -> Log:
         count = min(map(len, self.lengths.values()))

@@ -124,6 +124,12 @@ def changes(ids: np.ndarray) -> np.ndarray:
     return np.append(True, ids[1:] != ids[:-1])
 
 
+def counts_by_one(numbers: np.ndarray) -> bool:
+    """Whether step numbers mostly rise by 1, unlike a clock's. Only then does a repeat or a gap mean something."""
+    rises = np.diff(numbers.astype(float))[numbers[1:] > numbers.min()]
+    return bool((rises == 1).sum() > len(rises) / 2)
+
+
 def before(starts: np.ndarray) -> np.ndarray:
     """From a mask of first rows, the mask of last rows."""
     return np.append(starts[1:], True)

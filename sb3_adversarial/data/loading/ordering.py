@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from sb3_adversarial.data.loading.hints import Hints
-from sb3_adversarial.data.loading.log import Log, changes
+from sb3_adversarial.data.loading.log import Log, changes, counts_by_one
 from sb3_adversarial.data.names import brief, plain_name
 
 
@@ -66,7 +66,7 @@ def _checked_step_numbers(log: Log, guessed_name: str) -> Log:
         is_shuffled = numbers.dtype.kind in "iu" and _recurring(ids, log.runs) and numbers.min() <= 1
         if numbers.min() < 0 or not (counts_up or is_shuffled or (steps == -1).mean() > 0.5):
             return log.changing(f"Not used: {guessed_name!r}, which does not count steps.", step_numbers=None)
-    steps = steps[~changes(ids)[1:]]
+    steps = steps[~changes(ids)[1:] & (numbers[1:] > numbers.min())]
     if numbers.dtype.kind != "f" and not is_doubtful and (steps == 0).sum() > len(steps) / 3 and (steps == 1).sum() > 4:
         raise ValueError(
             "Several rows have the same step number, as if environments took turns. Name the column that tells them "
@@ -99,7 +99,11 @@ def order_steps(log: Log, guessed_name: str) -> Log:
 def _restarts(log: Log) -> np.ndarray | None:
     if (numbers := log.columns.get("step_numbers")) is None:
         return None
-    restarts = np.append(False, numbers[1:] < numbers[:-1]) & ~log.run_starts()
+    falls = numbers[1:] < numbers[:-1]
+    if "episode_ids" not in log.columns and counts_by_one(numbers):
+        # After an episode of one step, the first number comes twice.
+        falls |= (numbers[1:] == numbers.min()) & (log.flagged()[:-1] | (not log.flags()))
+    restarts = np.append(False, falls) & ~log.run_starts()
     falls_on = restarts & (numbers > numbers.min() + 1) & np.append(restarts[1:], False)
     if falls_on.any() or ("episode_ids" in log.columns and (restarts & ~changes(log.columns["episode_ids"])).any()):
         raise ValueError(
@@ -109,8 +113,21 @@ def _restarts(log: Log) -> np.ndarray | None:
     return restarts if restarts.any() else None
 
 
+def _require_agreement(log: Log) -> None:
+    """One kind of mark may divide the other's episodes further, as takes divide a sitting, but they may not cross."""
+    by_id = changes(log.columns["episode_ids"]) | log.run_starts()
+    stated = log.columns["episode_starts"] | log.run_starts()
+    if (by_id & ~stated).any() and (stated & ~by_id).any():
+        raise ValueError(
+            f"The episode numbers disagree with the starts or lengths beside them, first at step "
+            f"{(by_id != stated).argmax()}. Pass episode_ids=False to ignore the numbers, or remove the others."
+        )
+
+
 def mark_starts(log: Log, hints: Hints, one_episode: bool) -> Log:
     """Gather all that says where episodes start, apart from end flags and ids, in ``episode_starts``."""
+    if log.columns.keys() >= {"episode_ids", "episode_starts"}:
+        _require_agreement(log)
     marks = [log.columns.get("episode_starts"), _restarts(log)]
     marks.append(log.run_starts() if log.is_batch else hints.episode_starts(len(log)))
     found = [mark for mark in marks if mark is not None]
@@ -122,7 +139,7 @@ def mark_starts(log: Log, hints: Hints, one_episode: bool) -> Log:
         found.append((rows - np.maximum.accumulate(np.where(starts, rows, 0))) % hints.time_limit == 0)
     if one_episode or log.surplus.sum() == 1 or log.is_vector or log.runs[0] != log.runs[-1]:
         found.append(log.run_starts())
-    log = log.changing(step_numbers=None, episode_starts=np.any(found, axis=0) if found else None)
+    log = log.changing(episode_starts=np.any(found, axis=0) if found else None)
     if not found and not has_other_marks and "timeouts" not in log.columns and not log.flagged().any():
         # Flags that are never set mark nothing: time-outs may be hidden anywhere.
         return log.changing(terminals=None, dones=None)

@@ -25,6 +25,12 @@ def _n_equal_at_end(observations: Obs, rows: np.ndarray) -> int:
     return int(np.append(equal[::-1], False).argmin())
 
 
+def may_be_padding(values: Obs, rows: np.ndarray) -> bool:
+    """Whether ``rows`` all hold one value, or each repeats the row before it."""
+    own, first, previous = (map_obs(np.nan_to_num, take(values, each)) for each in (rows, rows[:1], rows - 1))
+    return bool(rows_equal(own, first).all() or rows_equal(own, previous).all())
+
+
 def drop_padding(log: Log) -> Log:
     """Padding is rows that are all the same: anything after an end flag, or else blanks."""
     starts = log.run_starts()
