@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -13,7 +14,19 @@ import torch as th
 from sb3_adversarial import Demonstrations
 from sb3_adversarial.core.vec_envs import as_vec_env
 from sb3_adversarial.data.demonstrations import examine, expert_data
-from tests.cartpole import ACTIONS, ENDS, IDS, INPUTS, LENGTHS, OBS, TABLE, assert_is_clean, n_impossible, vector_log
+from tests.cartpole import (
+    ACTIONS,
+    ENDS,
+    IDS,
+    INPUTS,
+    LENGTHS,
+    NEXT_OBS,
+    OBS,
+    TABLE,
+    assert_is_clean,
+    n_impossible,
+    vector_log,
+)
 from tests.tasks import Noise, balance
 
 load = Demonstrations.load
@@ -220,6 +233,8 @@ def test_everything_that_is_not_read_is_listed(tmp_path):
         file.update({"demo_1/late": OBS, "calibration": [1]})
         file["demo_1"].attrs["seed"] = 3
     assert unused(tmp_path / "demos.h5") == {"torques", "late", "calibration", "attribute seed"}
+    steps = {"obs": OBS, "acts": ACTIONS, "rews": None, "infos": [{}] * len(OBS)}
+    assert unused([SimpleNamespace(**steps)]) == unused(SimpleNamespace(**steps, next_obs=NEXT_OBS)) == {"infos"}
 
 
 @pytest.fixture(params=[2, 3])
@@ -231,6 +246,14 @@ def store(tmp_path, request):
         group.create_array(name, data=values, chunks=(20, *values.shape[1:]))
     group["meta/episode_ends"] = np.cumsum(LENGTHS)
     return path
+
+
+def test_a_zarr_stores_attributes_are_listed(store):
+    group = pytest.importorskip("zarr").open_group(str(store))
+    group.attrs["fps"] = 10
+    group["meta"].attrs["operator"] = 2
+    group["data/state"].attrs["task"] = "lift the pickle"
+    assert unused(store) == {"img", "attribute fps", "attribute operator", "attribute task"}
 
 
 def test_a_missing_zarr_chunk_is_reported(store):

@@ -38,6 +38,12 @@ def as_arrays(name: str, values: Nested) -> Nested:
     return arrays
 
 
+def attributes(item: object) -> list[str]:
+    """The names of the public attributes in which an object holds something."""
+    names = getattr(item, "_fields", None) or getattr(item, "__dict__", ())
+    return [name for name in names if not name.startswith("_") and getattr(item, name) is not None]
+
+
 def leading_shape(item: object) -> tuple[int, ...]:
     """The shape of an array, or what it would be if nested lists were regular. A dict has its simplest part's."""
     if isinstance(item, Mapping):

@@ -3,7 +3,8 @@
 import json
 import math
 import zipfile
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -45,16 +46,17 @@ def opened_hdf5(path: Path, hints: Hints) -> Iterator[Columns]:
         hints.max_bytes.spend(path, _declared_bytes(datasets))
         if any(item.external or item.is_virtual for item in datasets.values()):
             raise ValueError(f"{path} keeps data in other files. Copy them into one, for example with h5repack.")
-        yield _with_attributes({name: partial(read, item) for name, item in datasets.items()}, items, "HDF5")
+        attributes = {name: item.attrs for name, item in items.items()}
+        yield _with_attributes({name: partial(read, item) for name, item in datasets.items()}, attributes, "HDF5")
 
 
-def _with_attributes(readers: dict[str, Callable[[], object]], items: dict[str, Any], container: str) -> Columns:
+def _with_attributes(readers: dict[str, Callable], attributes: dict[str, Mapping], container: str) -> Columns:
     """An attribute that records success, as Isaac Lab's does, is a column. The others are only named."""
     others = []
-    for name, item in items.items():
-        for key in item.attrs:
+    for name, values in attributes.items():
+        for key in values:
             if plain_name(key) in ALIASES["successes"] and (path := f"{name}/{key}".lstrip("/")) not in readers:
-                readers[path] = partial(item.attrs.__getitem__, key)
+                readers[path] = partial(values.__getitem__, key)
             else:
                 others.append(f"attribute {key}")
     return Columns(readers, container, others=tuple(others))
@@ -64,17 +66,24 @@ def is_zarr(path: Path) -> bool:
     return any((path / mark).is_file() for mark in ZARR_MARKS)
 
 
-def _zarr_arrays(path: Path) -> dict[str, dict]:
-    """Each array's metadata. zarr lists arrays only if it can open them all."""
+def _zarr_metadata(path: Path) -> tuple[dict[str, list[dict]], dict[str, Mapping]]:
+    """What describes each array, and all attributes. zarr lists arrays only if it can open them all."""
     if path.is_dir():
         names = [file.relative_to(path).as_posix() for file in path.rglob("*")]
     else:
         with zipfile.ZipFile(path) as archive:
             names = archive.namelist()
     root = path if path.is_dir() else zipfile.Path(path)
-    described = sorted(name for name in names if name.endswith(("/.zarray", "/zarr.json")))
-    metadata = {name.rpartition("/")[0]: json.loads((root / name).read_bytes()) for name in described}
-    return {name: found for name, found in metadata.items() if "shape" in found}
+    arrays: dict[str, list[dict]] = defaultdict(list)
+    attributes = {}
+    for name in sorted(names):
+        owner, _, file = name.rpartition("/")
+        if file in (".zarray", ".zattrs", "zarr.json"):
+            content = json.loads((root / name).read_bytes())
+            attributes[owner] = content if file == ".zattrs" else content.pop("attributes", None) or {}
+            if file != ".zattrs" and "shape" in content:
+                arrays[owner].append(content)
+    return arrays, attributes
 
 
 def read_zarr(path: Path, hints: Hints) -> Columns:
@@ -103,6 +112,6 @@ def read_zarr(path: Path, hints: Hints) -> Columns:
             return storage.converted(array)
 
     with naming_damage(path, ValueError, KeyError, TypeError):
-        metadata = _zarr_arrays(path)
+        metadata, attributes = _zarr_metadata(path)
         group = zarr.open_group(str(path) if path.is_dir() else zarr.storage.ZipStore(str(path), mode="r"), mode="r")
-    return replace(_with_attributes({name: partial(read, name) for name in metadata}, {"": group}, "zarr"), notes=notes)
+    return replace(_with_attributes({name: partial(read, name) for name in metadata}, attributes, "zarr"), notes=notes)

@@ -10,7 +10,7 @@ import numpy as np
 from sb3_adversarial.core.archive import naming_damage
 from sb3_adversarial.core.extras import import_extra
 from sb3_adversarial.data.episodes import Episodes, join_episodes, one_episode
-from sb3_adversarial.data.loading.arrays import as_arrays, leading_shape
+from sb3_adversarial.data.loading.arrays import as_arrays, attributes, leading_shape
 from sb3_adversarial.data.loading.columns import Columns
 from sb3_adversarial.data.loading.containers.parquet import to_numpy
 from sb3_adversarial.data.loading.hints import Hints
@@ -36,8 +36,11 @@ def are_trajectories(source: Any) -> bool:
 
 
 def read_trajectories(source: Any, hints: Hints) -> Episodes:
-    items = [source] if _is_trajectory(source) else source
-    return join_episodes(_episode(t.obs, t.acts, getattr(t, "rews", None), getattr(t, "terminal", True)) for t in items)
+    def episode(item: Any) -> Episodes:
+        found = _episode(item.obs, item.acts, getattr(item, "rews", None), getattr(item, "terminal", True))
+        return found.noting(*unused_note(name for name in attributes(item) if name not in _KEYS))
+
+    return join_episodes(map(episode, [source] if _is_trajectory(source) else source))
 
 
 def is_npz(source: object) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from sb3_adversarial.core.observations import map_obs, rows_equal, take
-from sb3_adversarial.data.loading.arrays import as_arrays, flattened, leading_shape
+from sb3_adversarial.data.loading.arrays import as_arrays, attributes, flattened, leading_shape
 from sb3_adversarial.data.loading.columns import Columns, NoStepsError, by_name
 from sb3_adversarial.data.loading.hints import Hints
 from sb3_adversarial.data.loading.roles import ALIASES, Choice, names_in, resolve_hint
@@ -225,7 +225,9 @@ def as_columns(source: object, hints: Hints) -> Columns:
         return Columns.of({name: source[name] for name in source.dtype.names})
     if hasattr(source, "next_obs") and hasattr(source, "acts"):  # imitation's Transitions
         fields = {name: getattr(source, name, None) for name in ("obs", "next_obs", "acts", "dones", "rews")}
-        return Columns.of({k: v for k, v in fields.items() if v is not None}, "trajectory objects", batched=False)
+        columns = {name: values for name, values in fields.items() if values is not None}
+        others = tuple(name for name in attributes(source) if name not in columns)
+        return Columns.of(columns, "trajectory objects", batched=False, others=others)
     if isinstance(source, np.ndarray) and source.dtype.hasobject:
         return as_columns(source.tolist(), hints)
     if isinstance(source, np.ndarray) or hasattr(source, "detach"):
