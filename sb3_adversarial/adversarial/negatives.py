@@ -1,4 +1,4 @@
-"""The policy's side of the discriminator's batches."""
+"""The policy's half of the discriminator's batches."""
 
 from dataclasses import replace
 from typing import TypedDict
@@ -109,7 +109,8 @@ class RolloutHistory:
     def _number_episodes(self, episode_starts: np.ndarray) -> np.ndarray:
         starts = episode_starts.astype(bool)
         if len(self._running_ids) != starts.shape[1]:
-            starts[0], self._running_ids = True, np.zeros(starts.shape[1], np.int64)
+            starts[0] = True
+            self._running_ids = np.zeros(starts.shape[1], np.int64)
         new_ids = np.where(starts, self._next_id + np.cumsum(starts).reshape(starts.shape), self._running_ids)
         ids = np.maximum.accumulate(new_ids, axis=0)
         self._running_ids = ids[-1]

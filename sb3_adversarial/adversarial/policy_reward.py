@@ -53,9 +53,9 @@ class PolicyReward:
             resemblance = 1 / (1 + (2 * self._endings(take(_reached(steps), ends))) ** 2)
             forever = discriminator.gamma / (1 - discriminator.gamma)
             rewards[ends] += settings.ending_weight * self._adversary.ending_discount * forever * resemblance
-        if self._goal is not None:  # After a termination, the last state is paid for ever.
-            steps_paid = np.where(ends, 1 / (1 - discriminator.gamma), 1)
-            rewards = rewards + settings.goal_weight * steps_paid * self._goal(_reached(steps))
+        if self._goal is not None:  # After a termination, the last state's reward goes on for ever.
+            steps_rewarded = np.where(ends, 1 / (1 - discriminator.gamma), 1)
+            rewards = rewards + settings.goal_weight * steps_rewarded * self._goal(_reached(steps))
         return rewards
 
     @cached_property

@@ -132,7 +132,8 @@ class Run:
         }
 
     def relabel(self) -> None:
-        settings, negatives = self.settings, self.negatives
+        settings = self.settings
+        negatives = self.negatives
         actor_losses = self._warm_start.actor_losses
         if self._value_gradient is not None:
             self._value_gradient.fit()
@@ -199,7 +200,8 @@ def _adversary_for(state: CallbackState, learner: Learner) -> Adversary:
     adversary = state.started
     found = (learner.coordinates.observation_space, model.action_space)
     if adversary is None:
-        kind, given = settings.discriminator, settings.discriminator_kwargs
+        kind = settings.discriminator
+        given = settings.discriminator_kwargs
         kwargs = kind.default_kwargs(given, state.demonstrations.has_actions, learner.off_policy) | given
         seed = model.seed if settings.seed is None else settings.seed
         return Adversary.create(

@@ -99,7 +99,7 @@ class TransitionSampler:
         return self.expert.take(rng.choice(self._replay_rows, count))
 
     def read(self, source: TransitionSource, rows: np.ndarray, with_log_probs: bool) -> Transitions:
-        """Rows of either side, as the discriminator's trainer takes them."""
+        """The expert's or the policy's rows, as the discriminator's trainer takes them."""
         transitions = source.take(rows)
         if with_log_probs:
             transitions = replace(transitions, log_probs=self._density(source, rows, transitions))
@@ -168,7 +168,8 @@ class TransitionSampler:
     def _require_visible_contexts(self) -> None:
         if self.expert.context_code is None or self.expert.is_partial:
             return
-        code, selector = self.expert.context_code, self._discriminator.selector
+        code = self.expert.context_code
+        selector = self._discriminator.selector
         obs = self.expert.take(self.expert_rows[:1]).obs
         changed = map_obs(lambda part: part.astype(float), obs)
         (changed[:, -code.size :] if code.flat else changed["context"])[...] += 1

@@ -65,10 +65,10 @@ class TrainEncoderCallback(BaseCallback):
 
     def _train(self) -> float:
         episodes, contexts = zip(*self._played, strict=True)
-        sides = (self._expert, (Pool(episodes), th.tensor(np.array(contexts))))
+        sources = (self._expert, (Pool(episodes), th.tensor(np.array(contexts))))
         total = 0.0
         for _ in range(_GRADIENT_STEPS):
-            drawn = [(*pool.draw(self._rng), vectors) for pool, vectors in sides]
+            drawn = [(*pool.draw(self._rng), vectors) for pool, vectors in sources]
             loss = th.stack([self.encoder.factors.surprise(rows, vectors[at]) for at, rows, vectors in drawn]).mean()
             self._step(loss, _LEARNING_RATE)
             total += loss.item()

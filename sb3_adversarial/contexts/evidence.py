@@ -55,9 +55,9 @@ class SplitTest:
         first, second = (errors[group, rows] for group in pair)
         own = errors[labels[self._cloner.owners[rows]], rows]
         distances = self._distances[np.ix_(episodes, rows)]
-        nearness = distances.min(0) / distances
+        similarity = distances.min(0) / distances
         rivals = [self._single_policy_errors[rows]]
-        for weights in (nearness**power for power in _POWERS):
+        for weights in (similarity**power for power in _POWERS):
             share = weights[labels[episodes] == pair[1]].sum(0) / weights.sum(0)
             rivals.append(first + share[:, None] * (second - first))
         noise = self._cloner.noise(own)

@@ -266,6 +266,6 @@ class Coordinates:
         n_padded = stacking.n_padded(obs, episode_steps)
         frames = [self._in_normalizer_layout(function, frame) for frame in stacking.split(obs)]
         for index, frame in enumerate(frames):
-            # Padding is added after normalisation, so it is zeros on both sides.
+            # Padding is added after normalisation, so it is zeros both raw and normalised.
             put(frame, index < n_padded, map_obs(lambda _: 0, frame))
         return stacking.join(frames)

@@ -16,9 +16,9 @@ def termination_reward(absorbing_reward: th.Tensor, gamma: float) -> float:
 
 
 class AbsorbingState(nn.Module):
-    """Its logit is that of the policy's typical step, plus the log ratio of the two sides' termination rates.
+    """Its logit is that of the policy's typical step, plus the log ratio of the two termination rates.
 
-    The ratio alone is right once the sides are alike. Until then every step scores far below zero, and ending the
+    The ratio alone is right once the policy is the expert. Until then every step scores far below zero, and ending the
     episode would be the policy's best move whenever the expert sometimes ends one too.
     """
 
@@ -34,7 +34,7 @@ class AbsorbingState(nn.Module):
             self.register_buffer(name, th.zeros(()))
 
     def update(self, typical_logit: th.Tensor, expert_rate: float, policy_rate: float) -> None:
-        """If neither side terminates, the previous ratio is kept."""
+        """If neither expert nor policy terminates, the previous ratio is kept."""
         log_ratio = math.log((expert_rate + _RAREST_TERMINATION) / (policy_rate + _RAREST_TERMINATION))
         self.logit.copy_(typical_logit + (log_ratio if expert_rate or policy_rate else self.logit - self.typical_logit))
         self.typical_logit.copy_(typical_logit)

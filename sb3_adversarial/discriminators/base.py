@@ -39,7 +39,7 @@ class Discriminator(nn.Module):
     :param input_sparsity: Weight of a group-lasso penalty that makes the reward ignore inputs that it can do without.
     :param weight_decay: Decoupled weight decay, as in AdamW.
     :param spectral_norm: Normalise each layer by its largest singular value.
-    :param normalize_inputs: Standardise Box inputs by running statistics of both sides.
+    :param normalize_inputs: Standardise Box inputs by running statistics of expert and policy together.
     :param obs_keys: The keys of a Dict observation to look at.
     :param features: The columns to look at, or a function from a batch of observations to ``(n, k)`` features.
     :param features_extractor_class: An SB3 features extractor. By default a CNN for images, and none otherwise.
@@ -131,7 +131,7 @@ class Discriminator(nn.Module):
     # The loss
 
     def choose_segment_length(self, suggested: int) -> int:
-        """Asked as ``learn()`` starts. Each side of a batch then comes in runs of this many consecutive steps.
+        """Asked as ``learn()`` starts. Each half of a batch then comes in runs of this many consecutive steps.
 
         :param suggested: The steps in the demonstrations' median episode, or in a batch if that has fewer.
         """
@@ -185,7 +185,7 @@ class Discriminator(nn.Module):
     # Termination
 
     def fit_absorbing_state(self, policy: Batch, expert_rate: float, policy_rate: float) -> None:
-        """After each round, from the policy's steps and the share of each side's steps that terminate."""
+        """After each round, from the policy's steps and the expert's and the policy's termination rates."""
         state = self.absorbing_state
         output = self(policy)
         rewards = self.policy_reward(policy)
@@ -206,7 +206,7 @@ class Discriminator(nn.Module):
         return self.absorbing_state.logit
 
     def logit_to_output(self, logit: th.Tensor) -> th.Tensor:
-        """The output that minimises the loss where the log ratio of the two sides' densities is ``logit``."""
+        """The output that minimises the loss where log(p_expert / p_policy) is ``logit``."""
         return logit
 
     def output_to_logit(self, output: th.Tensor) -> th.Tensor:

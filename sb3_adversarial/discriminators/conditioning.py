@@ -37,10 +37,10 @@ class Conditioner(nn.Module):
             return values
         return (as_tensor(values, "float64").reshape(-1, *self.origin.shape) - self.origin.cpu()) / self.unit.cpu()
 
-    def fit(self, sides: Sequence[np.ndarray], standardizer: RunningStandardizer) -> list[np.ndarray | th.Tensor]:
+    def fit(self, batches: Sequence[np.ndarray], standardizer: RunningStandardizer) -> list[np.ndarray | th.Tensor]:
         """Rescale the columns that ``standardizer`` would flatten, and return what it should learn from."""
-        sides = [side.reshape(len(side), -1) for side in sides]
-        samples = [side[:: len(side) // _SAMPLE + 1].astype(np.float64) for side in sides]
+        batches = [batch.reshape(len(batch), -1) for batch in batches]
+        samples = [batch[:: len(batch) // _SAMPLE + 1].astype(np.float64) for batch in batches]
         ordered = np.sort(np.concatenate(samples), axis=0)
         low, middle, high = (ordered[round(share * (len(ordered) - 1))] for share in (0.05, 0.5, 0.95))
         unit = _row(self.unit).astype(np.float64)
@@ -48,19 +48,19 @@ class Conditioner(nn.Module):
         with np.errstate(invalid="ignore", over="ignore"):  # The trainer reports values that are not finite.
             sparse_reach = np.where(so_far, _SPARSE_SPIKE * so_far, np.inf)
             reach = np.where(high > low, _SPIKE * np.maximum(high - low, so_far), sparse_reach)
-            sides = [_without_spikes(side, low - reach, high + reach, middle) for side in sides]
+            batches = [_without_spikes(batch, low - reach, high + reach, middle) for batch in batches]
             floor = RELATIVE_FLOOR * np.abs(middle - _row(self.origin)) + ABSOLUTE_FLOOR * unit
             suspects = np.flatnonzero((high > low) & (np.maximum((high - low) / 10, so_far) < _HIDDEN * floor))
             for column in suspects.tolist():
-                self._rescale(column, [side[:, column] for side in sides], floor[column], standardizer)
-        return [self(side) for side in sides]
+                self._rescale(column, [batch[:, column] for batch in batches], floor[column], standardizer)
+        return [self(batch) for batch in batches]
 
-    def _rescale(self, column: int, sides: list[np.ndarray], floor: float, standardizer: RunningStandardizer) -> None:
-        values = np.concatenate(sides, dtype=np.float64)
+    def _rescale(self, column: int, batches: list[np.ndarray], floor: float, standardizer: RunningStandardizer) -> None:
+        values = np.concatenate(batches, dtype=np.float64)
         mean = values.mean()
         spread = values.std()
         # It must vary within the expert's or the policy's rows, because the two may round one constant differently.
-        if spread < _HIDDEN * floor and any(map(_varies, sides)):
+        if spread < _HIDDEN * floor and any(map(_varies, batches)):
             origin = float(np.float32(mean))
             self.origin.view(-1)[column] = origin
             self.unit.view(-1)[column] = float(spread)

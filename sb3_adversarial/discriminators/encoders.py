@@ -57,9 +57,9 @@ class ValueEncoder(nn.Module):
             return values.maximum(values.new_tensor(self.space.low)).minimum(values.new_tensor(self.space.high))
         return values.clip(self.space.low, self.space.high)
 
-    def update_statistics(self, *sides: np.ndarray) -> None:
+    def update_statistics(self, *batches: np.ndarray) -> None:
         if self.standardizer is not None and self.conditioner is not None:
-            for values in self.conditioner.fit(sides, self.standardizer):
+            for values in self.conditioner.fit(batches, self.standardizer):
                 self.standardizer.update(self._tensor(values, "float32"))
 
     def forward(self, values: np.ndarray | th.Tensor) -> th.Tensor:
@@ -161,8 +161,8 @@ class ObservationEncoder(nn.Module):
     def is_trainable(self) -> bool:
         return any(True for _ in self.parameters())
 
-    def update_statistics(self, *sides: Obs) -> None:
-        map_obs(ValueEncoder.update_statistics, self._encoders(), *sides)
+    def update_statistics(self, *batches: Obs) -> None:
+        map_obs(ValueEncoder.update_statistics, self._encoders(), *batches)
 
     def prepare(self, obs: Obs) -> TensorObs:
         return map_obs(lambda encoder, part: encoder(part), self._encoders(), obs)

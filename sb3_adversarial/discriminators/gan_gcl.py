@@ -14,7 +14,7 @@ class GANGCL(Discriminator):
     """Classifies trajectories, by the logit ``Σ f(inputs) − log π(a|s)`` over their steps. f's bias holds log Z.
 
     :param segment_length: The steps in each sum. By default the demonstrations' median episode, or ``batch_size`` if
-        that is less. All sums are of one length, so that the length itself does not tell the sides apart.
+        that is less. All sums are of one length, so that the length itself does not give the expert away.
     :param reward: The policy's reward: "logit" (f − log π) or "f". By default "f" if the inputs are states only or
         the learner is off-policy, else "logit".
     """

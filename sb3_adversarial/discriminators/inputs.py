@@ -106,7 +106,7 @@ class Preprocessor:
 
     def update_statistics(self, *selected: Transitions) -> None:
         """Give the expert's and the policy's at once: a column's scale is judged from the two together."""
-        self.obs_encoder.update_statistics(*(side.obs for side in selected))
+        self.obs_encoder.update_statistics(*(steps.obs for steps in selected))
         if "action" in self.used:
             self.action_encoder.update_statistics(*map(self._clipped_actions, selected))
 

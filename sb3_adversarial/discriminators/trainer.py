@@ -51,7 +51,7 @@ class DiscriminatorTrainer:
         learning_rate: float,
         termination_rates: tuple[float, float] | None = None,
     ) -> dict[str, float]:
-        """Take ``steps`` gradient steps, each on its own slice of both sides, and return the round's metrics.
+        """Take ``steps`` gradient steps, each on its own slice of both samples, and return the round's metrics.
 
         :param termination_rates: The share of the expert's steps that terminate, and of the policy's.
         """
@@ -60,10 +60,10 @@ class DiscriminatorTrainer:
         preprocessor = discriminator.preprocessor
         last_good = {name: tensor.clone() for name, tensor in discriminator.state_dict().items()}
         preprocessor.update_statistics(expert, policy)
-        sides = preprocessor.prepare(expert), preprocessor.prepare(policy)
+        halves = preprocessor.prepare(expert), preprocessor.prepare(policy)
 
         def rows_from(start: int) -> Inputs:
-            return sides[0].map(lambda *both: th.cat([side[start : start + size] for side in both]), sides[1])
+            return halves[0].map(lambda *both: th.cat([half[start : start + size] for half in both]), halves[1])
 
         self.optimizer.param_groups[0]["lr"] = learning_rate
         discriminator.train()

@@ -10,14 +10,14 @@ from sb3_adversarial.discriminators.regularizers import squared_gradients
 
 
 class Wasserstein(Discriminator):
-    """A critic whose slope is held to 1, so that minus its loss estimates the distance between the two sides."""
+    """A critic whose slope is held to 1, so that minus its loss estimates the Wasserstein distance."""
 
     def __init__(self, *args: Any, gradient_penalty: float = 10.0, **kwargs: Any):
         super().__init__(*args, gradient_penalty=gradient_penalty, **kwargs)
 
     def objective(self, inputs: Inputs) -> Objective:
         output = self(self.preprocessor.extract(inputs))
-        # The loss leaves the level free, so the accuracies are measured from the midpoint of the sides.
+        # The loss leaves the level free, so the accuracies are measured from midway between the two means.
         return self.penalized_loss(inputs, output - output.detach().mean())
 
     def loss(self, expert_output: th.Tensor, policy_output: th.Tensor) -> th.Tensor:

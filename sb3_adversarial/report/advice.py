@@ -72,7 +72,7 @@ def advise(run: RunFolder, comparison: Comparison, gaps: Mapping[str, float], ha
 
 
 def _accuracy(log: Log) -> float:
-    expert, policy = (logged(log, f"{CALLBACK_NAME}/{side}_accuracy")[1][-5:] for side in ("expert", "policy"))
+    expert, policy = (logged(log, f"{CALLBACK_NAME}/{source}_accuracy")[1][-5:] for source in ("expert", "policy"))
     return float(expert.mean() + policy.mean()) / 2 if len(expert) else math.nan
 
 

@@ -70,23 +70,23 @@ def episode(demonstrations: Demonstrations, number: int) -> Transitions:
 
 
 def dimension_gaps(expert: Demonstrations, policy: Demonstrations) -> dict[str, float]:
-    """For each observation and action dimension, largest first: the Wasserstein distance between the two sides,
+    """For each observation and action dimension, largest first: the Wasserstein distance between expert and policy,
     in standard deviations of both together."""
-    sides = (sample(expert), sample(policy))
+    samples = (sample(expert), sample(policy))
     levels = np.linspace(0.005, 0.995, 100)
     gaps = {}
     for name, dimension in shared_dimensions(expert, policy).items():
-        first, second = map(dimension.of, sides)
+        first, second = map(dimension.of, samples)
         distance = np.abs(np.quantile(first, levels) - np.quantile(second, levels)).mean()
         gaps[name] = float(distance / (np.concatenate([first, second]).std() + 1e-9))
     return dict(sorted(gaps.items(), key=lambda item: -item[1]))
 
 
 def fixed_by_reset(expert: Demonstrations, policy: Demonstrations) -> set[str]:
-    """The observation dimensions that no step of either side changes, such as a goal. No policy can affect them."""
-    sides = (sample(expert), sample(policy))
-    pairs = [(steps, replace(steps, obs=steps.next_obs)) for steps in sides if steps.next_obs is not None]
-    if len(pairs) < len(sides):
+    """The observation dimensions that no step of either changes, such as a goal. No policy can affect them."""
+    samples = (sample(expert), sample(policy))
+    pairs = [(steps, replace(steps, obs=steps.next_obs)) for steps in samples if steps.next_obs is not None]
+    if len(pairs) < len(samples):
         return set()
     return {
         name

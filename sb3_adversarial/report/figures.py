@@ -21,7 +21,7 @@ Log = Mapping[str, ArrayLike]
 EXPERT = "#d55e00"
 POLICY = "#0072b2"
 _LONGEST_WORD = 26
-SIDES = {"expert": EXPERT, "policy": POLICY}
+COLORS = {"expert": EXPERT, "policy": POLICY}
 
 
 def new_figure(n_panels: int = 1, height: float = 3.2) -> tuple[Figure, list[Axes]]:

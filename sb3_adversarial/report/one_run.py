@@ -67,7 +67,7 @@ def write_report(run: RunFolder, path: Path, contents: Contents) -> Comparison:
         comparison, policy = compare(model, env, trial, demonstrations, run, contents.with_clone)
     policy = policy.with_names(contents.obs_names, contents.action_names)
     gaps = {} if expert is None else _controllable_gaps(expert, policy)
-    dependence = reward_views.reward_dependence(reward, *_sides(expert, policy))
+    dependence = reward_views.reward_dependence(reward, *_sources(expert, policy))
     findings = check_reward(reward, dependence, expert, policy)
     doubts = [finding.text for finding in findings if finding.is_warning]
     about_reward = " ".join([about_reward, *(finding.text for finding in findings)])
@@ -173,7 +173,7 @@ def _training(log: Mapping[str, np.ndarray], comparison: Comparison, steps: int)
     if f"{CALLBACK_NAME}/loss" in log:
         for draw, name, caption in (
             (plots.draw_accuracy, "accuracy", "In a healthy run it sinks towards chance as the policy catches up."),
-            (plots.draw_loss, "loss", "It rises as the two sides become harder to tell apart."),
+            (plots.draw_loss, "loss", "It rises as expert and policy become harder to tell apart."),
         ):
             figure, (axes,) = new_figure()
             draw(axes, log, CALLBACK_NAME)
@@ -193,7 +193,7 @@ def _differences(expert: Demonstrations, policy: Demonstrations, gaps: Mapping[s
     return overview + page.section("Dimension by dimension", introduction, figures)
 
 
-def _sides(expert: Demonstrations | None, policy: Demonstrations) -> tuple[Demonstrations, Demonstrations | None]:
+def _sources(expert: Demonstrations | None, policy: Demonstrations) -> tuple[Demonstrations, Demonstrations | None]:
     return (policy, None) if expert is None else (expert, policy)
 
 
@@ -205,7 +205,7 @@ def _reward_sections(
     policy: Demonstrations,
     dims: Sequence[int] | None,
 ) -> list[str]:
-    sides = _sides(expert, policy)
+    sources = _sources(expert, policy)
     figures = [
         page.picture(
             reward_views.dependence_figure(dependence),
@@ -225,8 +225,8 @@ def _reward_sections(
             caption = "Lighter is better. Other inputs come from expert steps. Far from the dots, it is a guess."
             figures.append(page.picture(reward_views.plot_reward_map(reward, expert, policy, dims), "Map", caption))
     slices = [
-        page.picture(reward_views.plot_reward_slices(reward, *sides, names=[name]), f"The reward along {name}")
-        for name in reward_views.sliceable(reward, sides[0], dependence)
+        page.picture(reward_views.plot_reward_slices(reward, *sources, names=[name]), f"The reward along {name}")
+        for name in reward_views.sliceable(reward, sources[0], dependence)
     ]
     about_slices = "One input is varied, and the others come from recorded steps. Grey is the middle half of those."
     if expert is not None:

@@ -10,7 +10,7 @@ import numpy as np
 from sb3_adversarial.core import options
 from sb3_adversarial.data.demonstrations import Demonstrations
 from sb3_adversarial.report.dimensions import Dimension, dimension_gaps, episode, sample, shared_dimensions
-from sb3_adversarial.report.figures import EXPERT, POLICY, SIDES, Log, bar_figure, draw_curve, new_figure, plain
+from sb3_adversarial.report.figures import COLORS, EXPERT, POLICY, Log, bar_figure, draw_curve, new_figure, plain
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -38,7 +38,7 @@ def plot_returns(log: Log, expert_return: float | None = None, random_return: fl
 
 
 def plot_discriminator(log: Log, name: str = "discriminator") -> Figure:
-    """The loss and the accuracy on each side, for the callback called ``name``."""
+    """The loss and the accuracy on the expert and on the policy, for the callback called ``name``."""
     figure, (loss, accuracy) = new_figure(2)
     draw_loss(loss, log, name)
     draw_accuracy(accuracy, log, name)
@@ -51,8 +51,8 @@ def draw_loss(axes: Axes, log: Log, name: str) -> None:
 
 
 def draw_accuracy(axes: Axes, log: Log, name: str) -> None:
-    for side, color in SIDES.items():
-        draw_curve(axes, log, f"{name}/{side}_accuracy", color=color, label=f"on the {side}")
+    for source, color in COLORS.items():
+        draw_curve(axes, log, f"{name}/{source}_accuracy", color=color, label=f"on the {source}")
     axes.axhline(0.5, color="grey", linestyle="--", label="chance")
     axes.set(ylabel="accuracy", ylim=(-0.02, 1.02))
     axes.legend()
@@ -79,36 +79,36 @@ def _panels(
 
 
 def plot_histograms(expert: Demonstrations, policy: Demonstrations, names: Sequence[str] | None = None) -> Figure:
-    """Both sides' values, in a panel for each dimension.
+    """The expert's and the policy's values, in a panel for each dimension.
 
     :param names: Keys of ``dimension_gaps``; by default its first six.
     """
     figure, panels = _panels(expert, policy, names)
-    sides = (sample(expert), sample(policy))
+    samples = (sample(expert), sample(policy))
     for axes, name, dimension in panels:
-        values = [dimension.of(side) for side in sides]
+        values = [dimension.of(steps) for steps in samples]
         both = np.concatenate(values)
         if (both % 1 == 0).all() and np.ptp(both) <= _BINS:
             bins = np.arange(both.min() - 0.5, both.max() + 1)
             axes.locator_params("x", integer=True, min_n_ticks=1)
         else:
             bins = np.histogram_bin_edges(both, _BINS)
-        for side, (label, color) in zip(values, SIDES.items(), strict=True):
-            axes.stairs(np.histogram(side, bins)[0] / len(side), bins, fill=True, alpha=0.55, color=color, label=label)
+        for each, (label, color) in zip(values, COLORS.items(), strict=True):
+            axes.stairs(np.histogram(each, bins)[0] / len(each), bins, fill=True, alpha=0.55, color=color, label=label)
         axes.set(xlabel=plain(name), ylabel="share of steps")
     panels[0][0].legend()
     return figure
 
 
 def plot_episodes(expert: Demonstrations, policy: Demonstrations, names: Sequence[str] | None = None) -> Figure:
-    """Both sides' first three episodes, step by step, in a panel for each dimension.
+    """The first three episodes of each, step by step, in a panel for each dimension.
 
     :param names: Keys of ``dimension_gaps``; by default its first six.
     """
     figure, panels = _panels(expert, policy, names)
-    for side, (label, color) in zip((expert, policy), SIDES.items(), strict=True):
-        for number in range(min(side.n_episodes, _EPISODES)):
-            steps = episode(side, number)
+    for source, (label, color) in zip((expert, policy), COLORS.items(), strict=True):
+        for number in range(min(source.n_episodes, _EPISODES)):
+            steps = episode(source, number)
             for axes, name, dimension in panels:
                 axes.plot(dimension.of(steps), color=color, linewidth=1, alpha=0.8, label=None if number else label)
                 axes.set(xlabel="step of the episode", ylabel=plain(name, 24))

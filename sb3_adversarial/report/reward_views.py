@@ -14,7 +14,7 @@ from sb3_adversarial.core.spaces import has_images, is_pixels, value_range
 from sb3_adversarial.core.transitions import Transitions
 from sb3_adversarial.data.demonstrations import Demonstrations
 from sb3_adversarial.report.dimensions import Dimension, dimensions, episode, label, sample
-from sb3_adversarial.report.figures import EXPERT, POLICY, SIDES, bar_figure, new_figure, plain
+from sb3_adversarial.report.figures import COLORS, EXPERT, bar_figure, new_figure, plain
 from sb3_adversarial.rewards.learned import LearnedReward
 
 if TYPE_CHECKING:
@@ -32,10 +32,10 @@ def rewards_of(reward: LearnedReward, steps: Transitions) -> np.ndarray:
     return np.asarray(reward(steps.obs, steps.actions, steps.next_obs), float)
 
 
-def steps_of(reward: LearnedReward, *sides: Demonstrations | None) -> Transitions:
-    """A sample of each side, one after the other, in the shapes of the reward's spaces."""
+def steps_of(reward: LearnedReward, *sources: Demonstrations | None) -> Transitions:
+    """A sample of each source, one after the other, in the shapes of the reward's spaces."""
     most = _IMAGE_ROWS_A_SIDE if has_images(reward.observation_space) else _ROWS_A_SIDE
-    samples = [sample(side, most) for side in sides if side is not None]
+    samples = [sample(source, most) for source in sources if source is not None]
 
     def joined(name: str, space: spaces.Space) -> Any:
         parts = [getattr(steps, name) for steps in samples]
@@ -169,10 +169,10 @@ def plot_reward_slices(
 
 
 def plot_reward_along_episodes(reward: LearnedReward, expert: Demonstrations | None, policy: Demonstrations) -> Figure:
-    """The reward of each step of both sides' first episode. A cross marks a termination."""
+    """The reward of each step of the expert's and the policy's first episode. A cross marks a termination."""
     figure, (axes,) = new_figure()
-    for side, (name, color) in zip((expert, policy), SIDES.items(), strict=True):
-        if side is not None and len(steps := episode(side, 0)):
+    for source, (name, color) in zip((expert, policy), COLORS.items(), strict=True):
+        if source is not None and len(steps := episode(source, 0)):
             axes.plot(values := rewards_of(reward, steps), color=color, linewidth=1, label=name)
             axes.scatter(np.flatnonzero(steps.terminated), values[steps.terminated], color=color, marker="x", zorder=3)
     axes.set(xlabel="step of the episode", ylabel="learned reward")
@@ -183,10 +183,10 @@ def plot_reward_along_episodes(reward: LearnedReward, expert: Demonstrations | N
 def plot_rewards(reward: LearnedReward, expert: Demonstrations, policy: Demonstrations) -> Figure:
     """The learned reward of the expert's steps against the policy's."""
     figure, (axes,) = new_figure()
-    values = [rewards_of(reward, steps_of(reward, side)) for side in (expert, policy)]
+    values = [rewards_of(reward, steps_of(reward, source)) for source in (expert, policy)]
     bins = np.histogram_bin_edges(np.concatenate(values), 50).tolist()
-    for side, name, color in zip(values, SIDES, (EXPERT, POLICY), strict=True):
-        axes.hist(side, bins, density=True, alpha=0.55, color=color, label=f"{name}, mean {side.mean():.2f}")
+    for each, (name, color) in zip(values, COLORS.items(), strict=True):
+        axes.hist(each, bins, density=True, alpha=0.55, color=color, label=f"{name}, mean {each.mean():.2f}")
     axes.set(xlabel="learned reward of a step", ylabel="density")
     axes.legend()
     return figure
@@ -226,9 +226,9 @@ def plot_reward_map(
     values = np.mean([_swept(reward, theirs, row, grid) for row in spread_rows(len(theirs), _MAP_ROWS)], axis=0)
     figure, (axes,) = new_figure(height=4.8)
     figure.colorbar(axes.pcolormesh(*ticks, values.reshape(_TICKS, _TICKS), cmap="Greys_r"), label="learned reward")
-    for side, name, color, size in ((policy, "policy", "#56b4e9", 6), (expert, "expert", EXPERT, 2)):
-        if side is not None:
-            across, up = (dimension.of(sample(side, 500)) for dimension in chosen.values())
+    for source, name, color, size in ((policy, "policy", "#56b4e9", 6), (expert, "expert", EXPERT, 2)):
+        if source is not None:
+            across, up = (dimension.of(sample(source, 500)) for dimension in chosen.values())
             axes.scatter(across, up, color=color, label=name, s=size)
     axes.set(**dict(zip(("xlabel", "ylabel"), map(plain, chosen), strict=True)))
     axes.legend(markerscale=3)

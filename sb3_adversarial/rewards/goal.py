@@ -48,7 +48,7 @@ class GoalReward:
         self._farthest = 2 * self._distances(at_start).max() if self.n_conditions else 1.0
 
     def __call__(self, obs: Obs) -> np.ndarray:
-        """On a log scale, so that halving the distance pays as much near the goal as far from it."""
+        """On a log scale, so that halving the distance gains as much near the goal as far from it."""
         if not self.n_conditions:
             return np.zeros(n_rows(obs))
         return np.maximum(1 - np.log1p(self._distances(self._columns(obs))) / np.log1p(self._farthest), 0)

@@ -115,7 +115,7 @@ class TaskReward(FittedReward):
         return super().state_only_weights() | {"action_weight": th.zeros(())}
 
     def _after_termination(self, states: th.Tensor) -> th.Tensor:
-        """A failure pays the whole action penalty too, or a beginner would end its episodes to escape that."""
+        """A failure costs the whole action penalty too, or a beginner would end its episodes to escape that."""
         failure = self.failure_reward - self.action_weight
         can_succeed = (self.success_reward > self.failure_reward).float()
         return failure + can_succeed * self.success(states) * (self.success_reward - failure)

@@ -22,7 +22,7 @@ _FLOOR_PER_DIMENSION = -10.0
 class PolicyDensity:
     """Scores actions in the environment's units.
 
-    :param use_masks: Whether both sides have action masks. If one lacks them, neither may use them.
+    :param use_masks: Whether expert and policy both have action masks. If one lacks them, neither may use them.
     """
 
     def __init__(self, policy: Any, coordinates: Coordinates, use_masks: bool):
@@ -72,7 +72,8 @@ class PolicyDensity:
         return th.cat(log_probs)[th.as_tensor(positions[rows])]
 
     def _score(self, distribution: Any, actions: Nested) -> th.Tensor:
-        space, device = self.policy.action_space, self.policy.device
+        space = self.policy.action_space
+        device = self.policy.device
         values = th.tensor(actions.reshape(len(actions), -1), dtype=th.float32, device=device)
         if not isinstance(space, spaces.Box):
             return distribution.log_prob(values[:, 0] if isinstance(space, spaces.Discrete) else values)

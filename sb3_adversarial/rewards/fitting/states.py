@@ -71,7 +71,7 @@ def fit_states(
         network.peak = _fitted_peak(ranking, states[0], gradient_steps)
     lead = ranking.lead(network.peak)
     network.peak_scale.fill_(1 / max(lead, _LEAST_LEAD))
-    # In a gait, nearness to the expert would pay a beginner for standing still at the start.
+    # In a gait, the progress term would reward a beginner for standing still at the start.
     network.progress_scale.fill_(_PROGRESS_WEIGHT * (1 if expert.means_to_end else max(1 - lead / _LEAST_LEAD, 0)))
     network.value_offset.zero_()
     values = [network.value(part) for part in states]

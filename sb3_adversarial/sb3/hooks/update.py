@@ -9,7 +9,8 @@ _REPLACED = ("train", "_excluded_save_params")
 
 def around_next_update(model: Any, context: Callable[[], AbstractContextManager[None]]) -> None:
     own = {name: vars(model)[name] for name in _REPLACED if name in vars(model)}
-    plain_train, plain_exclusions = model.train, model._excluded_save_params
+    plain_train = model.train
+    plain_exclusions = model._excluded_save_params
     attached_at = (model.start_time, model.num_timesteps)
 
     def detach() -> None:

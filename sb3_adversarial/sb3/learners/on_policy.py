@@ -86,7 +86,8 @@ class OnPolicyLearner(Learner):
         self._ends.append((len(self._actions), index, final, not timed_out, bootstrap))
 
     def _assemble(self) -> Transitions:
-        buffer, n_envs = self.model.rollout_buffer, self.model.n_envs
+        buffer = self.model.rollout_buffer
+        n_envs = self.model.n_envs
         observations = as_batch(stack(self._observations), self.coordinates.observation_space)
         next_obs = map_obs(np.copy, take(observations, slice(n_envs, None))) if self._needs_next_obs else None
         terminated = np.zeros(len(self._actions) * n_envs, bool)
