@@ -1,6 +1,7 @@
 """Runs a preset as a user would, and measures the true return beside it. Nothing in a run depends on that."""
 
 import time
+from contextlib import ExitStack
 from functools import partial
 from unittest.mock import patch
 
@@ -127,9 +128,12 @@ def train_without_goals(run, **settings):
         return train_with_plain_critic(run, **settings)
 
 
-def train_with_value_gradient(run, uses_it, first_rate=None, **settings):
+def train_with_value_gradient(run, uses_it, first_rate=None, constants=None, **settings):
     """A PPO preset with or without that term and its settings, whatever it would choose for the task."""
     if first_rate is not None:
-        settings["model_kwargs"] = {"learning_rate": LinearSchedule(first_rate, 1e-4, 1)}
-    with patch("sb3_adversarial.presets.ppo._suits_value_gradient", return_value=uses_it):
+        rate = LinearSchedule(first_rate, 1e-4, 1)
+        settings["model_kwargs"] = settings.get("model_kwargs", {}) | {"learning_rate": rate}
+    with patch("sb3_adversarial.presets.ppo._suits_value_gradient", return_value=uses_it), ExitStack() as stack:
+        for name, value in (constants or {}).items():
+            stack.enter_context(patch(f"sb3_adversarial.adversarial.{name}", value))
         return train(run, **settings)
