@@ -24,7 +24,7 @@ ABLATIONS = {
     "no-average": ("rewards.fitting.states._NEIGHBORS", 1),
     "no-margin": ("rewards.fitting.states._MARGIN", 0),
     "no-peak": ("rewards.fitting.states._LEAST_LEAD", 1e3),
-    "no-lasso": ("rewards.fitting.states._LASSO", 0),
+    "no-ridge": ("rewards.fitting.states._RIDGE", 0),
     "no-goal": ("core.goals._LEAST_CONTRAST", np.inf),
 }
 
