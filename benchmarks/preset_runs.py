@@ -8,7 +8,6 @@ from unittest.mock import patch
 import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.utils import LinearSchedule
 
 from benchmarks.learner import EVALUATION_SEED
 from benchmarks.scripted import PICK_AND_PLACE, PILOTED, SCRIPTED, HesitantPicker, KeyboardPilot, make_fetch
@@ -128,11 +127,8 @@ def train_without_goals(run, **settings):
         return train_with_plain_critic(run, **settings)
 
 
-def train_with_value_gradient(run, uses_it, first_rate=None, constants=None, **settings):
+def train_with_value_gradient(run, uses_it, constants=None, **settings):
     """A PPO preset with or without that term and its settings, whatever it would choose for the task."""
-    if first_rate is not None:
-        rate = LinearSchedule(first_rate, 1e-4, 1)
-        settings["model_kwargs"] = settings.get("model_kwargs", {}) | {"learning_rate": rate}
     with patch("sb3_adversarial.presets.ppo._suits_value_gradient", return_value=uses_it), ExitStack() as stack:
         for name, value in (constants or {}).items():
             stack.enter_context(patch(f"sb3_adversarial.adversarial.{name}", value))

@@ -9,17 +9,14 @@ TASKS = {
     "Hopper-30k": ("Hopper-v5", 1, 7, 30_000, 3),
     "HalfCheetah-50k": ("HalfCheetah-v5", 1, 20, 50_000, 3),
     "Humanoid-50k": ("Humanoid-v5", 5, 0, 50_000, 1),
-    "HalfCheetah-3-episodes": ("HalfCheetah-v5", 3, 20, 50_000, 8),
 }
-NARROW = ["Hopper-30k", "HalfCheetah-50k"]
-#: The horizon and the rate change little, so they get a task with more seeds.
-WITH_MORE_SEEDS = [*NARROW, "HalfCheetah-3-episodes"]
+*NARROW, _ = TASKS
 #: A label, the arguments of ``prepare`` that it changes, and the tasks on which it is tried.
 VARIANTS = {
     "all": ("**With the value gradient**", {}, TASKS),
-    "plain": ("Without it, and without its other settings", {}, [*NARROW, "Humanoid-50k"]),
+    "plain": ("Without it, and without its other settings", {}, TASKS),
     "no-term": (
-        "Without it, but with its reward, γ and rate",
+        "Without it, but with its reward",
         {"callback_kwargs": {"value_gradient_weight": 0, "cloning_weight": 0.1}},
         NARROW,
     ),
@@ -34,9 +31,6 @@ VARIANTS = {
         NARROW,
     ),
     "light-cloning": ("A cloning weight of 0.1, in place of 4", {"callback_kwargs": {"cloning_weight": 0.1}}, NARROW),
-    "long-horizon": ("γ of 0.95, in place of 0.9", {"model_kwargs": {"gamma": 0.95}}, WITH_MORE_SEEDS),
-    "low-rate": ("A first rate of 5e-4, in place of 1e-3", {"first_rate": 5e-4}, WITH_MORE_SEEDS),
-    "long-and-low": ("Both of those", {"model_kwargs": {"gamma": 0.95}, "first_rate": 5e-4}, WITH_MORE_SEEDS),
     "light-term": ("A weight of 1, in place of 3", {"callback_kwargs": {"value_gradient_weight": 1}}, NARROW),
     "short-fit": (
         "20 steps of its models a round, in place of 60",

@@ -52,9 +52,6 @@ class PPOPreset(Preset):
         else:
             # GAIL's reward has no entropy term. Without one, the policy narrows until PPO's steps overshoot.
             kwargs |= {"learning_rate": LinearSchedule(1e-3, 1e-4, 1), "n_epochs": 10, "ent_coef": 0.015}
-        if _suits_value_gradient(task):
-            # The shorter the horizon, the more exact the value's slope.
-            kwargs |= {"gamma": 0.9, "learning_rate": LinearSchedule(1e-3, 1e-4, 1)}
         kwargs["policy_kwargs"]["log_std_init"] = -0.7
         if unwrap_vec_normalize(env) is None and not task.expert.is_partial:
             env = with_fixed_statistics(env, task.expert)
