@@ -7,11 +7,12 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch as th
 
 from sb3_adversarial import ContextEncoder, Demonstrations, LearnedReward, TrainDiscriminatorCallback
 from sb3_adversarial.cli.main import main
 from sb3_adversarial.core.archive import FORMAT_VERSIONS
-from tests.tasks import tiny_model
+from tests.tasks import Line, tiny_model, vec
 
 FOLDER = Path(__file__).parent / "fixtures"
 EXPERT = FOLDER / "demonstrations-v1.zip"
@@ -57,6 +58,16 @@ def test_callback(path, facts):
     tiny_model("PPO", gym.make("CartPole-v1")).learn(8, callback)
     assert callback.metrics["rounds"] == facts["rounds"] + 1
     assert callback.fit_reward().inputs == ("obs", "action")
+
+
+def test_a_callback_with_a_value_model():
+    """Its weights were rounded before saving, so that the file compresses."""
+    callback = TrainDiscriminatorCallback.load(FOLDER / "callback-v3-value-model.zip", Line.demonstrations())
+    value_model = callback._state.adversary.value_model
+    states = th.tensor([[0, 0], [1, -1], [-2, 0.5]])
+    assert value_model.values(states) == pytest.approx([-10.480171, -10.486072, -10.054343], abs=1e-4)
+    tiny_model("PPO", vec(Line)).learn(16, callback)
+    assert callback._state.adversary.value_model is value_model
 
 
 @every_version("encoder")
