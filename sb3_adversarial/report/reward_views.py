@@ -20,8 +20,8 @@ from sb3_adversarial.rewards.learned import LearnedReward
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_ROWS_A_SIDE = 1024
-_IMAGE_ROWS_A_SIDE = 128
+_ROWS_EACH = 1024
+_IMAGE_ROWS_EACH = 128
 _SLICE_ROWS = 64
 _MAP_ROWS = 16
 _TICKS = 40
@@ -34,7 +34,7 @@ def rewards_of(reward: LearnedReward, steps: Transitions) -> np.ndarray:
 
 def steps_of(reward: LearnedReward, *sources: Demonstrations | None) -> Transitions:
     """A sample of each source, one after the other, in the shapes of the reward's spaces."""
-    most = _IMAGE_ROWS_A_SIDE if has_images(reward.observation_space) else _ROWS_A_SIDE
+    most = _IMAGE_ROWS_EACH if has_images(reward.observation_space) else _ROWS_EACH
     samples = [sample(source, most) for source in sources if source is not None]
 
     def joined(name: str, space: spaces.Space) -> Any:
