@@ -29,9 +29,9 @@ SINGLE_EXPERTS = {
     "maze": "One goal in the maze, scripted",
     "linear": "CartPole-v1, a linear controller",
 }
-#: The test was developed on the subsets of seed 0.
+#: The test was developed on other subsets, those of seeds 0 and 50.
 FALSE_SPLITS = Job(
-    "contexts/false-splits-1", context_runs.false_splits, {"sources": [*SINGLE_EXPERTS], "repeats": 20}, 1
+    "contexts/false-splits-1", context_runs.false_splits, {"sources": [*SINGLE_EXPERTS], "repeats": 100}, 1
 )
 #: The encoder and the reward were debugged on the seeds below it.
 FIRST_UNSEEN_SEED = 10

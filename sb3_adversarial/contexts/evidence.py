@@ -5,7 +5,7 @@ in two, or one policy explains them all. This is an intersection-union test: it 
 against each, and rejects if that is above ``1 / LEVEL``. Every prediction is of a held-out episode.
 """
 
-from collections.abc import Iterable
+import math
 from functools import cached_property
 from itertools import combinations
 
@@ -14,9 +14,11 @@ import numpy as np
 from sb3_adversarial.contexts.mixture import DEGREES_OF_FREEDOM, Cloner, surprise
 
 #: Below the 5% of false splits that we allow, because the groupings are searched for, and many are tested.
-LEVEL = 0.01
+LEVEL = 0.002
 #: Of the inverse squared distance by which a single policy may weigh the two groups' policies.
 _POWERS = (1, 2, 4)
+_EM_STEPS = 20
+_LEAST_VARIANCE = 1e-6
 
 Pair = tuple[int, int]
 
@@ -37,12 +39,12 @@ class SplitTest:
         :param surprises: From plain ridge policies. They rule most groupings out before the costlier fit.
         """
         pairs = list(combinations(range(labels.max() + 1), 2))
-        if alike := _not_rejected(pairs, (_cluster_ratio(labels, surprises, pair) for pair in pairs)):
+        if alike := [pair for pair in pairs if _cluster_ratio(labels, surprises, pair) <= 0]:
             return alike
         errors = self._cloner.saturating_errors(labels)
         surprises = self._cloner.surprises(labels, errors)
         ratios = (min(_cluster_ratio(labels, surprises, p), self._policy_ratio(labels, errors, p)) for p in pairs)
-        return _not_rejected(pairs, ratios)
+        return [pair for pair, ratio in zip(pairs, ratios, strict=True) if ratio <= -np.log(LEVEL)]
 
     def _policy_ratio(self, labels: np.ndarray, errors: np.ndarray, pair: Pair) -> float:
         """The log likelihood ratio of a policy for each group against the best single policy.
@@ -86,20 +88,31 @@ class SplitTest:
         return distances
 
 
-def _not_rejected(pairs: list[Pair], log_ratios: Iterable[float]) -> list[Pair]:
-    return [pair for pair, ratio in zip(pairs, log_ratios, strict=True) if ratio <= -np.log(LEVEL)]
-
-
 def _cluster_ratio(labels: np.ndarray, surprises: np.ndarray, pair: Pair) -> float:
-    """The log likelihood ratio of two Gaussians against one, for how much an episode prefers one group's policy."""
+    """The log likelihood ratio of two clusters against one, for how much an episode prefers one group's policy."""
     first, second = (np.log(surprises[:, group] + 1e-3) for group in pair)
     groups = [(first - second)[labels == group] for group in pair]
     if min(map(len, groups)) == 1:  # Its policy cannot be tried on a held-out episode.
         return -np.inf
     both = np.concatenate(groups)
-    within = sum(len(group) * group.var() for group in groups) / (len(both) - 2)
-    gain = len(both) / 2 * np.log((both.var(ddof=1) + 1e-6) / (within + 1e-6))
-    return gain - _label_costs(labels[np.isin(labels, pair)]).sum()
+    residuals = np.concatenate([group - group.mean() for group in groups])
+    # Each fitted mean takes a degree of freedom from the variance.
+    as_one = _mean_log_likelihood(both * np.sqrt(len(both) / (len(both) - 1)))
+    as_two = _mean_log_likelihood(residuals * np.sqrt(len(both) / (len(both) - 2)))
+    return len(both) * (as_two - as_one) - _label_costs(labels[np.isin(labels, pair)]).sum()
+
+
+def _mean_log_likelihood(values: np.ndarray) -> float:
+    """Under the best Gaussian or Student's t. The t's tails keep a few unusual episodes from passing for a cluster."""
+    weights = np.ones(len(values))
+    for _ in range(_EM_STEPS):
+        squares = (values - np.average(values, weights=weights)) ** 2
+        scale = np.average(squares, weights=weights) + _LEAST_VARIANCE
+        weights = 1 / (DEGREES_OF_FREEDOM + squares / scale)
+    power = (DEGREES_OF_FREEDOM + 1) / 2
+    at_centre = math.lgamma(power) - math.lgamma(power - 0.5) - np.log(np.pi * DEGREES_OF_FREEDOM * scale) / 2
+    student = at_centre - power * np.log1p(squares / scale / DEGREES_OF_FREEDOM).mean()
+    return max(student, -np.log(2 * np.pi * np.e * (values.var() + _LEAST_VARIANCE)) / 2)
 
 
 def _label_costs(labels: np.ndarray) -> np.ndarray:

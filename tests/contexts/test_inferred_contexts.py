@@ -13,6 +13,7 @@ from benchmarks.context_runs import matching, separate_behaviours
 from sb3_adversarial import ContextEncoder, ContextWrapper, Demonstrations, TrainEncoderCallback, infer_contexts
 from sb3_adversarial.cli.main import main
 from sb3_adversarial.contexts import belief
+from sb3_adversarial.contexts.evidence import _mean_log_likelihood
 from sb3_adversarial.envs.goal_maze import GoalMazeEnv
 from tests.tasks import Line, Match, tiny_callback, tiny_model, vec, weights
 
@@ -98,6 +99,21 @@ def test_controllers_that_hold_the_cart_in_three_places_are_three_behaviours():
 
 def test_a_real_expert_that_starts_to_either_side_is_one_behaviour(expert_data):
     assert infer_contexts(expert_data / "recorded/LunarLander-v3.npz", seed=0).n_contexts == 1
+
+
+def test_two_unusual_episodes_of_a_real_expert_are_no_behaviour(expert_data):
+    expert = Demonstrations.load(expert_data / "recorded/Acrobot-v1.npz")
+    assert [infer_contexts(expert, seed=seed).n_contexts for seed in (2, 4)] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("draw", "entropy"),
+    [(lambda rng: rng.normal(size=20_000), 1.4189), (lambda rng: rng.standard_t(4, 20_000), 1.6818)],
+    ids=["Gaussian", "Student"],
+)
+def test_a_clusters_likelihood_is_that_of_its_own_distribution(draw, entropy):
+    values = 5 + 3 * draw(np.random.default_rng(0))
+    assert _mean_log_likelihood(values) == pytest.approx(-entropy - np.log(3), abs=0.02)
 
 
 def test_two_real_experts_at_one_task(expert_data):
