@@ -35,7 +35,7 @@ class Row(NamedTuple):
 
 
 ROWS = {
-    "Pendulum": Row("Pendulum-v1", 100_000, 5, ablations=("no-ridge",), ablation_seeds=5),
+    "Pendulum": Row("Pendulum-v1", 100_000, 15, ablations=("no-ridge",), ablation_seeds=15),
     "Pendulum-sb2": Row("Pendulum-v1", 100_000, 5, file="public/sb2_pendulum.npz"),
     "CartPole": Row("CartPole-v1", 100_000, 5),
     "Acrobot": Row("Acrobot-v1", 100_000, 5),
