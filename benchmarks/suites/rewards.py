@@ -32,10 +32,13 @@ class Row(NamedTuple):
     expert_steps: int | None = None
     ablations: tuple[str, ...] = ()
     ablation_seeds: int = 1
+    #: In place of the preset's, in the run that the reward is fitted to.
+    gamma: float | None = None
 
 
 ROWS = {
     "Pendulum": Row("Pendulum-v1", 100_000, 15, ablations=("no-ridge",), ablation_seeds=15),
+    "Pendulum-gamma": Row("Pendulum-v1", 100_000, 15, ablations=("no-ridge",), ablation_seeds=15, gamma=0.9),
     "Pendulum-sb2": Row("Pendulum-v1", 100_000, 5, file="public/sb2_pendulum.npz"),
     "CartPole": Row("CartPole-v1", 100_000, 5),
     "Acrobot": Row("Acrobot-v1", 100_000, 5),
@@ -77,6 +80,8 @@ def imitation(name, seed):
         source["first"] %= {"HalfCheetah-v5": 20, "Hopper-v5": 10}.get(row.env, 50)
     ablations = row.ablations if seed < FIRST_SEED + row.ablation_seeds else ()
     settings = {"env": row.env, "steps": 20_000, "demonstrations": source, "ablations": list(ablations)}
+    if row.gamma:
+        settings["model_kwargs"] = {"gamma": row.gamma}
     return Job(f"rewards/imitation/{name}-{seed}", reward_runs.imitate, settings, seed, needs)
 
 
