@@ -111,7 +111,7 @@ def test_actions_are_penalised_within_a_bound_and_only_where_states_do_not_suffi
 def test_a_new_policy_ends_its_episodes_if_the_expert_does(expert_exits, length):
     expert = Demonstrations.record(lambda _: int(expert_exits), Exit(), 10)
     reward = warm_started(Exit, expert).fit_reward().of_states()
-    assert mean_return(prepare_retraining(Exit, reward, seed=0, model_kwargs=QUICK).learn(2000), Exit(), 1) == length
+    assert mean_return(prepare_retraining(Exit, reward, seed=0, model_kwargs=QUICK).learn(8000), Exit(), 1) == length
 
 
 @pytest.mark.parametrize(
