@@ -24,11 +24,12 @@ ABLATIONS = {
     "no-average": ("rewards.fitting.states._NEIGHBORS", 1),
     "no-margin": ("rewards.fitting.states._MARGIN", 0),
     "no-peak": ("rewards.fitting.states._LEAST_LEAD", 1e3),
+    "no-ridge": ("rewards.fitting.states._RIDGE", 0),
     "no-goal": ("core.goals._LEAST_CONTRAST", np.inf),
 }
 
 
-def imitate(run, env, steps, demonstrations, ablations):
+def imitate(run, env, steps, demonstrations, ablations, model_kwargs=None):
     """``demonstrations`` names episodes of a file, of the job "demonstrations", or of the task's script."""
     if "file" in demonstrations or "demonstrations" in run.inputs:
         expert = load_demonstrations(run, **demonstrations)
@@ -37,7 +38,7 @@ def imitate(run, env, steps, demonstrations, ablations):
     else:
         expert, _ = expert_and_random(run, env, demonstrations["episodes"], demonstrations["first"])
         expert_return = expert.returns.mean()
-    model, callback = prepare(maker(env), expert, seed=run.seed)
+    model, callback = prepare(maker(env), expert, seed=run.seed, model_kwargs=model_kwargs)
     model.learn(steps, callback)
     started = time.process_time()
     fitted = callback.fit_reward()

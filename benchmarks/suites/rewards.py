@@ -31,17 +31,21 @@ class Row(NamedTuple):
     #: With these, each seed trains an expert of its own.
     expert_steps: int | None = None
     ablations: tuple[str, ...] = ()
+    ablation_seeds: int = 1
+    #: In place of the preset's, in the run that the reward is fitted to.
+    gamma: float | None = None
 
 
 ROWS = {
-    "Pendulum": Row("Pendulum-v1", 100_000, 15),
+    "Pendulum": Row("Pendulum-v1", 100_000, 15, ablations=("no-ridge",), ablation_seeds=15),
+    "Pendulum-gamma": Row("Pendulum-v1", 100_000, 15, ablations=("no-ridge",), ablation_seeds=15, gamma=0.9),
     "Pendulum-sb2": Row("Pendulum-v1", 100_000, 5, file="public/sb2_pendulum.npz"),
     "CartPole": Row("CartPole-v1", 100_000, 5),
     "Acrobot": Row("Acrobot-v1", 100_000, 5),
     "MountainCar": Row("MountainCar-v0", 200_000, 4, episodes=5, ablations=("no-progress", "no-average", "no-margin")),
     "LunarLander": Row("LunarLander-v3", 400_000, 3, episodes=8),
-    "HalfCheetah": Row("HalfCheetah-v5", 150_000, 1, 0.8, "off-policy"),
-    "Hopper": Row("Hopper-v5", 150_000, 1, 0.8, "off-policy"),
+    "HalfCheetah": Row("HalfCheetah-v5", 150_000, 3, 0.8, "off-policy"),
+    "Hopper": Row("Hopper-v5", 150_000, 3, 0.8, "off-policy"),
     "FetchReach": Row("FetchReach-v4", 25_000, 3, preset="off-policy", episodes=20, ablations=("no-goal",)),
     "FetchPickAndPlace": Row(PICK_AND_PLACE, 25_000, 1, None, "off-policy", episodes=25),
     "ShiftedMaze": Row(MAZE, 200_000, 3, changed=SHIFTED_MAZE, expert_steps=200_000),
@@ -54,6 +58,7 @@ ABLATIONS = {
     "no-margin": "No margin for endings",
     "no-goal": "Columns are not measured from the goal",
     "no-peak": "Progress in place of the peak",
+    "no-ridge": "No penalty on the peak's weights",
 }
 
 
@@ -72,9 +77,11 @@ def imitation(name, seed):
         source["first"] = 0
     elif row.env in PRESET_DATA:
         source["file"] = row.file or PRESET_DATA[row.env][0]
-        source["first"] %= 20 if row.env == "HalfCheetah-v5" else 50
-    ablations = row.ablations if seed == FIRST_SEED else ()
+        source["first"] %= {"HalfCheetah-v5": 20, "Hopper-v5": 10}.get(row.env, 50)
+    ablations = row.ablations if seed < FIRST_SEED + row.ablation_seeds else ()
     settings = {"env": row.env, "steps": 20_000, "demonstrations": source, "ablations": list(ablations)}
+    if row.gamma:
+        settings["model_kwargs"] = {"gamma": row.gamma}
     return Job(f"rewards/imitation/{name}-{seed}", reward_runs.imitate, settings, seed, needs)
 
 
@@ -91,10 +98,10 @@ def retraining(name, reward, seed):
 
 
 def columns(name):
-    """A row's jobs, by their reward. All but "states" have one seed, unless the score depends on them."""
+    """A row's jobs, by their reward. A comparison has one seed, unless the score depends on it."""
     row = ROWS[name]
     seeds = range(FIRST_SEED, FIRST_SEED + row.seeds)
-    found = {"states": seeds} | dict.fromkeys(row.ablations, seeds[:1])
+    found = {"states": seeds} | dict.fromkeys(row.ablations, seeds[: row.ablation_seeds])
     if row.target:
         found["true"] = seeds if row.changed else seeds[:1]
     if row.preset == "fast" and not row.changed:
@@ -143,7 +150,8 @@ def report(results, figures):
                 _target(row, scores),
             ]
         )
-        ablations += [[ABLATIONS[part], name, each(scores["states"][:1]), each(scores[part])] for part in row.ablations]
+        before = each(scores["states"][: row.ablation_seeds])
+        ablations += [[ABLATIONS[part], name, before, each(scores[part])] for part in row.ablations]
     header = [
         "Task",
         "Learner",

@@ -11,6 +11,8 @@ from sb3_adversarial.core.observations import spread_rows
 from sb3_adversarial.rewards.fitting.ranking import Ranking
 from sb3_adversarial.rewards.task_reward import N_ENDINGS, N_STATES, Peak, TaskReward, distances
 
+#: Keeps the peak wide. Under a sharp one, matching a few columns exactly is a local optimum that traps a new policy.
+_RIDGE = 0.005
 #: A peak under which the expert leads by fewer logits ranks poorly. It stays flat, and progress makes up for it.
 _LEAST_LEAD = 1.5
 _PROGRESS_WEIGHT = 5.0
@@ -144,7 +146,7 @@ def _fitted_peak(ranking: Ranking, expert: th.Tensor, steps: int) -> Peak:
     optimizer = th.optim.Adam(peak.parameters())
     for rate in np.linspace(0.05, 0, steps, endpoint=False):
         optimizer.zero_grad()
-        ranking.loss(peak).backward()
+        (ranking.loss(peak) + _RIDGE * peak.weights.square().sum()).backward()
         optimizer.param_groups[0]["lr"] = float(rate)
         optimizer.step()
         peak.target.data.clamp_(low, high)
