@@ -15,6 +15,7 @@ with np.load(INPUTS / "clean.npz") as _file:
         _file[key] for key in ("observations", "actions", "rewards", "next_observations", "terminals")
     )
 IDS = np.repeat(np.arange(4), LENGTHS)
+STEPS = np.concatenate([np.arange(length) for length in LENGTHS])
 SPANS = [slice(end - length, end) for length, end in zip(LENGTHS, np.cumsum(LENGTHS), strict=True)]
 #: Each episode's T + 1 observations and T actions.
 PAIRS = [(np.vstack([OBS[span], NEXT_OBS[span][-1:]]), ACTIONS[span]) for span in SPANS]

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from sb3_adversarial import Demonstrations
 from sb3_adversarial.core.vec_envs import as_vec_env
 from sb3_adversarial.data.demonstrations import examine, expert_data
-from tests.cartpole import ACTIONS, ENDS, IDS, OBS, SPANS, TABLE, assert_is_clean, n_impossible, vector_log
+from tests.cartpole import ACTIONS, ENDS, IDS, OBS, STEPS, TABLE, assert_is_clean, n_impossible, vector_log
 from tests.tasks import Noise, balance, random_demonstrations
 
 load = Demonstrations.load
@@ -80,7 +80,7 @@ def test_environments_that_repeat_a_few_episodes_are_not_taken_for_steps():
 
 
 def test_interleaved_episodes_are_sorted_by_their_step_numbers():
-    frame = pd.DataFrame(TABLE | {"step": np.concatenate([np.arange(span.stop - span.start) for span in SPANS])})
+    frame = pd.DataFrame(TABLE | {"step": STEPS})
     interleaved = frame.sort_values(["step", "episode"])
     assert_is_clean(load(interleaved), final=False)
     assert_is_clean(load(interleaved.drop(columns="step"), env_ids="episode"), final=False)

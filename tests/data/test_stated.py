@@ -22,6 +22,7 @@ from tests.cartpole import (
     LENGTHS,
     NEXT_OBS,
     OBS,
+    STEPS,
     TABLE,
     assert_is_clean,
     n_impossible,
@@ -32,7 +33,6 @@ from tests.tasks import Noise, balance
 load = Demonstrations.load
 ARM = [67, 62, 62, 68, 55, 66, 66, 53]
 CAR = [122, 124, 116, 114, 122, 121, 124, 122]
-STEPS = np.concatenate([np.arange(length) for length in LENGTHS])
 h5py = pytest.importorskip("h5py")
 pytest.importorskip("pyarrow")
 
