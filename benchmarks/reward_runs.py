@@ -29,7 +29,7 @@ ABLATIONS = {
 }
 
 
-def imitate(run, env, steps, demonstrations, ablations, model_kwargs=None):
+def imitate(run, env, steps, demonstrations, ablations):
     """``demonstrations`` names episodes of a file, of the job "demonstrations", or of the task's script."""
     if "file" in demonstrations or "demonstrations" in run.inputs:
         expert = load_demonstrations(run, **demonstrations)
@@ -38,7 +38,7 @@ def imitate(run, env, steps, demonstrations, ablations, model_kwargs=None):
     else:
         expert, _ = expert_and_random(run, env, demonstrations["episodes"], demonstrations["first"])
         expert_return = expert.returns.mean()
-    model, callback = prepare(maker(env), expert, seed=run.seed, model_kwargs=model_kwargs)
+    model, callback = prepare(maker(env), expert, seed=run.seed)
     model.learn(steps, callback)
     started = time.process_time()
     fitted = callback.fit_reward()

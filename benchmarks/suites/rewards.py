@@ -32,24 +32,25 @@ class Row(NamedTuple):
     expert_steps: int | None = None
     ablations: tuple[str, ...] = ()
     ablation_seeds: int = 1
-    #: In place of the preset's, in the run that the reward is fitted to.
-    gamma: float | None = None
 
 
 ROWS = {
     "Pendulum": Row("Pendulum-v1", 100_000, 15, ablations=("no-ridge",), ablation_seeds=15),
-    "Pendulum-gamma": Row("Pendulum-v1", 100_000, 15, ablations=("no-ridge",), ablation_seeds=15, gamma=0.9),
     "Pendulum-sb2": Row("Pendulum-v1", 100_000, 5, file="public/sb2_pendulum.npz"),
     "CartPole": Row("CartPole-v1", 100_000, 5),
     "Acrobot": Row("Acrobot-v1", 100_000, 5),
     "MountainCar": Row("MountainCar-v0", 200_000, 4, episodes=5, ablations=("no-progress", "no-average", "no-margin")),
-    "LunarLander": Row("LunarLander-v3", 400_000, 3, episodes=8),
+    "LunarLander": Row("LunarLander-v3", 400_000, 3, episodes=8, ablations=("no-ridge",), ablation_seeds=3),
     "HalfCheetah": Row("HalfCheetah-v5", 150_000, 3, 0.8, "off-policy"),
     "Hopper": Row("Hopper-v5", 150_000, 3, 0.8, "off-policy"),
     "FetchReach": Row("FetchReach-v4", 25_000, 3, preset="off-policy", episodes=20, ablations=("no-goal",)),
     "FetchPickAndPlace": Row(PICK_AND_PLACE, 25_000, 1, None, "off-policy", episodes=25),
-    "ShiftedMaze": Row(MAZE, 200_000, 3, changed=SHIFTED_MAZE, expert_steps=200_000),
-    "DisabledAnt": Row(ANT, 300_000, 2, changed=DISABLED_ANT, expert_steps=400_000),
+    "ShiftedMaze": Row(
+        MAZE, 200_000, 3, changed=SHIFTED_MAZE, expert_steps=200_000, ablations=("no-ridge",), ablation_seeds=3
+    ),
+    "DisabledAnt": Row(
+        ANT, 300_000, 2, changed=DISABLED_ANT, expert_steps=400_000, ablations=("no-ridge",), ablation_seeds=2
+    ),
     "HeavyCheetah": Row("HalfCheetah-v5", 200_000, 3, changed="HeavyCheetah", ablations=("no-peak",)),
 }
 ABLATIONS = {
@@ -80,8 +81,6 @@ def imitation(name, seed):
         source["first"] %= {"HalfCheetah-v5": 20, "Hopper-v5": 10}.get(row.env, 50)
     ablations = row.ablations if seed < FIRST_SEED + row.ablation_seeds else ()
     settings = {"env": row.env, "steps": 20_000, "demonstrations": source, "ablations": list(ablations)}
-    if row.gamma:
-        settings["model_kwargs"] = {"gamma": row.gamma}
     return Job(f"rewards/imitation/{name}-{seed}", reward_runs.imitate, settings, seed, needs)
 
 
