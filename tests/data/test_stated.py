@@ -134,6 +134,12 @@ def test_ends_beyond_the_rows_are_blamed_on_their_key():
         load({"obs": OBS, "actions": ACTIONS, "episode_ends": [23, 36, 90]})
 
 
+@pytest.mark.parametrize("lengths", [[39.5, 39.5], [0, 79], [80, -1]])
+def test_lengths_that_add_up_but_are_no_lengths_are_refused(lengths):
+    with pytest.raises(ValueError, match=r"its episode_lengths.*do not divide"):
+        load({"obs": OBS, "actions": ACTIONS, "episode_lengths": lengths})
+
+
 def test_rows_that_go_on_after_an_end_are_not_taken_for_padding():
     """Two environments whose episodes are so short that their observations show no order."""
     rng = np.random.default_rng(0)
@@ -163,6 +169,21 @@ def test_a_discrete_log_of_more_environments_than_steps(slippery):
         steps = load(source).transitions()
         assert len(steps) == (~log["dones"][:-1]).sum()
         assert set(np.abs(steps.next_obs - steps.obs).tolist()) == {0, 1, 4}
+
+
+@pytest.mark.parametrize("n_steps", [2, 3, 4])
+def test_a_log_of_very_few_steps_is_not_read_as_so_many_episodes(n_steps):
+    log = {name: values[-n_steps:] for name, values in lake_log(slippery=True).items()}
+    with pytest.raises(ValueError, match="time_major"):
+        load(log)
+    assert len(load(log, time_major=True).transitions()) >= (~log["dones"][:-1]).sum()
+
+
+def test_a_few_rows_whose_step_numbers_rise_down_the_first_axis_are_time():
+    steps = np.arange(3)[:, None] + np.zeros(10, int)
+    log = {"obs": np.stack([steps, steps * 0 + np.arange(10)], axis=-1), "actions": steps % 2, "step": steps}
+    found = load(log).transitions()
+    assert (found.next_obs - found.obs).tolist() == [[1, 0]] * 20
 
 
 def test_a_vector_logs_last_row_keeps_no_reset_observation():

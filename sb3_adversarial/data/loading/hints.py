@@ -12,6 +12,7 @@ from sb3_adversarial.core.observations import Obs
 from sb3_adversarial.data import repairs
 from sb3_adversarial.data.episodes import Episodes
 from sb3_adversarial.data.loading.roles import ALIASES
+from sb3_adversarial.data.names import brief
 from sb3_adversarial.data.terminations import infer_terminations
 
 # The hint for episode_lengths is episode_length.
@@ -93,13 +94,8 @@ class Hints:
             return np.arange(n_steps) == 0 if self.single_episode else None
         lengths = [options.integer("episode_length", length, 1) for length in np.ravel(self.episode_length).tolist()]
         if np.ndim(self.episode_length) == 0:
-            lengths *= n_steps // lengths[0]
-        if sum(lengths) != n_steps:
-            raise ValueError(
-                f"episode_length={self.episode_length!s:.80} does not add up to the {n_steps} rows. "
-                "If the episodes differ in length, give a list with the length of each."
-            )
-        return np.isin(np.arange(n_steps), np.cumsum([0, *lengths]))
+            lengths *= max(n_steps // lengths[0], 1)
+        return starts_by(f"episode_length={self.episode_length!s:.80}", lengths, n_steps)
 
     def require_pickle_allowed(self, what: object) -> None:
         if not self.allow_pickle:
@@ -128,6 +124,16 @@ class Hints:
         if self.terminal_when is not None:
             episodes = repairs.cut_at_terminations(episodes, self.terminal_when)
         return repairs.successful(episodes) if self.successful_only else episodes
+
+
+def starts_by(name: str, lengths: list[int], n_steps: int) -> np.ndarray:
+    """The mask of first rows. ``name`` says where the lengths came from."""
+    if sum(lengths) != n_steps or any(length < 1 or length % 1 for length in lengths):
+        raise ValueError(
+            f"By {name}, the episodes have {brief(lengths)} steps, which do not divide the {n_steps} rows. Give the "
+            "length of each with episode_length=[...]."
+        )
+    return np.isin(np.arange(n_steps), np.cumsum([0, *lengths]))
 
 
 def _checked_action_map(given: Any) -> dict[str, np.ndarray]:

@@ -12,11 +12,11 @@ from sb3_adversarial.data import continuity, storage
 from sb3_adversarial.data.loading import values
 from sb3_adversarial.data.loading.arrays import as_arrays, flattened, leading_shape
 from sb3_adversarial.data.loading.columns import Columns
-from sb3_adversarial.data.loading.hints import Hints
+from sb3_adversarial.data.loading.hints import Hints, starts_by
 from sb3_adversarial.data.loading.log import END_FLAGS, FLAGS, Log, before
 from sb3_adversarial.data.loading.padding import drop_padding, may_be_padding
 from sb3_adversarial.data.loading.roles import OPTIONAL_ROLES, Choice, names_in
-from sb3_adversarial.data.names import Names, brief
+from sb3_adversarial.data.names import Names
 
 _LONGER_THAN_A_VECTOR = 30
 #: An ``order_score`` above the first may be more than chance, and above the second it is.
@@ -161,12 +161,7 @@ class Layout:
         if self.hints.episode_length is not None:
             return log
         role, lengths = [*self.stated.items()][-1]
-        if lengths.sum() != len(log) or lengths.min() < 1:
-            raise ValueError(
-                f"By its {role}, the episodes have {brief(lengths.tolist())} steps, which do not divide the {len(log)} "
-                "rows. Repair it, or give the right lengths with episode_length=[...]."
-            )
-        return log.changing(episode_starts=replace(self.hints, episode_length=lengths).episode_starts(len(log)))
+        return log.changing(episode_starts=starts_by(f"its {role}", lengths.tolist(), len(log)))
 
     def _is_time_major(self) -> bool:
         """Whether the first of two regular axes is time. Rows have an order along time, and only along it."""
@@ -175,7 +170,7 @@ class Layout:
         is_regular = all((found == width).all() for found in self.lengths.values())
         if self.hints.time_major and not is_regular:
             raise ValueError("time_major=True needs the same number of environments in every row of every column.")
-        if self.hints.time_major is not None or self.hints.batched or not is_regular or count < 5:
+        if self.hints.time_major is not None or self.hints.batched or not is_regular or count == 1:
             return bool(self.hints.time_major)
         if width == 1:
             return True
