@@ -29,9 +29,9 @@ SINGLE_EXPERTS = {
     "maze": "One goal in the maze, scripted",
     "linear": "CartPole-v1, a linear controller",
 }
-#: The test was developed on other subsets, those of seeds 0 and 50.
+#: The test was developed on other subsets, those of seeds 0, 1 and 50 to 53.
 FALSE_SPLITS = Job(
-    "contexts/false-splits-1", context_runs.false_splits, {"sources": [*SINGLE_EXPERTS], "repeats": 100}, 1
+    "contexts/false-splits-2", context_runs.false_splits, {"sources": [*SINGLE_EXPERTS], "repeats": 100}, 2
 )
 #: The encoder and the reward were debugged on the seeds below it.
 FIRST_UNSEEN_SEED = 10

@@ -1,8 +1,8 @@
 """The test of whether two groups of episodes are two behaviours. docs/contexts.md has its rate of false splits.
 
 The null hypothesis is that they are one, which can be so in two ways: the episodes form one cluster that has been cut
-in two, or one policy explains them all. This is an intersection-union test: it takes the least of the likelihood ratios
-against each, and rejects if that is above ``1 / LEVEL``. Every prediction is of a held-out episode.
+in two, or one policy explains them all. This is an intersection-union test: it rejects only if the likelihood ratio
+against each is above one over its level. Every prediction is of a held-out episode.
 """
 
 import math
@@ -13,8 +13,9 @@ import numpy as np
 
 from sb3_adversarial.contexts.mixture import DEGREES_OF_FREEDOM, Cloner, surprise
 
-#: Below the 5% of false splits that we allow, because the groupings are searched for, and many are tested.
-LEVEL = 0.002
+_POLICY_LEVEL = 0.05
+#: Far below the 5% of false splits that we allow, because the search picks the groupings that look most like clusters.
+_CLUSTER_LEVEL = 0.002
 #: Of the inverse squared distance by which a single policy may weigh the two groups' policies.
 _POWERS = (1, 2, 4)
 _EM_STEPS = 20
@@ -34,17 +35,13 @@ class SplitTest:
         self._cloner = cloner
 
     def alike_pairs(self, labels: np.ndarray, surprises: np.ndarray) -> list[Pair]:
-        """Pairs of groups that are not shown to differ; none only if all differ.
-
-        :param surprises: From plain ridge policies. They rule most groupings out before the costlier fit.
-        """
+        """Pairs of groups that are not shown to differ; none only if all differ."""
         pairs = list(combinations(range(labels.max() + 1), 2))
-        if alike := [pair for pair in pairs if _cluster_ratio(labels, surprises, pair) <= 0]:
+        if alike := [pair for pair in pairs if _cluster_ratio(labels, surprises, pair) <= -np.log(_CLUSTER_LEVEL)]:
             return alike
-        errors = self._cloner.saturating_errors(labels)
-        surprises = self._cloner.surprises(labels, errors)
-        ratios = (min(_cluster_ratio(labels, surprises, p), self._policy_ratio(labels, errors, p)) for p in pairs)
-        return [pair for pair, ratio in zip(pairs, ratios, strict=True) if ratio <= -np.log(LEVEL)]
+        # Where behaviours agree, a single policy would otherwise gain from having all the data.
+        errors = self._cloner.held_out_errors(labels, pooled=True)
+        return [pair for pair in pairs if self._policy_ratio(labels, errors, pair) <= -np.log(_POLICY_LEVEL)]
 
     def _policy_ratio(self, labels: np.ndarray, errors: np.ndarray, pair: Pair) -> float:
         """The log likelihood ratio of a policy for each group against the best single policy.
@@ -65,18 +62,17 @@ class SplitTest:
         noise = self._cloner.noise(own)
         label_costs = _label_costs(labels[episodes])
 
-        def log_ratio(ours: np.ndarray, rival: np.ndarray) -> float:
-            gains = (DEGREES_OF_FREEDOM + len(noise)) / 2 * (surprise(rival, noise) - surprise(ours, noise))
+        def log_ratio(rival: np.ndarray) -> float:
+            gains = (DEGREES_OF_FREEDOM + len(noise)) / 2 * (surprise(rival, noise) - surprise(own, noise))
             ratios = np.bincount(self._cloner.owners[rows], gains)[episodes] - label_costs
             # An episode's errors are correlated, so one odd episode could decide. The most favourable is left out.
             return ratios.sum() - ratios.max()
 
-        # Where behaviours agree, a rival gains from having twice the data. Shrinking halfway to it gives some back.
-        return min(max(log_ratio(own, rival), log_ratio((own + rival) / 2, rival)) for rival in rivals)
+        return min(map(log_ratio, rivals))
 
     @cached_property
     def _single_policy_errors(self) -> np.ndarray:
-        return self._cloner.saturating_errors(np.zeros_like(self._cloner.lengths))[0]
+        return self._cloner.held_out_errors(np.zeros_like(self._cloner.lengths))[0]
 
     @cached_property
     def _distances(self) -> np.ndarray:
@@ -86,6 +82,12 @@ class SplitTest:
         distances = np.stack([squared_distances(cloner.states, states).min(1) for states in episodes]) + 1e-9
         distances[cloner.owners, np.arange(len(cloner.owners))] = np.inf
         return distances
+
+
+def looks_clustered(labels: np.ndarray, surprises: np.ndarray) -> bool:
+    """Whether most pairs of groups are likelier as two clusters than as one."""
+    pairs = combinations(range(labels.max() + 1), 2)
+    return bool(np.mean([_cluster_ratio(labels, surprises, pair) > 0 for pair in pairs]) > 0.5)
 
 
 def _cluster_ratio(labels: np.ndarray, surprises: np.ndarray, pair: Pair) -> float:

@@ -1,12 +1,12 @@
 """Groups episodes by the policy that they follow. It proposes many groupings, and keeps the best proven one."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from sb3_adversarial.contexts.evidence import SplitTest, squared_distances
+from sb3_adversarial.contexts.evidence import SplitTest, looks_clustered, squared_distances
 from sb3_adversarial.contexts.mixture import Cloner
 
 MOST_CONTEXTS = 8
@@ -28,31 +28,40 @@ def group(cloner: Cloner, count: int | None) -> np.ndarray:
         return single
     test = SplitTest(cloner)
     most = MOST_CONTEXTS if count is None else max(count + 2, min(2 * count, MOST_CONTEXTS))
-    found = [each for each in _groupings(cloner, test, most) if count in (None, each.labels.max() + 1)]
-    found.sort(key=lambda each: each.misfit)
+    proposals = [labels for points in _descriptions(cloner) for labels in _ward(points, most)]
+    # Rough policies pick at most one grouping of each count, and only those are worth the full fit.
+    finalists: dict[int, np.ndarray] = {}
+    for each in _refined(proposals, cloner):
+        if each.labels.max() + 1 == count or looks_clustered(each.labels, each.surprises):
+            finalists.setdefault(each.labels.max(), each.labels)
+    found = _refined(finalists.values(), cloner, test)
+    found = [each for each in found if count in (None, each.labels.max() + 1)]
     for each in found:
         if not test.alike_pairs(each.labels, each.surprises):
             return each.labels
     return found[0].labels if count and found else single
 
 
-def _groupings(cloner: Cloner, test: SplitTest, most: int) -> Iterator[_Grouping]:
-    """The proposals, and what they become as episodes move to their likeliest policy and alike groups merge."""
-    seen = set()
-    waiting = deque((labels, _REFITS) for points in _descriptions(cloner) for labels in _ward(points, most))
+def _refined(proposals: Iterable[np.ndarray], cloner: Cloner, test: SplitTest | None = None) -> list[_Grouping]:
+    """The proposals, and what they become as episodes move to their likeliest policy. The best fit comes first.
+
+    :param test: With it, groups that are alike merge. Without it, the policies are rough.
+    """
+    found: dict[bytes, _Grouping] = {}
+    waiting = deque((labels, _REFITS) for labels in proposals)
     while waiting:
         labels, refits = waiting.popleft()
-        if labels.max() == 0 or labels.tobytes() in seen:
+        if labels.max() == 0 or labels.tobytes() in found:
             continue
-        seen.add(labels.tobytes())
-        errors = cloner.held_out_errors(labels)
+        errors = cloner.held_out_errors(labels) if test else cloner.rough_errors(labels)
         surprises = cloner.surprises(labels, errors)
-        yield _Grouping(labels, surprises, cloner.misfit(labels, errors))
+        found[labels.tobytes()] = _Grouping(labels, surprises, cloner.misfit(labels, errors))
         if not np.array_equal(moved := _by_size(surprises.argmin(1)), labels):
             waiting += [(moved, refits - 1)] if refits else []
-        elif labels.max() > 1 and (alike := test.alike_pairs(labels, surprises)):
+        elif test and labels.max() > 1 and (alike := test.alike_pairs(labels, surprises)):
             a, b = min(alike, key=lambda key: sum(surprises[labels == g, h].mean() for g, h in (key, key[::-1])))
             waiting.append((_by_size(np.where(labels == b, a, labels)), refits))
+    return sorted(found.values(), key=lambda each: each.misfit)
 
 
 def _by_size(labels: np.ndarray) -> np.ndarray:

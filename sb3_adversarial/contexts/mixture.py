@@ -1,20 +1,22 @@
 """A mixture of cloned policies, of which an episode follows one. Each is a ridge regression, so refits are cheap."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import product
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from sb3_adversarial.contexts.hinge import Prior, fit_hinge
 from sb3_adversarial.contexts.steps import Steps
 
 #: Of the Student's t distribution that errors are taken to follow.
 DEGREES_OF_FREEDOM = 4
 _UNITS = 64
 _FOLDS = 5
-_NEWTON_STEPS = 10
-_LINEAR_PENALTY = 0.1
+#: Small, because a sharp switch between actions takes large weights.
+_LINEAR_PENALTY = 0.001
 _UNIT_PENALTY = 1.0
+#: The penalty on a group's departure from the policy for all groups.
+_POOLING = 10
 #: A floor on the variance of standardised moves. Without it, rounding errors would split a deterministic expert.
 _LEAST_NOISE = 1e-3
 
@@ -24,14 +26,16 @@ class Mixture:
     """:param units: The random hidden layer that all policies share, with its biases in the last row.
     :param weights: ``(policies, features, moves)``
     :param noise: The variance of each move about its policy.
+    :param limits: The lowest and highest of each move, to which predictions are clipped. Format 1 has none.
     """
 
     units: np.ndarray
     weights: np.ndarray
     noise: np.ndarray
+    limits: np.ndarray = field(default_factory=lambda: np.array([-np.inf, np.inf]))
 
     def likeliest(self, steps: Steps) -> int:
-        errors = steps.moves - _features(steps.states, self.units) @ self.weights
+        errors = steps.moves - (_features(steps.states, self.units) @ self.weights).clip(*self.limits)
         return int(_mean_surprise(errors, self.noise).sum(1).argmin())
 
 
@@ -65,41 +69,46 @@ class Cloner:
         parts = list(zip(*(np.split(rows, self.starts[1:]) for rows in (self.features, self.moves)), strict=True))
         self._grams = np.stack([x.T @ x for x, _ in parts])
         self._targets = np.stack([x.T @ y for x, y in parts])
-        self._penalty = np.diag(np.repeat([_LINEAR_PENALTY, _UNIT_PENALTY], [size + 1, _UNITS]))
+        penalty = np.diag(np.repeat([_LINEAR_PENALTY, _UNIT_PENALTY], [size + 1, _UNITS]))
+        self._prior = Prior(penalty, np.zeros_like(self._targets[0]))
         self.linear = slice(size + 1)
+        self._limits = np.stack([self.moves.min(0), self.moves.max(0)])
+        low, high = self._limits
+        self._saturating = np.flatnonzero((low < high) & (((self.moves == low) | (self.moves == high)).mean(0) > 0.5))
 
     def episode_means(self, values: np.ndarray) -> np.ndarray:
         return np.add.reduceat(values, self.starts) / self.lengths[:, None]
 
     def fit(self, labels: np.ndarray) -> Mixture:
         noise = self.noise(self._own(labels, self.held_out_errors(labels)))
-        return Mixture(self._units, self._weights(_members(labels)), noise)
+        return Mixture(self._units, self._policies(_members(labels), self._prior), noise, self._limits)
 
     def shared_errors(self) -> np.ndarray:
         """What a single policy leaves unexplained at each step, standardised."""
-        errors = self.moves - self.features @ self._weights(np.ones((1, len(self.lengths))))[0]
+        errors = self.moves - self.features @ self._ridge(np.ones((1, len(self.lengths))), self._prior)[0]
         return errors / np.sqrt(errors.var(0) + _LEAST_NOISE)
 
-    def held_out_errors(self, labels: np.ndarray) -> np.ndarray:
-        """``(groups, steps, moves)``: under each group's policy, fitted without the step's episode."""
+    def rough_errors(self, labels: np.ndarray) -> np.ndarray:
+        """As ``held_out_errors``, from plain ridge regressions, which are far quicker."""
         errors = np.empty((labels.max() + 1, *self.moves.shape))
         for rows, members in self._folds(labels):
-            errors[:, rows] = self.moves[rows] - self.features[rows] @ self._weights(members)
+            errors[:, rows] = self.moves[rows] - self.features[rows] @ self._ridge(members, self._prior)
         return errors
 
-    def saturating_errors(self, labels: np.ndarray) -> np.ndarray:
-        """The same for policies that are clipped to the moves' range. Only those can fit a switch between actions."""
-        low = self.moves.min(0)
-        high = self.moves.max(0)
-        predictions = self.moves - self.held_out_errors(labels)
-        mostly_at_limits = (low < high) & (((self.moves == low) | (self.moves == high)).mean(0) > 0.5)
+    def held_out_errors(self, labels: np.ndarray, pooled: bool = False) -> np.ndarray:
+        """``(groups, steps, moves)``: under each group's policy, fitted without the step's episode.
+
+        :param pooled: Whether each policy is shrunk towards the one for all groups, and so learns from their data too.
+        """
+        errors = np.empty((labels.max() + 1, *self.moves.shape))
         for rows, members in self._folds(labels):
-            for column, (group, episodes) in product(np.flatnonzero(mostly_at_limits), enumerate(members)):
-                known = episodes[self.owners]
-                moves = self.moves[known, column]
-                weights = self._censored_fit(self.features[known], moves, moves == low[column], moves == high[column])
-                predictions[group, rows, column] = self.features[rows] @ weights
-        return self.moves - predictions.clip(low, high)
+            prior = self._prior
+            if pooled:
+                shared = self._policies(np.any(members, axis=0)[None], prior)[0]
+                prior = Prior(_POOLING * np.eye(len(shared)), shared)
+            predictions = self.features[rows] @ self._policies(members, prior)
+            errors[:, rows] = self.moves[rows] - predictions.clip(*self._limits)
+        return errors
 
     def surprises(self, labels: np.ndarray, errors: np.ndarray) -> np.ndarray:
         """``(episodes, groups)``: the mean over each episode's steps."""
@@ -126,24 +135,21 @@ class Cloner:
         for fold in np.unique(folds):
             yield folds[self.owners] == fold, groups & ((folds != fold) | (groups.sum(1) == 1)[:, None])
 
-    def _censored_fit(
-        self, features: np.ndarray, moves: np.ndarray, is_lowest: np.ndarray, is_highest: np.ndarray
-    ) -> np.ndarray:
-        """Ridge regression in which overshooting a move at its limit is no error: a squared hinge loss."""
-        counted = np.ones(len(moves), bool)
-        for _ in range(_NEWTON_STEPS):
-            rows = features[counted]
-            weights = np.linalg.solve(rows.T @ rows + self._penalty, rows.T @ moves[counted])
-            errors = moves - features @ weights
-            before = counted
-            counted = ~(is_lowest & (errors > 0) | is_highest & (errors < 0))
-            if np.array_equal(counted, before):
-                break
-        return weights
+    def _policies(self, members: np.ndarray, prior: Prior) -> np.ndarray:
+        """Weights for predictions that are clipped to the moves' range. Only those can fit a switch between actions."""
+        policies = self._ridge(members, prior)
+        for weights, episodes in zip(policies, members, strict=True):
+            known = episodes[self.owners]
+            features = self.features[known]
+            for column in self._saturating:
+                own = Prior(prior.penalty, prior.weights[:, column])
+                moves = self.moves[known, column]
+                weights[:, column] = fit_hinge(features, moves, self._limits[:, column], own, weights[:, column])
+        return policies
 
-    def _weights(self, members: np.ndarray) -> np.ndarray:
+    def _ridge(self, members: np.ndarray, prior: Prior) -> np.ndarray:
         grams, targets = (np.tensordot(members.astype(float), sums, 1) for sums in (self._grams, self._targets))
-        return np.linalg.solve(grams + self._penalty, targets)
+        return np.linalg.solve(grams + prior.penalty, targets + prior.penalty @ prior.weights)
 
 
 def _members(labels: np.ndarray) -> np.ndarray:

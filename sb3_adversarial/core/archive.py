@@ -17,7 +17,7 @@ from sb3_adversarial.core import files
 from sb3_adversarial.core.version import __version__
 
 DESCRIPTION = "sb3_adversarial"
-FORMAT_VERSIONS = {"demonstrations": 1, "reward": 3, "callback": 3, "encoder": 1}
+FORMAT_VERSIONS = {"demonstrations": 1, "reward": 3, "callback": 3, "encoder": 2}
 MAX_BYTES = 64 * 2**30
 _DAMAGE: tuple[type[Exception], ...] = (zipfile.BadZipFile, zlib.error, EOFError, OSError, NotImplementedError)
 

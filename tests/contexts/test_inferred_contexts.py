@@ -14,6 +14,7 @@ from sb3_adversarial import ContextEncoder, ContextWrapper, Demonstrations, Trai
 from sb3_adversarial.cli.main import main
 from sb3_adversarial.contexts import belief
 from sb3_adversarial.contexts.evidence import _mean_log_likelihood
+from sb3_adversarial.contexts.hinge import Prior, fit_hinge
 from sb3_adversarial.envs.goal_maze import GoalMazeEnv
 from tests.tasks import Line, Match, tiny_callback, tiny_model, vec, weights
 
@@ -92,13 +93,36 @@ def test_one_controller_is_one_behaviour_although_it_settles_into_different_cycl
     assert infer_contexts(holding_the_cart(0, [0.1, 0.3, 3, 1], 20), seed=0).n_contexts == 1
 
 
-def test_controllers_that_hold_the_cart_in_three_places_are_three_behaviours():
-    mix = [holding_the_cart(place, [0.5, 1, 10, 2], episodes) for place, episodes in ((-1, 20), (0, 8), (1, 4))]
-    assert infer_contexts(mix, seed=0).predict(mix).tolist() == [0] * 20 + [1] * 8 + [2] * 4
+@pytest.mark.parametrize("gains", [[0.5, 1, 10, 2], [0.1, 0.3, 3, 1]], ids=["firm", "gentle"])
+def test_controllers_that_hold_the_cart_in_three_places_are_three_behaviours(gains, tmp_path):
+    mix = [holding_the_cart(place, gains, episodes) for place, episodes in ((-1, 20), (0, 8), (1, 4))]
+    infer_contexts(mix, seed=0).save(tmp_path / "encoder.zip")
+    assert ContextEncoder.load(tmp_path / "encoder.zip").predict(mix).tolist() == [0] * 20 + [1] * 8 + [2] * 4
+
+
+def test_a_hinge_fit_counts_no_error_beyond_a_limit():
+    # Only the rows at ±1 fall short of their targets, so the weight minimises 2 (1 − w)² + w².
+    features = np.array([[-5.0], [-1], [1], [5]])
+    prior = Prior(np.eye(1), np.zeros(1))
+    assert fit_hinge(features, np.sign(features[:, 0]), np.array([-1, 1]), prior, np.zeros(1)) == pytest.approx(2 / 3)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_hinge_fit_separates_classes_that_can_be_separated(seed):
+    rng = np.random.default_rng(seed)
+    features = rng.normal(size=(60, 20)) * rng.lognormal(size=(60, 1))
+    targets = np.sign(features @ rng.normal(size=20))
+    weights = fit_hinge(features, targets, np.array([-1, 1]), Prior(1e-3 * np.eye(20), np.zeros(20)), np.zeros(20))
+    assert (targets * (features @ weights)).min() > 0.5
 
 
 def test_a_real_expert_that_starts_to_either_side_is_one_behaviour(expert_data):
     assert infer_contexts(expert_data / "recorded/LunarLander-v3.npz", seed=0).n_contexts == 1
+
+
+def test_a_real_expert_that_falls_in_some_episodes_is_one_behaviour(expert_data):
+    expert = Demonstrations.load(expert_data / "recorded/Hopper-v5.npz").select(slice(40))
+    assert [infer_contexts(expert, seed=seed).n_contexts for seed in range(6)] == [1] * 6
 
 
 def test_two_unusual_episodes_of_a_real_expert_are_no_behaviour(expert_data):
