@@ -3,6 +3,7 @@
 import copy
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from itertools import permutations
 from typing import NamedTuple
@@ -28,6 +29,7 @@ DIRECTIONS = {
     name: {"id": "HalfCheetah-v5", "forward_reward_weight": weight, "max_episode_steps": 200}
     for name, weight in (("forwards", 1), ("backwards", -1))
 }
+_CART_GAINS = {"firm cart": [0.5, 1, 10, 2], "gentle cart": [0.1, 0.3, 3, 1]}
 _NOISE = 0.2
 _SCRIPTED_EPISODES = 40
 _FEWEST_EPISODES = 4
@@ -79,6 +81,21 @@ def _running(run, direction):
     )
 
 
+def _holding_the_cart(place, gains):
+    make = partial(gym.make, "CartPole-v1", disable_env_checker=True)
+
+    def act(obs):
+        return int((obs - [place, 0, 0, 0]) @ gains > 0)
+
+    return Behaviour(make, lambda n, seed, _: Demonstrations.record(act, make(), n, seed))
+
+
+def _behaviours(run, task, count):
+    if task in _CART_GAINS:
+        return [_holding_the_cart(place, _CART_GAINS[task]) for place in (-1, 0, 1)]
+    return [*map(_to_goal, CORNERS[:count])] if task == "maze" else [_running(run, name) for name in DIRECTIONS]
+
+
 def _mixed(behaviours, counts, seed):
     truth = np.repeat(range(len(counts)), counts)
     order = np.random.default_rng(seed).permutation(len(truth))
@@ -93,7 +110,7 @@ def matching(labels, truth):
 
 
 def separate_behaviours(run, task, counts, steps, episodes):
-    behaviours = [*map(_to_goal, CORNERS[: len(counts)])] if task == "maze" else [_running(run, d) for d in DIRECTIONS]
+    behaviours = _behaviours(run, task, len(counts))
     demonstrations, truth = _mixed(behaviours, counts, 100_000 * (run.seed + 1))
     started = time.process_time()
     encoder = infer_contexts(demonstrations, seed=run.seed)
@@ -123,8 +140,14 @@ def separate_behaviours(run, task, counts, steps, episodes):
     return results | {"steps": model.num_timesteps, "scores": scores, "against_noiseless": against_noiseless}
 
 
-def _linear_controller(obs):
-    return int(obs @ [0.1, 0.3, 3, 1] > 0)
+def true_splits(run, mixes, repeats):
+    """For each mix, the behaviours found in so many recordings of it, and the share of episodes grouped correctly."""
+    results = {}
+    for name, (task, counts) in mixes.items():
+        seeds = range(run.seed, run.seed + repeats)
+        outcomes = [separate_behaviours(replace(run, seed=seed), task, counts, 0, 0) for seed in seeds]
+        results[name] = {key: [outcome[key] for outcome in outcomes] for key in ("found", "grouped")}
+    return {"mixes": results}
 
 
 def _one_expert(run, source):
@@ -134,7 +157,7 @@ def _one_expert(run, source):
     if source == "maze":
         return _to_goal(CORNERS[0]).record(_SCRIPTED_EPISODES, 1000 * run.seed, True)
     if source == "linear":
-        return Demonstrations.record(_linear_controller, "CartPole-v1", _SCRIPTED_EPISODES, 1000 * run.seed)
+        return _holding_the_cart(0, _CART_GAINS["gentle cart"]).record(_SCRIPTED_EPISODES, 1000 * run.seed, False)
     return load_demonstrations(run, source)
 
 

@@ -17,7 +17,19 @@ MIXES = {
     "cheetah": ("cheetah", [10, 10]),
     "cheetah-rare": ("cheetah", [27, 3]),
 }
-TASKS = {"maze": "Goals in a maze", "cheetah": "HalfCheetah, forwards and backwards"}
+#: These are grouped, but not trained on.
+HARDER_MIXES = {
+    "maze-few": ("maze", [3, 3]),
+    "cheetah-few": ("cheetah", [3, 3]),
+    "firm-cart": ("firm cart", [20, 8, 4]),
+    "gentle-cart": ("gentle cart", [20, 8, 4]),
+}
+TASKS = {
+    "maze": "Goals in a maze",
+    "cheetah": "HalfCheetah, forwards and backwards",
+    "firm cart": "CartPole held at −1, 0 and 1, firmly",
+    "gentle cart": "CartPole held at −1, 0 and 1, gently",
+}
 #: The size of the context.
 METHODS = {"inferred": 2, "plain": None}
 MOVED_GOALS = 4
@@ -29,9 +41,9 @@ SINGLE_EXPERTS = {
     "maze": "One goal in the maze, scripted",
     "linear": "CartPole-v1, a linear controller",
 }
-#: The test was developed on other subsets, those of seeds 0, 1 and 50 to 53.
+#: The test was developed on other subsets, those of seeds 0 to 2 and 50 to 53.
 FALSE_SPLITS = Job(
-    "contexts/false-splits-2", context_runs.false_splits, {"sources": [*SINGLE_EXPERTS], "repeats": 100}, 2
+    "contexts/false-splits-3", context_runs.false_splits, {"sources": [*SINGLE_EXPERTS], "repeats": 100}, 3
 )
 #: The encoder and the reward were debugged on the seeds below it.
 FIRST_UNSEEN_SEED = 10
@@ -52,10 +64,15 @@ EXPERTS = {
     name: Job(f"contexts/experts/{name}-100", train, {"env": env, "learner": _EXPERT_PPO, "steps": 100_000}, 100)
     for name, env in context_runs.DIRECTIONS.items()
 }
+#: The test was developed on seeds below 100.
+TRUE_SPLITS = Job(
+    "contexts/true-splits-100", context_runs.true_splits, {"mixes": MIXES | HARDER_MIXES, "repeats": 20}, 100, EXPERTS
+)
 
 
 def jobs():
     yield FALSE_SPLITS
+    yield TRUE_SPLITS
     for seed in range(5):
         for name, (task, counts) in MIXES.items():
             settings = {"task": task, "counts": counts, "steps": 20_000, "episodes": 20 if task == "maze" else 5}
@@ -95,6 +112,15 @@ def _false_splits(experts):
     return markdown(header, [*rows, row("All", experts.values())])
 
 
+def _true_splits(mixes):
+    rows = []
+    for name, (task, counts) in (MIXES | HARDER_MIXES).items():
+        signs = np.sign(np.array(mixes[name]["found"]) - len(counts))
+        tally = [np.sum(signs == sign) for sign in (0, -1, 1)]
+        rows.append([TASKS[task], " + ".join(map(str, counts)), *tally, f"{np.mean(mixes[name]['grouped']):.0%}"])
+    return markdown(["Task", "Episodes", "Right count", "Too few", "Too many", "Grouped correctly"], rows)
+
+
 def report(results, figures):
     groups = by_experiment(results, "contexts/")
 
@@ -125,6 +151,7 @@ def report(results, figures):
     mix = ["Task", "Episodes"]
     return {
         "contexts-false-splits": _false_splits(results[FALSE_SPLITS.name]["experts"]),
+        "contexts-true-splits": _true_splits(results[TRUE_SPLITS.name]["mixes"]),
         "contexts-grouping": markdown(
             [*mix, "Behaviours found", "Grouped correctly", "Of new episodes", "Target: 95%"], grouping
         ),

@@ -39,23 +39,22 @@ class SplitTest:
         pairs = list(combinations(range(labels.max() + 1), 2))
         if alike := [pair for pair in pairs if _cluster_ratio(labels, surprises, pair) <= -np.log(_CLUSTER_LEVEL)]:
             return alike
-        # Where behaviours agree, a single policy would otherwise gain from having all the data.
-        errors = self._cloner.held_out_errors(labels, pooled=True)
-        return [pair for pair in pairs if self._policy_ratio(labels, errors, pair) <= -np.log(_POLICY_LEVEL)]
+        return [pair for pair in pairs if self._policy_ratio(labels, pair) <= -np.log(_POLICY_LEVEL)]
 
-    def _policy_ratio(self, labels: np.ndarray, errors: np.ndarray, pair: Pair) -> float:
+    def _policy_ratio(self, labels: np.ndarray, pair: Pair) -> float:
         """The log likelihood ratio of a policy for each group against the best single policy.
 
-        One single policy is fitted to all episodes. The others blend the two groups' policies by how near each group
+        One single policy is fitted to both groups. The others blend the two groups' policies by how near each group
         comes to the state, so two policies cannot win by having more parameters, or by starting in different places.
         """
         episodes = np.flatnonzero(np.isin(labels, pair))
         rows = np.flatnonzero(np.isin(self._cloner.owners, episodes))
-        first, second = (errors[group, rows] for group in pair)
-        own = errors[labels[self._cloner.owners[rows]], rows]
+        # Without pooling, a single policy would gain from having twice the data wherever the behaviours agree.
+        shared, first, second = self._cloner.pooled_errors(labels, pair)[:, rows]
+        own = np.where(labels[self._cloner.owners[rows], None] == pair[0], first, second)
         distances = self._distances[np.ix_(episodes, rows)]
         similarity = distances.min(0) / distances
-        rivals = [self._single_policy_errors[rows]]
+        rivals = [shared]
         for weights in (similarity**power for power in _POWERS):
             share = weights[labels[episodes] == pair[1]].sum(0) / weights.sum(0)
             rivals.append(first + share[:, None] * (second - first))
@@ -69,10 +68,6 @@ class SplitTest:
             return ratios.sum() - ratios.max()
 
         return min(map(log_ratio, rivals))
-
-    @cached_property
-    def _single_policy_errors(self) -> np.ndarray:
-        return self._cloner.held_out_errors(np.zeros_like(self._cloner.lengths))[0]
 
     @cached_property
     def _distances(self) -> np.ndarray:

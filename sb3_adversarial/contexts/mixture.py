@@ -15,7 +15,7 @@ _FOLDS = 5
 #: Small, because a sharp switch between actions takes large weights.
 _LINEAR_PENALTY = 0.001
 _UNIT_PENALTY = 1.0
-#: The penalty on a group's departure from the policy for all groups.
+#: The penalty on a group's departure from a policy that it shares with another.
 _POOLING = 10
 #: A floor on the variance of standardised moves. Without it, rounding errors would split a deterministic expert.
 _LEAST_NOISE = 1e-3
@@ -95,19 +95,21 @@ class Cloner:
             errors[:, rows] = self.moves[rows] - self.features[rows] @ self._ridge(members, self._prior)
         return errors
 
-    def held_out_errors(self, labels: np.ndarray, pooled: bool = False) -> np.ndarray:
-        """``(groups, steps, moves)``: under each group's policy, fitted without the step's episode.
-
-        :param pooled: Whether each policy is shrunk towards the one for all groups, and so learns from their data too.
-        """
+    def held_out_errors(self, labels: np.ndarray) -> np.ndarray:
+        """``(groups, steps, moves)``: under each group's policy, fitted without the step's episode."""
         errors = np.empty((labels.max() + 1, *self.moves.shape))
         for rows, members in self._folds(labels):
-            prior = self._prior
-            if pooled:
-                shared = self._policies(np.any(members, axis=0)[None], prior)[0]
-                prior = Prior(_POOLING * np.eye(len(shared)), shared)
-            predictions = self.features[rows] @ self._policies(members, prior)
-            errors[:, rows] = self.moves[rows] - predictions.clip(*self._limits)
+            errors[:, rows] = self._errors(rows, self._policies(members, self._prior))
+        return errors
+
+    def pooled_errors(self, labels: np.ndarray, pair: tuple[int, int]) -> np.ndarray:
+        """The same under three policies: one for both groups, and one for each that is shrunk towards it."""
+        errors = np.empty((3, *self.moves.shape))
+        for rows, members in self._folds(labels):
+            first, second = members[list(pair)]
+            shared = self._policies((first | second)[None], self._prior)
+            own = self._policies(np.stack([first, second]), Prior(_POOLING * np.eye(shared.shape[1]), shared[0]))
+            errors[:, rows] = self._errors(rows, np.concatenate([shared, own]))
         return errors
 
     def surprises(self, labels: np.ndarray, errors: np.ndarray) -> np.ndarray:
@@ -123,6 +125,9 @@ class Cloner:
     @staticmethod
     def noise(errors: np.ndarray) -> np.ndarray:
         return (errors**2).mean(0) + _LEAST_NOISE
+
+    def _errors(self, rows: np.ndarray, policies: np.ndarray) -> np.ndarray:
+        return self.moves[rows] - (self.features[rows] @ policies).clip(*self._limits)
 
     def _own(self, labels: np.ndarray, errors: np.ndarray) -> np.ndarray:
         """Each step's errors under its own group's policy."""
