@@ -51,7 +51,7 @@ class SplitTest:
         rows = np.flatnonzero(np.isin(self._cloner.owners, episodes))
         # Without pooling, a single policy would gain from having twice the data wherever the behaviours agree.
         shared, first, second = self._cloner.pooled_errors(labels, pair)[:, rows]
-        own = np.where(labels[self._cloner.owners[rows], None] == pair[0], first, second)
+        own: np.ndarray = np.where(labels[self._cloner.owners[rows], None] == pair[0], first, second)
         distances = self._distances[np.ix_(episodes, rows)]
         similarity = distances.min(0) / distances
         rivals = [shared]
