@@ -41,9 +41,9 @@ SINGLE_EXPERTS = {
     "maze": "One goal in the maze, scripted",
     "linear": "CartPole-v1, a linear controller",
 }
-#: The test was developed on other subsets, those of seeds 0 to 2 and 50 to 53.
+#: The test was developed on other subsets, those of seeds 0 to 3 and 50 to 53.
 FALSE_SPLITS = Job(
-    "contexts/false-splits-3", context_runs.false_splits, {"sources": [*SINGLE_EXPERTS], "repeats": 100}, 3
+    "contexts/false-splits-4", context_runs.false_splits, {"sources": [*SINGLE_EXPERTS], "repeats": 100}, 4
 )
 #: The encoder and the reward were debugged on the seeds below it.
 FIRST_UNSEEN_SEED = 10
@@ -64,9 +64,9 @@ EXPERTS = {
     name: Job(f"contexts/experts/{name}-100", train, {"env": env, "learner": _EXPERT_PPO, "steps": 100_000}, 100)
     for name, env in context_runs.DIRECTIONS.items()
 }
-#: The test was developed on seeds below 100.
+#: The test was developed on seeds below 200.
 TRUE_SPLITS = Job(
-    "contexts/true-splits-100", context_runs.true_splits, {"mixes": MIXES | HARDER_MIXES, "repeats": 20}, 100, EXPERTS
+    "contexts/true-splits-200", context_runs.true_splits, {"mixes": MIXES | HARDER_MIXES, "repeats": 20}, 200, EXPERTS
 )
 
 

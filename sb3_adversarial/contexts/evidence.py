@@ -51,7 +51,8 @@ class SplitTest:
         rows = np.flatnonzero(np.isin(self._cloner.owners, episodes))
         # Without pooling, a single policy would gain from having twice the data wherever the behaviours agree.
         shared, first, second = self._cloner.pooled_errors(labels, pair)[:, rows]
-        own: np.ndarray = np.where(labels[self._cloner.owners[rows], None] == pair[0], first, second)
+        in_first = labels[self._cloner.owners[rows]] == pair[0]
+        own = np.where(in_first[:, None], first, second)
         distances = self._distances[np.ix_(episodes, rows)]
         similarity = distances.min(0) / distances
         rivals = [shared]
@@ -59,7 +60,8 @@ class SplitTest:
             share = weights[labels[episodes] == pair[1]].sum(0) / weights.sum(0)
             rivals.append(first + share[:, None] * (second - first))
         noise = self._cloner.noise(own)
-        label_costs = _label_costs(labels[episodes])
+        # An episode is tested against every other group, so those tests share the cost of its label.
+        label_costs = _label_costs(labels[episodes]) / labels.max()
 
         def log_ratio(rival: np.ndarray) -> float:
             gains = (DEGREES_OF_FREEDOM + len(noise)) / 2 * (surprise(rival, noise) - surprise(own, noise))
