@@ -51,8 +51,9 @@ class SplitTest:
         rows = np.flatnonzero(np.isin(self._cloner.owners, episodes))
         # Without pooling, a single policy would gain from having twice the data wherever the behaviours agree.
         shared, first, second = self._cloner.pooled_errors(labels, pair)[:, rows]
-        in_first = labels[self._cloner.owners[rows]] == pair[0]
-        own = np.where(in_first[:, None], first, second)
+        in_second = labels[self._cloner.owners[rows]] == pair[1]
+        own = first.copy()
+        own[in_second] = second[in_second]
         distances = self._distances[np.ix_(episodes, rows)]
         similarity = distances.min(0) / distances
         rivals = [shared]

@@ -77,8 +77,9 @@ def test_behaviours_that_visit_the_same_states_and_their_file(form, tmp_path):
     assert callback.reward.observation_space["context"].shape == (2,)
 
 
-def test_goals_whose_routes_part_only_beyond_the_wall():
-    result = separate_behaviours(SimpleNamespace(seed=3), "maze", [10] * 4, steps=0, episodes=0)
+@pytest.mark.parametrize("seed", [2, 3, 4])
+def test_goals_whose_routes_part_only_beyond_the_wall(seed):
+    result = separate_behaviours(SimpleNamespace(seed=seed), "maze", [10] * 4, steps=0, episodes=0)
     assert (result["found"], result["grouped"]) == (4, 1)
 
 
