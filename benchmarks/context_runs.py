@@ -81,7 +81,7 @@ def _running(run, direction):
     )
 
 
-def _holding_the_cart(place, gains):
+def holding_the_cart(place, gains):
     make = partial(gym.make, "CartPole-v1", disable_env_checker=True)
 
     def act(obs):
@@ -92,7 +92,7 @@ def _holding_the_cart(place, gains):
 
 def _behaviours(run, task, count):
     if task in _CART_GAINS:
-        return [_holding_the_cart(place, _CART_GAINS[task]) for place in (-1, 0, 1)]
+        return [holding_the_cart(place, _CART_GAINS[task]) for place in (-1, 0, 1)]
     return [*map(_to_goal, CORNERS[:count])] if task == "maze" else [_running(run, name) for name in DIRECTIONS]
 
 
@@ -157,7 +157,7 @@ def _one_expert(run, source):
     if source == "maze":
         return _to_goal(CORNERS[0]).record(_SCRIPTED_EPISODES, 1000 * run.seed, True)
     if source == "linear":
-        return _holding_the_cart(0, _CART_GAINS["gentle cart"]).record(_SCRIPTED_EPISODES, 1000 * run.seed, False)
+        return holding_the_cart(0, _CART_GAINS["gentle cart"]).record(_SCRIPTED_EPISODES, 1000 * run.seed, False)
     return load_demonstrations(run, source)
 
 

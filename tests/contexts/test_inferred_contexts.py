@@ -9,7 +9,7 @@ import torch as th
 from gymnasium import spaces
 from gymnasium.utils.env_checker import check_env
 
-from benchmarks.context_runs import matching, separate_behaviours
+from benchmarks.context_runs import holding_the_cart, matching, separate_behaviours
 from sb3_adversarial import ContextEncoder, ContextWrapper, Demonstrations, TrainEncoderCallback, infer_contexts
 from sb3_adversarial.cli.main import main
 from sb3_adversarial.contexts import belief
@@ -83,20 +83,17 @@ def test_goals_whose_routes_part_only_beyond_the_wall(seed):
     assert (result["found"], result["grouped"]) == (4, 1)
 
 
-def holding_the_cart(place, gains, episodes):
-    def act(obs):
-        return int((obs - [place, 0, 0, 0]) @ gains > 0)
-
-    return Demonstrations.record(act, gym.make("CartPole-v1", disable_env_checker=True), episodes, seed=10 * episodes)
+def cart_episodes(place, gains, episodes):
+    return holding_the_cart(place, gains).record(episodes, 10 * episodes, False)
 
 
 def test_one_controller_is_one_behaviour_although_it_settles_into_different_cycles():
-    assert infer_contexts(holding_the_cart(0, [0.1, 0.3, 3, 1], 20), seed=0).n_contexts == 1
+    assert infer_contexts(cart_episodes(0, [0.1, 0.3, 3, 1], 20), seed=0).n_contexts == 1
 
 
 @pytest.mark.parametrize("gains", [[0.5, 1, 10, 2], [0.1, 0.3, 3, 1]], ids=["firm", "gentle"])
 def test_controllers_that_hold_the_cart_in_three_places_are_three_behaviours(gains, tmp_path):
-    mix = [holding_the_cart(place, gains, episodes) for place, episodes in ((-1, 20), (0, 8), (1, 4))]
+    mix = [cart_episodes(place, gains, episodes) for place, episodes in ((-1, 20), (0, 8), (1, 4))]
     infer_contexts(mix, seed=0).save(tmp_path / "encoder.zip")
     assert ContextEncoder.load(tmp_path / "encoder.zip").predict(mix).tolist() == [0] * 20 + [1] * 8 + [2] * 4
 
